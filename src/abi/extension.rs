@@ -1,0 +1,194 @@
+//! The `mpiq_*` extension: what the `mqs_*` structs cannot carry.
+//!
+//! A host uses it only if `mpiq_extension_version` returns exactly its own [`VERSION`].
+//! Pointers stay valid until the next `mqs_update_communicator_list`.
+
+use crate::ranks::Run;
+use bitflags::bitflags;
+
+pub const VERSION: i32 = 1;
+
+/// A wildcard peer or tag.
+pub const ANY: i32 = -1;
+/// A rank that cannot be known, or that lies in another job.
+pub const UNKNOWN: i32 = -2;
+pub const UNKNOWN_LENGTH: u64 = u64::MAX;
+
+bitflags! {
+    #[repr(transparent)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Options: u32 {
+        /// The host has searched all debug info, so the DLL need not.
+        const HOST_HAS_ALL_TYPES = 1;
+        /// Iterate over windows and files too, as if they were communicators.
+        const LIST_WINDOWS_AND_FILES = 2;
+    }
+
+    /// What a rank's runtime keeps.
+    #[repr(transparent)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Capabilities: u32 {
+        const PROGRESS_COUNT = 1;
+        const BLOCKING_SENDS = 2;
+        /// Threads' calls, collective counts and traffic.
+        const RECORDED = 4;
+        /// The thread level is known, and is below `MPI_THREAD_MULTIPLE`.
+        const ONE_THREAD_AT_A_TIME = 8;
+    }
+
+    #[repr(transparent)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct OperationFlags: u16 {
+        /// Traffic inside a collective call, which `call` names if it can.
+        const COLLECTIVE = 1;
+        /// The runtime does not keep whose it is, and its tag is one that collectives use.
+        const MAYBE_COLLECTIVE = 2;
+        const PROBE = 4;
+        const SYNCHRONOUS = 8;
+        const BUFFERED = 16;
+        const AWAITED = 32;
+        /// Tested, without success, since the rank last made progress.
+        const POLLED = 64;
+        /// Cancelled or freed by the program, or otherwise free to end without a match.
+        const DETACHED = 128;
+        /// A lock on a window, which `peer` owns.
+        const LOCK = 256;
+        const EXCLUSIVE = 512;
+        /// Matched already, by `MPI_Mprobe`.
+        const CLAIMED = 1024;
+    }
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    NotStarted,
+    Held,
+    Running,
+    Finalizing,
+    Finished,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Intra,
+    Inter,
+    Window,
+    File,
+}
+
+/// An index into [`ProcessFacts::calls`]; 0 is no call.
+pub type CallIndex = u16;
+pub type CallName = [u8; 40];
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Slice<T> {
+    pub items: *const T,
+    pub count: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ProcessFacts {
+    pub runtime: Slice<u8>,
+    /// What cannot be seen and why, a line each.
+    pub notes: Slice<u8>,
+    pub calls: Slice<CallName>,
+    pub threads: Slice<Thread>,
+    /// Changes whenever an operation starts or ends.
+    pub progress: u64,
+    pub world_rank: i32,
+    pub world_size: i32,
+    pub phase: Phase,
+    pub capabilities: Capabilities,
+}
+
+/// A thread that has used MPI.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Thread {
+    /// The return address of the current call.
+    pub site: u64,
+    /// Counts tests and probes that found nothing.
+    pub polls: u64,
+    pub tid: i32,
+    pub call: CallIndex,
+    /// Not 0: the call, or the last poll, also names requests that were not recorded.
+    pub untracked: u16,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommunicatorFacts {
+    pub name: Slice<u8>,
+    /// Empty if unknown, as is `remote_group`.
+    pub group: Slice<Run>,
+    pub remote_group: Slice<Run>,
+    pub collectives: Slice<Collective>,
+    pub traffic: Slice<Traffic>,
+    /// The same in all members, and different for every other communicator; 0 if unknown.
+    pub identity: u64,
+    pub collective_count: u64,
+    pub kind: Kind,
+    /// Not 0: some receives are missing from `traffic`.
+    pub traffic_inexact: u32,
+}
+
+/// One of the last collectives on a communicator, or an earlier one that has not ended.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Collective {
+    /// Counted from 1.
+    pub number: u64,
+    /// The root's world rank, or [`UNKNOWN`].
+    pub root: i32,
+    /// The thread that waits for it or polls it, or 0.
+    pub waiter: i32,
+    pub call: CallIndex,
+    /// Not 0: it has not ended.
+    pub pending: u16,
+}
+
+/// Sums over messages. A sender's less its receiver's describes those never received.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub count: u64,
+    pub tags: u64,
+    pub squares: u64,
+}
+
+/// The messages exchanged with one peer whose tags fall in one class.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub sent: Tally,
+    pub received: Tally,
+    pub last_bytes: u64,
+    pub last_tag: i32,
+    pub world_peer: i32,
+    /// The tags are those with `tag % classes == class`.
+    pub class: u32,
+    pub classes: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OperationFacts {
+    /// The address of the runtime's request, or the program's handle for it.
+    pub request: u64,
+    /// The return address of the call that posted it, or 0.
+    pub site: u64,
+    /// For a recorded send: how many messages of its class of tags followed it.
+    pub later_sends: u32,
+    /// The thread that waits for it or polls it, or 0.
+    pub waiter: i32,
+    pub peer: i32,
+    pub world_peer: i32,
+    pub call: CallIndex,
+    pub flags: OperationFlags,
+}

@@ -1,0 +1,213 @@
+//! The table that the recorder keeps in each rank, and that the DLL reads.
+//!
+//! Every field has a fixed width and natural alignment, addresses included, so the layout is the
+//! same on every machine. The header gives each record's size: fields may be appended to a record
+//! without a new [`VERSION`]. A record is filled in before its first field is set, and that field
+//! is cleared first, so a rank stopped at any instruction shows only whole records.
+
+pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
+pub const VERSION: u32 = 1;
+
+/// Chunk `k` of a pool holds `FIRST_CHUNK << k` records. Records never move.
+pub const FIRST_CHUNK: u64 = 16;
+pub const CHUNKS: usize = 24;
+pub const HISTORY: usize = 16;
+/// A prime, since programs like tags that are multiples of 2 or 10.
+pub const TAG_CLASSES: usize = 13;
+pub const CALL_NAME_SIZE: usize = 40;
+
+/// Ranks and tags, whatever the MPI's own constants are.
+pub const ANY: i32 = -1;
+pub const NOBODY: i32 = -2;
+pub const ROOT: i32 = -3;
+
+pub mod phase {
+    pub const HELD: u32 = 1;
+    pub const RUNNING: u32 = 2;
+    pub const FINALIZING: u32 = 3;
+    pub const FINISHED: u32 = 4;
+}
+
+/// Why the table does not tell the whole story.
+pub mod gap {
+    pub const OUT_OF_MEMORY: u32 = 1;
+    pub const UNKNOWN_ABI: u32 = 2;
+    /// An error handler left a call by `longjmp` or an exception.
+    pub const ABANDONED_CALL: u32 = 4;
+    /// A communicator from a call that is not wrapped was used. The others are still exact.
+    pub const UNKNOWN_COMMUNICATOR: u32 = 8;
+}
+
+pub mod abi {
+    pub const MPICH: u32 = 1;
+    pub const OPEN_MPI: u32 = 2;
+    pub const STANDARD: u32 = 3;
+}
+
+#[repr(C)]
+pub struct Table {
+    pub magic: u64,
+    pub version: u32,
+    /// 0 before `MPI_Init`.
+    pub phase: u32,
+    pub abi: u32,
+    pub gaps: u32,
+    pub world_rank: i32,
+    pub world_size: i32,
+    pub thread_multiple: u32,
+    pub call_count: u32,
+    /// Address of `call_count` names, which a record's `call` indexes. Name 0 is no call.
+    pub call_names: u64,
+    /// Counts calls begun and ended, except polls that found nothing.
+    pub progress: u64,
+    pub operations: Pool,
+    pub scopes: Pool,
+    pub peers: Pool,
+    pub threads: Pool,
+}
+
+#[repr(C)]
+pub struct Pool {
+    pub record_size: u64,
+    /// How many records have ever been handed out.
+    pub used: u64,
+    pub chunks: [u64; CHUNKS],
+}
+
+pub mod operation {
+    pub const SEND: u32 = 1;
+    pub const RECEIVE: u32 = 2;
+    pub const PROBE: u32 = 3;
+    pub const COLLECTIVE: u32 = 4;
+    pub const LOCK: u32 = 5;
+    /// A request that names `MPI_PROC_NULL`.
+    pub const NOTHING: u32 = 6;
+}
+
+pub mod flag {
+    pub const SYNCHRONOUS: u16 = 1;
+    pub const BUFFERED: u16 = 2;
+    pub const PERSISTENT: u16 = 4;
+    pub const INACTIVE: u16 = 8;
+    pub const AWAITED: u16 = 16;
+    /// May end without a match: it was cancelled, or a wait on it failed.
+    pub const DETACHED: u16 = 32;
+    /// A receive matched by `MPI_Mprobe`, or a lock that was granted.
+    pub const CLAIMED: u16 = 64;
+    pub const EXCLUSIVE: u16 = 128;
+    /// MPI gave the handle that it shares among requests that finished at once.
+    pub const FINISHED: u16 = 256;
+}
+
+#[repr(C)]
+pub struct Operation {
+    /// 0 while free.
+    pub kind: u32,
+    pub flags: u16,
+    pub call: u16,
+    /// A collective's root.
+    pub peer: i32,
+    pub tag: i32,
+    /// Address of its [`Scope`].
+    pub scope: u64,
+    pub bytes: u64,
+    pub buffer: u64,
+    pub site: u64,
+    pub request: u64,
+    /// `progress` when it was started, which gives the matching order.
+    pub order: u64,
+    /// `progress` when it was last tested.
+    pub polled_at: u64,
+    /// A send's number within its class of tags, or a collective's within its scope.
+    pub serial: u64,
+    /// The thread that awaits it, or that last tested it.
+    pub waiter: i32,
+    pub reserved: u32,
+}
+
+pub mod scope {
+    pub const INTRA: u32 = 1;
+    pub const INTER: u32 = 2;
+    pub const WINDOW: u32 = 3;
+    pub const FILE: u32 = 4;
+}
+
+/// A communicator, window or file: whatever has a group and a sequence of collectives.
+#[repr(C)]
+pub struct Scope {
+    /// 0 while free.
+    pub kind: u32,
+    pub rank: i32,
+    pub handle: u64,
+    /// Derived alike by every member, without a message.
+    pub identity: u64,
+    /// Not 0: some receives are missing from its [`Peer`] records.
+    pub inexact: u32,
+    /// Not 0: the program has freed it, and operations still use it.
+    pub freed: u32,
+    pub group: Group,
+    pub remote_group: Group,
+    pub collective_count: u64,
+    /// Collective `n` is at `n % HISTORY`.
+    pub history: [Collective; HISTORY],
+    pub name: [u8; 128],
+}
+
+/// World ranks: `size` 32-bit ones at `list` or, if that is 0, `first + index * stride`.
+/// A negative one is a process of another job.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Group {
+    pub list: u64,
+    pub size: u32,
+    pub first: i32,
+    pub stride: i32,
+    pub reserved: u32,
+}
+
+#[repr(C)]
+pub struct Collective {
+    /// Counted from 1; 0 while it is rewritten.
+    pub number: u64,
+    pub root: i32,
+    pub call: u32,
+}
+
+/// All messages ever exchanged with one peer in one scope, in constant space.
+#[repr(C)]
+pub struct Peer {
+    /// Address of its [`Scope`]; 0 while free.
+    pub scope: u64,
+    pub rank: i32,
+    pub reserved: u32,
+    /// By `tag % TAG_CLASSES`.
+    pub classes: [Class; TAG_CLASSES],
+}
+
+#[repr(C)]
+pub struct Class {
+    pub sent: Tally,
+    pub received: Tally,
+    pub last_bytes: u64,
+    pub last_tag: i32,
+    pub reserved: u32,
+}
+
+/// Wrapping sums over messages of 1, the tag, and the tag squared.
+#[repr(C)]
+pub struct Tally {
+    pub count: u64,
+    pub tags: u64,
+    pub squares: u64,
+}
+
+#[repr(C)]
+pub struct Thread {
+    /// 0 while free.
+    pub tid: i32,
+    pub call: u16,
+    /// Not 0: its call, or its last poll, also names requests that were not recorded.
+    pub untracked: u16,
+    pub site: u64,
+    pub polls: u64,
+}

@@ -1,0 +1,84 @@
+//! One reader per MPI family, all behind [`Runtime`]. Nothing here knows of the C interface.
+
+mod error;
+mod memory;
+pub mod model;
+mod mpich;
+mod openmpi;
+pub mod recorded;
+mod target;
+
+pub use error::{Error, Result};
+pub use target::Target;
+
+use memory::Memory;
+use model::Process;
+use target::Lookup;
+
+/// An MPI's layout in one process, resolved once.
+trait Runtime {
+    /// Reads everything, each list once.
+    fn scan(&self, memory: &Memory) -> Result<Process>;
+}
+
+struct Family {
+    /// A symbol that only this family defines, in the library that has its types.
+    anchor: &'static str,
+    open: fn(Lookup, u64) -> Result<Box<dyn Runtime>>,
+}
+
+const FAMILIES: [Family; 2] =
+    [Family { anchor: mpich::ANCHOR, open: mpich::open }, Family { anchor: openmpi::ANCHOR, open: openmpi::open }];
+
+/// Symbols that mark a library whose own queues can be read, given its types.
+pub const ANCHORS: &[&str] = &[mpich::ANCHOR, openmpi::ANCHOR];
+pub const OPEN_MPI_ANCHOR: &str = openmpi::ANCHOR;
+
+/// Whether an image has a runtime that we know, judged by symbols alone.
+pub fn recognise(symbol: impl Fn(&str) -> Option<u64>) -> Result<()> {
+    if ANCHORS.iter().chain(&[recorded::ANCHOR]).any(|name| symbol(name).is_some()) {
+        Ok(())
+    } else if symbol("PMPI_Init").is_some() {
+        Err(Error::NoLists)
+    } else {
+        Err(Error::NotMpi)
+    }
+}
+
+/// The readers that apply to one process: the recorder's, the MPI's own, or both.
+pub struct Reader {
+    recorded: Option<recorded::Recorded>,
+    native: Result<Box<dyn Runtime>>,
+}
+
+impl Reader {
+    pub fn open(target: &dyn Target) -> Result<Self> {
+        recognise(|name| target.symbol(name))?;
+        let family = FAMILIES.iter().find_map(|family| Some((family, target.symbol(family.anchor)?)));
+        let recorded = target.symbol(recorded::ANCHOR).map(recorded::Recorded::at);
+        let native =
+            family.map_or(Err(Error::NoLists), |(family, anchor)| (family.open)(Lookup::new(target, anchor), anchor));
+        match native {
+            Err(error) if recorded.is_none() => Err(error),
+            native => Ok(Self { recorded, native }),
+        }
+    }
+
+    pub fn scan(&self, target: &dyn Target) -> Result<Process> {
+        let memory = Memory::new(target);
+        let native = || self.native.as_ref().map_err(Error::clone)?.scan(&memory);
+        let Some(recorded) = &self.recorded else { return native() };
+        match recorded.scan(&memory) {
+            Ok(process) if process.phase == model::Phase::NotStarted => Ok(native().unwrap_or(process)),
+            Ok(mut process) => {
+                recorded::add_native(&mut process, native().ok());
+                Ok(process)
+            }
+            Err(error) => {
+                let mut process = native().map_err(|_| error.clone())?;
+                process.notes.push(format!("the recorder's table was not used: {error}"));
+                Ok(process)
+            }
+        }
+    }
+}

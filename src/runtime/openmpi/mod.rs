@@ -1,0 +1,63 @@
+//! Open MPI 4.1, 5.0 and 6.0 with pml ob1.
+
+mod communicators;
+mod groups;
+mod layout;
+mod matching;
+mod requests;
+
+use super::memory::Memory;
+use super::model::{Capabilities, Phase, Process};
+use super::{Lookup, Result, Runtime};
+use communicators::Communicators;
+use layout::Layout;
+
+pub const ANCHOR: &str = "ompi_mpi_communicators";
+
+const THREAD_MULTIPLE: i32 = 3;
+
+pub fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Runtime>> {
+    Ok(Box::new(Layout::resolve(lookup, anchor)?))
+}
+
+impl Layout {
+    fn phase(&self, memory: &Memory) -> Result<Phase> {
+        let has_session = || self.instance_count.map_or(Ok(false), |count| Ok(memory.i32(count)? > 0));
+        Ok(match memory.i32(self.state)? {
+            0 if has_session()? => Phase::Running,
+            0 | 1 => Phase::NotStarted,
+            2 => Phase::Running,
+            3 | 4 => Phase::Finalizing,
+            _ => Phase::Finished,
+        })
+    }
+}
+
+impl Runtime for Layout {
+    fn scan(&self, memory: &Memory) -> Result<Process> {
+        let mut process = Process::new("Open MPI", &requests::COLLECTIVES);
+        process.phase = self.phase(memory)?;
+        if matches!(process.phase, Phase::NotStarted | Phase::Finished) {
+            return Ok(process);
+        }
+        let pml = String::from_utf8_lossy(&memory.string(self.pml_name, 64)?).into_owned();
+        process.runtime = format!("Open MPI (pml {pml})");
+        process.capabilities.set(Capabilities::ONE_THREAD_AT_A_TIME, memory.i32(self.thread_level)? < THREAD_MULTIPLE);
+        let mut communicators = Communicators::read(self, memory)?;
+        process.world = communicators.world;
+        // Every other PML leaves the pools empty or fills them with another layout.
+        if pml == "ob1" {
+            process.capabilities |= Capabilities::BLOCKING_SENDS;
+            requests::read_pools(self, memory, &mut communicators)?;
+            matching::read(self, memory, &mut communicators, &mut process)?;
+            communicators.sort_queues();
+        } else {
+            process.notes.push(format!(
+                "no information on queues: pml {pml} matches messages inside its network library; \
+                 start the job with `mpiq run -- mpiexec ...`, or with `--mca pml ob1`"
+            ));
+        }
+        process.communicators = communicators.into_visible();
+        Ok(process)
+    }
+}

@@ -1,0 +1,358 @@
+//! The recorder's table, read as one more runtime.
+
+// The recorder uses parts of the definition that a reader has no need of.
+#[allow(dead_code)]
+#[path = "../recorder/table.rs"]
+pub mod table;
+
+use super::memory::{MAX_ITEMS, Memory, followable};
+use super::model::{self, Capabilities, Communicator, Kind, Operation, OperationFlags, Phase, Process, Status};
+use super::{Error, Result, Runtime};
+use crate::ranks::RankList;
+use std::collections::HashMap;
+use std::mem::offset_of;
+use std::rc::Rc;
+use table::{flag, gap, operation};
+
+pub const ANCHOR: &str = "mpiq_recorder_table";
+
+/// The address of a field of the record at `$base`.
+macro_rules! at {
+    ($base:expr, $record:ident.$($field:ident).+) => {
+        $base + offset_of!(table::$record, $($field).+) as u64
+    };
+}
+
+const FLAGS: [(u16, OperationFlags); 6] = [
+    (flag::SYNCHRONOUS, OperationFlags::SYNCHRONOUS),
+    (flag::BUFFERED, OperationFlags::BUFFERED),
+    (flag::AWAITED, OperationFlags::AWAITED),
+    (flag::DETACHED, OperationFlags::DETACHED),
+    (flag::CLAIMED, OperationFlags::CLAIMED),
+    (flag::EXCLUSIVE, OperationFlags::EXCLUSIVE),
+];
+
+pub struct Recorded {
+    table: u64,
+}
+
+impl Recorded {
+    pub fn at(table: u64) -> Self {
+        Self { table }
+    }
+}
+
+impl Runtime for Recorded {
+    fn scan(&self, memory: &Memory) -> Result<Process> {
+        let mut scan = Scan { memory, process: self.header(memory)?, scopes: HashMap::new(), sent: HashMap::new() };
+        if scan.process.phase != Phase::NotStarted {
+            scan.each::<table::Thread>(at!(self.table, Table.threads), Scan::thread)?;
+        }
+        if !matches!(scan.process.phase, Phase::NotStarted | Phase::Finished) {
+            scan.each::<table::Scope>(at!(self.table, Table.scopes), Scan::scope)?;
+            scan.each::<table::Peer>(at!(self.table, Table.peers), Scan::peer)?;
+            scan.each::<table::Operation>(at!(self.table, Table.operations), Scan::operation)?;
+        }
+        for communicator in &mut scan.process.communicators {
+            for queue in [&mut communicator.sends, &mut communicator.receives].into_iter().flatten() {
+                queue.sort_unstable_by_key(|operation| operation.sequence);
+            }
+            communicator.collectives.sort_by_key(|collective| (collective.number, collective.pending == 0));
+            communicator.collectives.dedup_by_key(|collective| collective.number);
+        }
+        Ok(scan.process)
+    }
+}
+
+impl Recorded {
+    fn header(&self, memory: &Memory) -> Result<Process> {
+        let base = self.table;
+        if memory.uint(at!(base, Table.magic), 8)? != table::MAGIC {
+            return Err(Error::Damaged("the recorder's table has the wrong magic number"));
+        }
+        if memory.u32(at!(base, Table.version))? != table::VERSION {
+            return Err(Error::Unrecorded("it is of another version; use the mpiq that started the job"));
+        }
+        let gaps = memory.u32(at!(base, Table.gaps))?;
+        for (gap, reason) in [
+            (gap::UNKNOWN_ABI, "its table is incomplete, as this MPI's binary interface is not one that it knows"),
+            (gap::OUT_OF_MEMORY, "its table is incomplete, as it ran out of memory"),
+            (gap::ABANDONED_CALL, "its table is incomplete, as an error handler jumped out of an MPI call"),
+        ] {
+            if gaps & gap != 0 {
+                return Err(Error::Unrecorded(reason));
+            }
+        }
+        let mut process = Process::new(
+            match memory.u32(at!(base, Table.abi))? {
+                table::abi::MPICH => "recorder (MPICH ABI)",
+                table::abi::OPEN_MPI => "recorder (Open MPI ABI)",
+                table::abi::STANDARD => "recorder (standard ABI)",
+                _ => "recorder",
+            },
+            &[],
+        );
+        process.phase = match memory.u32(at!(base, Table.phase))? {
+            0 => return Ok(process),
+            table::phase::HELD => Phase::Held,
+            table::phase::RUNNING => Phase::Running,
+            table::phase::FINALIZING => Phase::Finalizing,
+            table::phase::FINISHED => Phase::Finished,
+            _ => return Err(Error::Damaged("the recorder's table is in no known phase")),
+        };
+        if gaps & gap::UNKNOWN_COMMUNICATOR != 0 {
+            process.notes.push("a communicator made by a call that the recorder does not know is not listed".into());
+        }
+        process.capabilities = Capabilities::PROGRESS_COUNT | Capabilities::BLOCKING_SENDS | Capabilities::RECORDED;
+        process
+            .capabilities
+            .set(Capabilities::ONE_THREAD_AT_A_TIME, memory.u32(at!(base, Table.thread_multiple))? == 0);
+        process.world = Some((memory.size(at!(base, Table.world_rank))?, memory.size(at!(base, Table.world_size))?));
+        process.progress = memory.uint(at!(base, Table.progress), 8)?;
+        let names = address(memory, at!(base, Table.call_names))?;
+        for index in 1..u64::from(memory.u32(at!(base, Table.call_count))? as u16) {
+            let mut name = [0; table::CALL_NAME_SIZE];
+            memory.read(names + index * name.len() as u64, &mut name)?;
+            process.calls.push(name);
+        }
+        Ok(process)
+    }
+}
+
+/// Addresses in the table are 64 bits wide on every machine.
+fn address(memory: &Memory, field: u64) -> Result<u64> {
+    followable(memory.uint(field, 8)?)
+}
+
+struct Scan<'a> {
+    memory: &'a Memory<'a>,
+    process: Process,
+    /// From a scope's address to its index among the communicators.
+    scopes: HashMap<u64, usize>,
+    /// Messages sent, by scope, peer and class of tags.
+    sent: HashMap<(u64, i32, u32), u64>,
+}
+
+impl Scan<'_> {
+    fn each<Record>(&mut self, pool: u64, visit: fn(&mut Self, u64) -> Result<()>) -> Result<()> {
+        let memory = self.memory;
+        let (size, mut left) = (memory.uint(at!(pool, Pool.record_size), 8)?, memory.uint(at!(pool, Pool.used), 8)?);
+        if left > MAX_ITEMS || !(size_of::<Record>() as u64..1 << 20).contains(&size) {
+            return Err(Error::Damaged("a pool of the recorder's has an absurd size"));
+        }
+        for chunk in 0.. {
+            let count = left.min(table::FIRST_CHUNK << chunk);
+            if count == 0 {
+                break;
+            }
+            let records = address(memory, at!(pool, Pool.chunks) + 8 * chunk)?;
+            (0..count).try_for_each(|index| visit(self, records + index * size))?;
+            left -= count;
+        }
+        Ok(())
+    }
+
+    fn call(&self, field: u64, width: u64) -> Result<model::CallIndex> {
+        let call = self.memory.uint(field, width)?;
+        if call < self.process.calls.len() as u64 {
+            Ok(call as u16)
+        } else {
+            Err(Error::Damaged("a record names no known call"))
+        }
+    }
+
+    fn thread(&mut self, record: u64) -> Result<()> {
+        let (memory, tid) = (self.memory, self.memory.i32(at!(record, Thread.tid))?);
+        if tid != 0 {
+            self.process.threads.push(model::Thread {
+                tid,
+                call: self.call(at!(record, Thread.call), 2)?,
+                untracked: memory.uint(at!(record, Thread.untracked), 2)? as u16,
+                site: memory.uint(at!(record, Thread.site), 8)?,
+                polls: memory.uint(at!(record, Thread.polls), 8)?,
+            });
+        }
+        Ok(())
+    }
+
+    fn group(&self, group: u64) -> Result<Rc<RankList>> {
+        let memory = self.memory;
+        let size = memory.size(at!(group, Group.size))?;
+        Ok(Rc::new(match address(memory, at!(group, Group.list))? {
+            0 => RankList::strided(memory.i32(at!(group, Group.first))?, size, memory.i32(at!(group, Group.stride))?),
+            list => (0..u64::from(size))
+                .map(|index| Ok(memory.i32(list + 4 * index)?.try_into().ok()))
+                .collect::<Result<_>>()?,
+        }))
+    }
+
+    fn scope(&mut self, record: u64) -> Result<()> {
+        let memory = self.memory;
+        let kind = match memory.u32(at!(record, Scope.kind))? {
+            0 => return Ok(()),
+            table::scope::INTRA => Kind::Intra,
+            table::scope::INTER => Kind::Inter,
+            table::scope::WINDOW => Kind::Window,
+            table::scope::FILE => Kind::File,
+            _ => return Err(Error::Damaged("a recorded communicator is of no known kind")),
+        };
+        let (group, identity) = (self.group(at!(record, Scope.group))?, memory.uint(at!(record, Scope.identity), 8)?);
+        let mut communicator = Communicator {
+            handle: memory.uint(at!(record, Scope.handle), 8)?,
+            context: identity,
+            identity,
+            kind,
+            name: memory.string(at!(record, Scope.name), 128)?,
+            rank: memory.u32(at!(record, Scope.rank))?,
+            size: group.len(),
+            group: Some(group),
+            remote_group: (kind == Kind::Inter).then(|| self.group(at!(record, Scope.remote_group))).transpose()?,
+            sends: Some(Vec::new()),
+            receives: Some(Vec::new()),
+            collective_count: memory.uint(at!(record, Scope.collective_count), 8)?,
+            traffic_inexact: memory.u32(at!(record, Scope.inexact))? != 0,
+            ..Communicator::default()
+        };
+        if communicator.rank >= communicator.size {
+            return Err(Error::Damaged("a communicator's rank is beyond its size"));
+        }
+        for slot in 0..table::HISTORY {
+            let entry = at!(record, Scope.history) + (slot * size_of::<table::Collective>()) as u64;
+            let number = memory.uint(at!(entry, Collective.number), 8)?;
+            if (1..=communicator.collective_count).contains(&number) {
+                let root = world_root(&communicator, memory.i32(at!(entry, Collective.root))?);
+                let call = self.call(at!(entry, Collective.call), 4)?;
+                communicator.collectives.push(model::Collective { number, root, call, ..Default::default() });
+            }
+        }
+        self.scopes.insert(record, self.process.communicators.len());
+        self.process.communicators.push(communicator);
+        Ok(())
+    }
+
+    fn tally(&self, tally: u64) -> Result<model::Tally> {
+        let sum = |field| self.memory.uint(field, 8);
+        Ok(model::Tally {
+            count: sum(at!(tally, Tally.count))?,
+            tags: sum(at!(tally, Tally.tags))?,
+            squares: sum(at!(tally, Tally.squares))?,
+        })
+    }
+
+    fn peer(&mut self, record: u64) -> Result<()> {
+        let memory = self.memory;
+        let scope = memory.uint(at!(record, Peer.scope), 8)?;
+        let Some(&index) = self.scopes.get(&scope) else { return Ok(()) };
+        let rank = memory.size(at!(record, Peer.rank))? as i32;
+        let world_peer = model::world_rank(self.process.communicators[index].peers(), rank)?;
+        let classes = table::TAG_CLASSES as u32;
+        for class in 0..classes {
+            let entry = at!(record, Peer.classes) + u64::from(class) * size_of::<table::Class>() as u64;
+            let (sent, received) = (self.tally(at!(entry, Class.sent))?, self.tally(at!(entry, Class.received))?);
+            if sent.count != 0 || received.count != 0 {
+                let (last_tag, last_bytes) =
+                    (memory.i32(at!(entry, Class.last_tag))?, memory.uint(at!(entry, Class.last_bytes), 8)?);
+                let traffic = model::Traffic { sent, received, last_bytes, last_tag, world_peer, class, classes };
+                self.process.communicators[index].traffic.push(traffic);
+                self.sent.insert((scope, rank, class), sent.count);
+            }
+        }
+        Ok(())
+    }
+
+    fn operation(&mut self, record: u64) -> Result<()> {
+        let memory = self.memory;
+        let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
+        let kind = memory.u32(at!(record, Operation.kind))?;
+        if kind == 0 || kind == operation::NOTHING {
+            return Ok(());
+        }
+        let flags = memory.uint(at!(record, Operation.flags), 2)? as u16;
+        if flags & flag::INACTIVE != 0 {
+            return Ok(());
+        }
+        let polled = flags & flag::AWAITED == 0 && long(at!(record, Operation.polled_at))? == self.process.progress;
+        let waiter = if polled || flags & flag::AWAITED != 0 { int(at!(record, Operation.waiter))? } else { 0 };
+        let (scope, serial) = (long(at!(record, Operation.scope))?, long(at!(record, Operation.serial))?);
+        let (peer, tag, call) = (
+            int(at!(record, Operation.peer))?,
+            int(at!(record, Operation.tag))?,
+            self.call(at!(record, Operation.call), 2)?,
+        );
+        let index = *self.scopes.get(&scope).ok_or(Error::Damaged("an operation has no communicator"))?;
+        let communicator = &mut self.process.communicators[index];
+        if kind == operation::COLLECTIVE {
+            let root = world_root(communicator, peer);
+            communicator.collectives.push(model::Collective { number: serial, root, waiter, call, pending: 1 });
+            return Ok(());
+        }
+        // A blocking call with a bad rank is about to fail, and a probe of old is no longer one.
+        let is_valid = peer >= table::ANY && peer < communicator.peers().map_or(0, |peers| peers.len() as i32);
+        if !is_valid || (kind == operation::PROBE && waiter == 0) {
+            return Ok(());
+        }
+        let (bytes, buffer) = (long(at!(record, Operation.bytes))?, long(at!(record, Operation.buffer))?);
+        let mut found =
+            Operation::new(long(at!(record, Operation.request))?, peer, (tag >= 0).then_some(tag), bytes, buffer);
+        found.place_in(communicator.peers())?;
+        found.sequence = long(at!(record, Operation.order))?;
+        (found.facts.site, found.facts.waiter, found.facts.call) = (long(at!(record, Operation.site))?, waiter, call);
+        found.facts.flags = FLAGS.iter().filter(|(bit, _)| flags & bit != 0).map(|(_, flag)| *flag).collect();
+        found.facts.flags.set(OperationFlags::POLLED, polled);
+        found.facts.flags.set(OperationFlags::PROBE, kind == operation::PROBE);
+        found.facts.flags.set(OperationFlags::LOCK, kind == operation::LOCK);
+        if flags & flag::FINISHED != 0 && kind == operation::SEND {
+            found.status = Status::Complete;
+        } else if flags & flag::CLAIMED != 0 {
+            found.status = Status::Matched;
+            found.matched(peer, tag, model::UNKNOWN_LENGTH);
+            found.place_in(communicator.peers())?;
+        }
+        if kind == operation::SEND {
+            let sent = self.sent.get(&(scope, peer, tag as u32 % table::TAG_CLASSES as u32));
+            found.facts.later_sends = sent.map_or(0, |sent| sent.saturating_sub(serial).try_into().unwrap_or(u32::MAX));
+        }
+        let is_outgoing = [operation::SEND, operation::LOCK].contains(&kind);
+        if is_outgoing { &mut communicator.sends } else { &mut communicator.receives }
+            .get_or_insert_default()
+            .push(found);
+        Ok(())
+    }
+}
+
+fn world_root(communicator: &Communicator, root: i32) -> i32 {
+    let world = match root {
+        table::ROOT => communicator.group.as_ref().and_then(|group| group.get(communicator.rank)),
+        _ => u32::try_from(root).ok().and_then(|root| communicator.peers()?.get(root)),
+    };
+    world.map_or(model::UNKNOWN, |world| world as i32)
+}
+
+/// Adds what only the MPI's own lists know: unexpected messages, and which requests have matched.
+pub fn add_native(process: &mut Process, native: Option<Process>) {
+    let natives = native.into_iter().flat_map(|native| native.communicators);
+    let mut natives: HashMap<_, _> = natives.map(|native| (native.handle, native)).collect();
+    for communicator in &mut process.communicators {
+        let Some(native) = natives.remove(&communicator.handle) else { continue };
+        communicator.unexpected = native.unexpected.map(|mut messages| {
+            messages.retain(|message| !message.facts.flags.contains(OperationFlags::COLLECTIVE));
+            messages
+        });
+        let begun = [native.sends, native.receives]
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|native| native.status != Status::Pending);
+        let mut begun: HashMap<_, _> = begun.map(|native| (native.facts.request, native)).collect();
+        for recorded in [&mut communicator.sends, &mut communicator.receives].into_iter().flatten().flatten() {
+            if let Some(native) = begun.remove(&recorded.facts.request) {
+                (recorded.status, recorded.actual) = (native.status, native.actual);
+            }
+        }
+    }
+    if process.communicators.iter().all(|communicator| communicator.unexpected.is_none())
+        && process.phase != Phase::Finished
+    {
+        process.notes.push("unexpected messages are kept inside the MPI library, where they cannot be read".into());
+    }
+}
