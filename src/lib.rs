@@ -9,7 +9,36 @@ mod dll;
 mod ranks;
 mod runtime;
 
+#[cfg(feature = "cli")]
+mod analysis;
+#[cfg(feature = "cli")]
+mod calls;
+#[cfg(feature = "cli")]
+mod host;
+#[cfg(feature = "cli")]
+mod job;
+#[cfg(feature = "cli")]
+mod report;
+#[cfg(feature = "cli")]
+mod snapshot;
+#[cfg(feature = "cli")]
+mod target;
+
 pub use dll::exports::*;
+
+/// For the command and our own tests. Not part of the API: it may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internal {
+    macro_rules! expose {
+        ($($name:ident),*) => {$(
+            pub mod $name {
+                pub use crate::$name::*;
+            }
+        )*};
+    }
+    expose!(analysis, debuginfo, host, job, report, snapshot, target);
+}
 
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -256,8 +256,8 @@ impl ElfFile {
         self.symbols.get_or_init(index).get(name.as_bytes()).copied()
     }
 
-    /// The name and start of the function that holds an address.
-    pub fn function_at(&self, address: u64) -> Option<(&str, u64)> {
+    /// The name of the function that holds an address.
+    pub fn function_at(&self, address: u64) -> Option<&str> {
         let index = || {
             let sized = self.definitions().filter(|(symbol, _)| symbol.is_function() && symbol.st_size > 0);
             let mut functions: Vec<_> = sized
@@ -274,7 +274,7 @@ impl ElfFile {
         let functions = self.functions.get_or_init(index);
         let function = functions[..functions.partition_point(|function| function.code.start <= address)].last()?;
         let name = str::from_utf8(self.string(function.name)?).ok()?;
-        function.code.contains(&address).then_some((name, function.code.start))
+        function.code.contains(&address).then_some(name)
     }
 }
 

@@ -166,6 +166,7 @@ pub struct Group {
 }
 
 #[repr(C)]
+#[derive(Default)]
 pub struct Collective {
     /// Counted from 1; 0 while it is rewritten.
     pub number: u64,
@@ -185,6 +186,7 @@ pub struct Peer {
 }
 
 #[repr(C)]
+#[derive(Default)]
 pub struct Class {
     pub sent: Tally,
     pub received: Tally,
@@ -195,6 +197,7 @@ pub struct Class {
 
 /// Wrapping sums over messages of 1, the tag, and the tag squared.
 #[repr(C)]
+#[derive(Default)]
 pub struct Tally {
     pub count: u64,
     pub tags: u64,

@@ -1,1 +1,214 @@
-fn main() {}
+//! The `mpiq` command.
+
+mod flags;
+mod maintain;
+mod output;
+mod progress;
+mod run;
+mod source;
+mod starter;
+
+use anyhow::{Result, anyhow, bail};
+use clap::Parser;
+use flags::{Command, Dump, Flags, Library, Reports, Targets, Why};
+use mpiq::internal::analysis::diagnose;
+use mpiq::internal::host::capture::Capture;
+use mpiq::internal::host::{Depth, Dll};
+use mpiq::internal::job::{self, Scope, files};
+use mpiq::internal::report::{self, doctor, json};
+use mpiq::internal::snapshot::select::Selection;
+use mpiq::internal::snapshot::{Rank, Snapshot};
+use mpiq::internal::target::{self, procfs};
+use output::{DONE, ERROR, PARTIAL};
+use source::{DEFAULT_INTERVAL, Looks, NoJob, Source};
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let result = match Flags::parse().command {
+        Command::Why(flags) => why(&flags),
+        Command::Dump(flags) => dump(flags),
+        Command::Ps { targets, json } => ps(&targets, json),
+        Command::Run(flags) => Ok(run::run(flags)),
+        Command::Release(targets) => release(&targets),
+        Command::Doctor(targets) => examine(&targets),
+        Command::Demo(reports) => demo(&reports),
+        Command::Path { library } => path(library),
+        Command::Agent => output::print(|out| job::agent::serve(&mut io::stdin().lock(), out)).map(|()| DONE),
+        Command::Capture(targets) => maintain::capture(&targets),
+        Command::Generate { folder } => maintain::generate(&folder),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::complain(&format!("{error:#}"));
+        ERROR
+    }))
+}
+
+/// If no rank gave anything of use, the first one's reason is the command's error.
+fn require_any(snapshot: &Snapshot, is_useful: impl Fn(&Rank) -> bool) -> Result<()> {
+    match snapshot
+        .ranks
+        .iter()
+        .filter(|rank| rank.error.is_some())
+        .min_by_key(|rank| rank.dead)
+        .and_then(|rank| rank.error.clone())
+    {
+        Some(error) if !snapshot.ranks.iter().any(is_useful) => bail!(
+            snapshot
+                .problems
+                .iter()
+                .filter(|problem| !error.contains(*problem))
+                .fold(error.to_string(), |all, problem| all + "; " + problem)
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn why(flags: &Why) -> Result<u8> {
+    let snapshot =
+        Source::new(&flags.targets)?.snapshot(Scope::Job, Looks::Several(flags.interval), &Selection::default())?;
+    if snapshot.selection.cuts_queues() {
+        bail!("this snapshot holds only a part of each rank's queues; save one without --comm, --queue and --summary");
+    }
+    require_any(&snapshot, |rank| {
+        rank.rank.is_some() && (rank.error.is_none() || (rank.library.is_some() && !rank.threads.is_empty()))
+    })?;
+    let status = output::diagnosis(&diagnose(&snapshot), &flags.reports);
+    // Freeing a million ranks one by one takes longer than the analysis.
+    std::mem::forget(snapshot);
+    status
+}
+
+fn dump(flags: Dump) -> Result<u8> {
+    #[derive(serde::Serialize)]
+    struct WithTotals<'a> {
+        #[serde(flatten)]
+        snapshot: &'a Snapshot,
+        summary: report::dump::Totals,
+    }
+    let selection =
+        Selection { ranks: flags.rank, communicator: flags.comm, queue: flags.queue, summary: flags.summary };
+    // A saved snapshot may be given to `why`, which needs two looks.
+    let looks = if flags.save.is_some() && !selection.cuts_queues() {
+        Looks::Several(DEFAULT_INTERVAL)
+    } else {
+        Looks::One(Depth::Everything)
+    };
+    let snapshot = Source::new(&flags.targets)?.snapshot(Scope::Rank, looks, &selection)?;
+    let has_queues = require_any(&snapshot, |rank| rank.error.is_none());
+    output::print(|out| match (flags.json, snapshot.selection.summary) {
+        _ if flags.save.as_deref() == Some(Path::new("-")) => Ok(()),
+        (true, true) => {
+            json::write(out, &WithTotals { snapshot: &snapshot, summary: report::dump::Totals::new(&snapshot) })
+        }
+        (true, false) => json::write(out, &snapshot),
+        (false, _) if has_queues.is_ok() => report::dump::write(out, &snapshot),
+        (false, _) => Ok(()),
+    })?;
+    output::save(flags.save.as_deref(), |out| json::write(out, &snapshot))?;
+    has_queues.map(|()| completeness(&snapshot))
+}
+
+fn completeness(snapshot: &Snapshot) -> u8 {
+    if snapshot.problems.is_empty() && !snapshot.ranks.iter().any(Rank::is_partial) { DONE } else { PARTIAL }
+}
+
+fn ps(targets: &Targets, as_json: bool) -> Result<u8> {
+    let mut found = Source::new(targets)?.snapshot(Scope::Job, Looks::One(Depth::Identity), &Selection::default())?;
+    require_any(&found, |rank| rank.error.is_none() || rank.rank.is_some())?;
+    for entry in &mut found.ranks {
+        let Rank { rank, host, pid, executable, error, dead, abort_string, library, .. } = std::mem::take(entry);
+        // That its queues cannot be read does not matter here.
+        *entry = Rank {
+            rank,
+            host,
+            pid,
+            executable,
+            error: error.filter(|_| library.is_none() || dead),
+            dead,
+            abort_string,
+            ..Rank::default()
+        };
+    }
+    (found.groups, found.stacks) = Default::default();
+    output::print(|out| if as_json { json::write(out, &found) } else { report::dump::write_processes(out, &found) })?;
+    Ok(completeness(&found))
+}
+
+fn release(targets: &Targets) -> Result<u8> {
+    let mut source = Source::new(targets)?;
+    let (released, snapshot) =
+        source.job(Scope::Rank)?.ok_or(anyhow!("only a live job can be released; give its pid"))?.release()?;
+    if released == 0 {
+        require_any(&snapshot, |_| false)?;
+        bail!(
+            "no rank has an MPIR_debug_gate; only ranks started by `mpiq run --hold`, or by a debug build of MPICH under MPIEXEC_DEBUG, wait at one"
+        );
+    }
+    snapshot.problems.iter().for_each(|problem| output::complain(problem));
+    output::print(|out| writeln!(out, "Released {released} of {} ranks", snapshot.ranks.len()))?;
+    Ok(completeness(&snapshot))
+}
+
+fn examine(targets: &Targets) -> Result<u8> {
+    let found = Source::new(targets)?.snapshot(Scope::Rank, Looks::One(Depth::Everything), &Selection::default());
+    let denial =
+        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(job::Error::Target(target::Error::Denied { .. })));
+    let (ranks, ptrace) = match found {
+        Ok(snapshot) => {
+            require_any(&snapshot, |rank| rank.library.is_some() || rank.error.is_none() || rank.rank.is_some())?;
+            (snapshot.ranks, None)
+        }
+        Err(error) if error.is::<NoJob>() => (Vec::new(), None),
+        Err(error) if denial(&error) => {
+            (vec![Rank { error: Some(error.to_string().into()), ..Rank::default() }], Some(Err("denied".into())))
+        }
+        Err(error) => return Err(error),
+    };
+    let rank = ranks.iter().min_by_key(|rank| rank.threads.is_empty());
+    let ptrace = ptrace.unwrap_or_else(|| match procfs::ptrace_scope() {
+        _ if rank.is_some_and(|rank| rank.stopped_us.is_some()) => Ok("allowed".into()),
+        Some(scope @ 1..) => Err(format!(
+            "restricted, as kernel.yama.ptrace_scope is {scope}; `sudo sysctl kernel.yama.ptrace_scope=0` allows it"
+        )),
+        _ => Ok("the kernel allows it for your own processes".into()),
+    });
+    let shown =
+        |path: Result<std::path::PathBuf, String>| path.map_or_else(|reason| reason, |path| path.display().to_string());
+    let launcher = files::on_path(Path::new("mpiexec"))
+        .and_then(|path| path.canonicalize().ok())
+        .ok_or("no mpiexec is on PATH".into());
+    let host = doctor::Host {
+        ptrace,
+        dll: shown(files::dll()),
+        recorder: shown(files::recorder()),
+        launcher: shown(launcher),
+    };
+    output::print(|out| doctor::write(out, &host, rank)).map(|()| DONE)
+}
+
+fn demo(reports: &Reports) -> Result<u8> {
+    let capture: Capture = serde_json::from_str(include_str!("../../../fixtures/demo.json"))?;
+    let snapshot = capture.replay(&Dll::built_in());
+    if !reports.json {
+        output::print(|out| {
+            writeln!(
+                out,
+                "A halo exchange on Open MPI has hung. This is the DLL's reading of its ranks' captured memory:\n"
+            )?;
+            report::dump::write(out, &snapshot)?;
+            writeln!(out, "\nAnd this is what `mpiq why` makes of it:\n")
+        })?;
+    }
+    output::diagnosis(&diagnose(&snapshot), reports).map(|_| DONE)
+}
+
+fn path(library: Library) -> Result<u8> {
+    let path = match library {
+        Library::Dll => files::dll(),
+        Library::Recorder => files::recorder(),
+    };
+    let path = path.map_err(|error| anyhow!(error))?;
+    output::print(|out| out.write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())).map(|()| DONE)
+}

@@ -201,7 +201,8 @@ impl<'a> Scan<'a> {
             None => false,
         };
         let (mut operation, context) = request.envelope(ch3.envelope)?;
-        let to_nobody = memory.int(request.address + ch3.envelope.rank, ch3.envelope.rank_width)? == PROC_NULL.into();
+        let to_nobody =
+            memory.int(request.address + ch3.envelope.rank, ch3.envelope.rank_width)? == i64::from(PROC_NULL);
         if one_sided || to_nobody || request.is_cancelled()? {
             return Ok(());
         }

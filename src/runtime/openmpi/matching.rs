@@ -99,7 +99,7 @@ impl Scan<'_> {
         for receive in communicator.receives.iter().flatten().filter(|receive| receive.status == Status::Pending) {
             *pooled.entry(receive.facts.peer).or_default() += 1;
         }
-        if memory.word(state + self.offsets.peers + pointer)? != peer_count.into() {
+        if memory.word(state + self.offsets.peers + pointer)? != u64::from(peer_count) {
             return Err(Error::Damaged("ob1 and its communicator disagree on the number of peers"));
         }
         self.probes(state + self.offsets.wild_receives, pooled.get(&-1))?;

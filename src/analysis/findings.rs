@@ -1,0 +1,309 @@
+//! Tells the causes of a hang from its victims.
+
+use super::collectives::Camps;
+use super::graph::{Graph, NodeId};
+use super::job::Job;
+use super::waits::Waits;
+use super::{Detail, Finding, FindingKind, NearMiss, State, Subject};
+use crate::calls::{self, CallKind};
+use crate::snapshot::{Communicator, Identity, Name, OperationFlags};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+const NO_COMPONENT: u32 = u32::MAX;
+
+/// A finding before its victims are known.
+struct Cause<'a> {
+    kind: FindingKind,
+    ranks: Vec<usize>,
+    detail: Detail<'a>,
+    /// It is true, but explains less than the others.
+    is_secondary: bool,
+}
+
+fn cause<'a>(kind: FindingKind, ranks: Vec<usize>, detail: Detail<'a>) -> Option<Cause<'a>> {
+    (!ranks.is_empty()).then_some(Cause { kind, ranks, detail, is_secondary: false })
+}
+
+fn in_states(waits: &Waits, states: &[State]) -> Vec<usize> {
+    (0..waits.standings.len()).filter(|&index| states.contains(&waits.standings[index].state)).collect()
+}
+
+/// A victim goes to the first finding of each kind that it waits for, which keeps this linear.
+fn with_victims<'a>(job: &Job, waits: &Waits, mut causes: Vec<Cause<'a>>, within: &[bool]) -> Vec<Finding<'a>> {
+    causes.sort_by_cached_key(|cause| (cause.is_secondary, cause.kind as u8, cause.ranks.iter().min().copied()));
+    let mut open: HashMap<FindingKind, Vec<bool>> = HashMap::new();
+    for cause in &causes {
+        let open = open.entry(cause.kind).or_insert_with(|| within.to_vec());
+        cause.ranks.iter().for_each(|&index| open[index] = false);
+    }
+    let finish = |Cause { kind, ranks, detail, .. }| {
+        let reached = waits.graph.spread(
+            ranks.iter().map(|&index| index as NodeId),
+            Graph::waiters,
+            open.entry(kind).or_default(),
+        );
+        let victims = job.numbers(reached[ranks.len()..].iter().filter_map(|&node| waits.rank_at(node)));
+        Finding { kind, ranks: job.numbers(ranks), victims, detail }
+    };
+    causes.into_iter().map(finish).collect()
+}
+
+/// The stuck part of the graph, and its cycles.
+struct Knot<'a, 'b> {
+    job: &'b Job<'a>,
+    waits: &'b Waits<'a>,
+    stuck: &'b [bool],
+    components: Vec<Vec<NodeId>>,
+    component_of: Vec<u32>,
+}
+
+pub fn of_stuck<'a>(
+    job: &Job<'a>,
+    waits: &Waits<'a>,
+    near_misses: &[NearMiss<'a>],
+    stuck: &[bool],
+) -> Vec<Finding<'a>> {
+    let components = waits.graph.cycles(|from, to| stuck[from as usize] && stuck[to as usize]);
+    let mut component_of = vec![NO_COMPONENT; stuck.len()];
+    for (number, nodes) in components.iter().enumerate() {
+        nodes.iter().for_each(|&node| component_of[node as usize] = number as u32);
+    }
+    let knot = Knot { job, waits, stuck, components, component_of };
+    let mut causes = Vec::new();
+    let is_waited_for =
+        |&index: &usize| waits.graph.waiters(index as NodeId).iter().any(|&waiter| stuck[waiter as usize]);
+    let ended = in_states(waits, &[State::Finalizing, State::Finished]);
+    causes.extend(cause(
+        FindingKind::Finalized,
+        ended.into_iter().filter(|&index| stuck[index]).filter(is_waited_for).collect(),
+        Detail::None,
+    ));
+    let dead = in_states(waits, &[State::Dead]);
+    let is_secondary = !dead.iter().any(is_waited_for);
+    causes.extend(cause(FindingKind::Dead, dead, Detail::None).map(|cause| Cause { is_secondary, ..cause }));
+    let transfers = waits.transfers.iter().filter(|(index, _)| stuck[*index]);
+    let transferring: HashSet<_> = transfers.flat_map(|(index, peers)| peers.iter().chain([index]).copied()).collect();
+    causes.extend(cause(FindingKind::Transport, transferring.into_iter().collect(), Detail::None));
+    let mut explained = HashSet::new();
+    knot.recorded_collectives(&mut causes, &mut explained);
+    knot.native_collectives(&mut causes, &mut explained);
+    knot.cycles(&mut causes, &explained);
+    let is_relevant = |miss: &NearMiss, sender: usize, receiver: usize| {
+        (stuck[receiver] && waits.is_awaited(miss.receive) && knot.is_to_blame(sender, receiver as NodeId))
+            || (stuck[sender]
+                && miss.send.is_some_and(|send| waits.is_awaited(send))
+                && knot.is_to_blame(receiver, sender as NodeId))
+    };
+    causes.extend(near_miss_causes(job, near_misses, is_relevant));
+    with_victims(job, waits, causes, stuck)
+}
+
+impl<'a> Knot<'a, '_> {
+    fn has_ended(&self, index: usize) -> bool {
+        matches!(self.waits.standings[index].state, State::Finalizing | State::Finished | State::Dead)
+    }
+
+    /// Whether a rank keeps a waiter waiting by its own doing, and is not just held up elsewhere.
+    fn is_to_blame(&self, index: usize, waiter: NodeId) -> bool {
+        let component = self.component_of[index];
+        self.has_ended(index) || (component != NO_COMPONENT && component == self.component_of[waiter as usize])
+    }
+
+    fn is_in_collective(&self, index: usize) -> bool {
+        let standing = &self.waits.standings[index];
+        matches!(standing.subject, Some(Subject::Collective { .. }))
+            || standing
+                .thread
+                .and_then(|thread| thread.call.as_deref())
+                .is_some_and(|call| calls::kind(call) == CallKind::Collective)
+    }
+
+    fn missing(&self, scope: &'a Communicator, call: &Name, missing: Vec<usize>) -> Option<Cause<'a>> {
+        // Collectives entered in different orders are better told as a cycle.
+        let is_secondary = missing.iter().all(|&index| self.is_in_collective(index));
+        cause(FindingKind::CollectiveMissing, missing, Detail::Missing { scope, call: call.clone() })
+            .map(|cause| Cause { is_secondary, ..cause })
+    }
+
+    fn mismatch(&self, scope: &'a Communicator, number: Option<u64>, camps: Vec<super::Camp>) -> Option<Cause<'a>> {
+        let minority =
+            camps[1..].iter().flat_map(|camp| &camp.ranks).filter_map(|&rank| self.job.index(rank)).collect();
+        cause(FindingKind::CollectiveMismatch, minority, Detail::Mismatch { scope, number, camps })
+    }
+
+    /// `explained` gains the nodes whose cycles a mismatch accounts for.
+    fn recorded_collectives(&self, causes: &mut Vec<Cause<'a>>, explained: &mut HashSet<NodeId>) {
+        let mut mismatched = HashSet::new();
+        for gathering in self.waits.gatherings.iter().filter(|gathering| self.stuck[gathering.node as usize]) {
+            let (scope, attendance) = (gathering.scope, &gathering.attendance);
+            if let Some((number, camps)) = &attendance.mismatch {
+                explained.insert(gathering.node);
+                causes.extend(
+                    mismatched.insert(scope.id).then(|| self.mismatch(scope, Some(*number), camps.clone())).flatten(),
+                );
+            } else if attendance.missing.iter().any(|&index| self.is_to_blame(index, gathering.node)) {
+                causes.extend(self.missing(scope, gathering.call, attendance.missing.clone()));
+            }
+        }
+    }
+
+    /// Without counts, a rank that is not in a collective may have left it instead of missing it.
+    fn native_collectives(&self, causes: &mut Vec<Cause<'a>>, explained: &mut HashSet<NodeId>) {
+        let mut entered: BTreeMap<Option<Identity>, (&Communicator, Vec<(usize, &Name)>)> = BTreeMap::new();
+        for (index, standing) in self
+            .waits
+            .standings
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| self.stuck[index] && self.is_in_collective(index))
+        {
+            if let (Some(Subject::Operation { scope, .. }), Some(call)) =
+                (standing.subject, standing.thread.and_then(|thread| thread.call.as_ref()))
+            {
+                entered.entry(scope.id).or_insert((scope, Vec::new())).1.push((index, call));
+            }
+        }
+        for (scope, inside) in entered.into_values() {
+            let is_inside = |index: usize| inside.binary_search_by_key(&index, |(index, _)| *index).is_ok();
+            let waited_for = inside.iter().flat_map(|&(index, _)| {
+                self.waits.graph.targets(index as NodeId).iter().map(move |&target| (index, target))
+            });
+            let absent: Vec<_> = waited_for
+                .filter_map(|(index, target)| {
+                    Some((index, self.waits.rank_at(target).filter(|&target| !is_inside(target))?))
+                })
+                .collect();
+            let mut camps = Camps::default();
+            inside.iter().for_each(|(index, call)| camps.add(call, None, self.job.number(*index)));
+            let camps = camps.disagreement();
+            if absent.is_empty() {
+                if let Some(camps) = camps {
+                    explained.extend(inside.iter().map(|&(index, _)| index as NodeId));
+                    causes.extend(self.mismatch(scope, None, camps));
+                }
+            } else if let Some(&(waiter, _)) =
+                absent.iter().find(|&&(waiter, target)| self.is_to_blame(target, waiter as NodeId))
+            {
+                let call = inside[inside.partition_point(|(index, _)| *index < waiter)].1;
+                let mut missing: Vec<_> = absent.iter().map(|&(_, target)| target).collect();
+                if camps.is_none() && calls::synchronises(call) {
+                    let is_elsewhere = |&index: &usize| {
+                        !is_inside(index) && !matches!(self.waits.standings[index].state, State::InMpi | State::Unread)
+                    };
+                    missing.extend(self.job.all_members(scope).0.into_iter().filter(is_elsewhere));
+                }
+                missing.sort_unstable();
+                missing.dedup();
+                causes.extend(self.missing(scope, call, missing));
+            }
+        }
+    }
+
+    /// A cycle of waits that have no alternative is a cause. One that depends on a wildcard or on
+    /// `MPI_Waitany` is a cause only if nothing else holds it up.
+    fn cycles(&self, causes: &mut Vec<Cause<'a>>, explained: &HashSet<NodeId>) {
+        let (graph, component_of) = (&self.waits.graph, &self.component_of);
+        let is_inner = |from: NodeId, to: NodeId| {
+            component_of[from as usize] != NO_COMPONENT && component_of[from as usize] == component_of[to as usize]
+        };
+        let has_choice = |nodes: &Vec<NodeId>| nodes.iter().any(|&node| graph.has_choice(node));
+        let (open, plain): (Vec<_>, Vec<_>) = self.components.iter().partition(|nodes| has_choice(nodes));
+        let is_open: HashSet<_> = open.iter().map(|nodes| component_of[nodes[0] as usize]).collect();
+        let firm = graph.cycles(|from, to| {
+            is_inner(from, to) && is_open.contains(&component_of[from as usize]) && !graph.has_choice(from)
+        });
+        let has_firm: HashSet<_> = firm.iter().map(|nodes| component_of[nodes[0] as usize]).collect();
+        let is_closed = |nodes: &&Vec<NodeId>| {
+            !has_firm.contains(&component_of[nodes[0] as usize])
+                && nodes.iter().all(|&node| {
+                    graph.targets(node).iter().all(|&target| !self.stuck[target as usize] || is_inner(node, target))
+                })
+        };
+        for nodes in plain.into_iter().chain(&firm).chain(open.into_iter().filter(is_closed)) {
+            if !nodes.iter().any(|node| explained.contains(node)) {
+                causes.extend(cause(
+                    FindingKind::Cycle,
+                    nodes.iter().filter_map(|&node| self.waits.rank_at(node)).collect(),
+                    Detail::None,
+                ));
+            }
+        }
+    }
+}
+
+/// One for each pair of ranks and kind.
+fn near_miss_causes<'a>(
+    job: &Job,
+    near_misses: &[NearMiss<'a>],
+    is_relevant: impl Fn(&NearMiss, usize, usize) -> bool,
+) -> Vec<Cause<'a>> {
+    let mut seen = HashSet::new();
+    let as_cause = |miss: &NearMiss<'a>| {
+        let (sender, receiver) = job
+            .index(miss.sender)
+            .zip(job.index(miss.receiver))
+            .filter(|&(sender, receiver)| is_relevant(miss, sender, receiver))?;
+        let kind = if std::ptr::eq(miss.sent_on, miss.received_on) {
+            FindingKind::TagMismatch
+        } else {
+            FindingKind::CommunicatorMismatch
+        };
+        // A probe is often meant for another message than the one that is there.
+        let is_secondary = miss.receive.flags.contains(OperationFlags::PROBE) && miss.send.is_some();
+        let cause = Cause { kind, ranks: vec![sender, receiver], detail: Detail::NearMiss(*miss), is_secondary };
+        seen.insert((kind, sender.min(receiver), sender.max(receiver))).then_some(cause)
+    };
+    near_misses.iter().filter_map(as_cause).collect()
+}
+
+/// `None` unless some rank is held up by one that is outside MPI.
+pub fn of_waiting<'a>(job: &Job<'a>, waits: &Waits<'a>, near_misses: &[NearMiss<'a>]) -> Option<Vec<Finding<'a>>> {
+    let everything = vec![true; waits.graph.len()];
+    let waiters = in_states(waits, &[State::Blocked, State::Polling]);
+    let finalizing = in_states(waits, &[State::Finalizing]);
+    // `MPI_Finalize` waits for everyone.
+    let is_only_finalize = waiters.is_empty() && !finalizing.is_empty() && in_states(waits, &[State::InMpi]).is_empty();
+    let starts = if is_only_finalize { (0..job.ranks.len()).collect() } else { waiters };
+    let reached =
+        waits.graph.spread(starts.into_iter().map(|index| index as NodeId), Graph::targets, &mut everything.clone());
+    let outside = reached
+        .into_iter()
+        .filter_map(|node| waits.rank_at(node))
+        .filter(|&index| waits.standings[index].outside.is_some());
+    let mut causes = vec![cause(FindingKind::OutsideMpi, outside.collect(), Detail::None)?];
+    let is_relevant =
+        |miss: &NearMiss, sender: usize, _| waits.is_awaited(miss.receive) && waits.standings[sender].outside.is_some();
+    let others = near_miss_causes(job, near_misses, is_relevant).into_iter().chain(cause(
+        FindingKind::Dead,
+        in_states(waits, &[State::Dead]),
+        Detail::None,
+    ));
+    causes.extend(others.map(|cause| Cause { is_secondary: true, ..cause }));
+    let mut findings = with_victims(job, waits, causes, &everything);
+    if is_only_finalize {
+        findings[0].victims = job.numbers(finalizing);
+    }
+    Some(findings)
+}
+
+/// Every rank that is left is in `MPI_Finalize`.
+pub fn of_finalizing<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Vec<Finding<'a>> {
+    let (dead, finalizing) =
+        (job.numbers(in_states(waits, &[State::Dead])), job.numbers(in_states(waits, &[State::Finalizing])));
+    vec![if dead.is_empty() {
+        Finding { kind: FindingKind::Transport, ranks: finalizing, victims: Vec::new(), detail: Detail::None }
+    } else {
+        Finding { kind: FindingKind::Dead, ranks: dead, victims: finalizing, detail: Detail::None }
+    }]
+}
+
+/// What stacks alone can say.
+pub fn of_states<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Vec<Finding<'a>> {
+    let kinds: [(_, &[State]); 3] = [
+        (FindingKind::Dead, &[State::Dead]),
+        (FindingKind::Finalized, &[State::Finalizing, State::Finished]),
+        (FindingKind::OutsideMpi, &[State::Outside]),
+    ];
+    let causes = kinds.into_iter().filter_map(|(kind, states)| cause(kind, in_states(waits, states), Detail::None));
+    with_victims(job, waits, causes.collect(), &vec![true; waits.graph.len()])
+}

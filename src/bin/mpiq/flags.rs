@@ -1,0 +1,174 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use mpiq::internal::job::{SlurmJob, Via};
+use mpiq::internal::snapshot::QueueKind;
+use mpiq::internal::snapshot::select::RankRanges;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const EXIT_STATUS: &str = "Exit status: 0 done and no hang; 1 error; 2 usage; 3 `why` found a hang; 4 the answer is partial or unknown. \
+`run` passes on the job's status, or gives 124 when it ended a deadlocked job.";
+
+/// Explains hung MPI jobs: who waits for whom, and why
+#[derive(Parser)]
+#[command(name = "mpiq", version, after_help = EXIT_STATUS)]
+pub struct Flags {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Say why a job hangs
+    Why(Why),
+    /// List communicators and message queues
+    Dump(Dump),
+    /// List a job's ranks, hosts and pids
+    Ps {
+        #[command(flatten)]
+        targets: Targets,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run a job with the recorder and a watchdog
+    Run(Run),
+    /// Let go of ranks that are held at MPIR_debug_gate
+    Release(Targets),
+    /// Say what can be seen of a job, and how to see more
+    Doctor(Targets),
+    /// Diagnose a built-in capture of a real hung job; needs no MPI
+    Demo(Reports),
+    /// Print the path of one of mpiq's libraries
+    Path { library: Library },
+    /// Answer one request from another node, on standard input
+    #[command(hide = true)]
+    Agent,
+    /// Print the memory that the DLL reads, for a fixture
+    #[command(hide = true)]
+    Capture(Targets),
+    /// Write the man pages and shell completions into a folder
+    #[command(hide = true)]
+    Generate { folder: PathBuf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Library {
+    /// The message-queue DLL, for debuggers
+    Dll,
+    /// The library to preload into ranks
+    Recorder,
+}
+
+#[derive(Args)]
+pub struct Targets {
+    /// A rank's or launcher's pid, a core file or a snapshot [default: your one job on this host]
+    #[arg(value_name = "TARGET", value_hint = ValueHint::FilePath)]
+    pub targets: Vec<PathBuf>,
+    /// Look at a Slurm job, on all its nodes
+    #[arg(long, value_name = "JOB[.STEP]", conflicts_with = "targets")]
+    pub slurm: Option<SlurmJob>,
+    #[command(flatten)]
+    pub nodes: Nodes,
+    /// Read queues with this DLL instead of mpiq's own
+    #[arg(long, value_name = "PATH")]
+    pub dll: Option<PathBuf>,
+    /// Separate debug info, or a folder like /usr/lib/debug; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub debug_file: Vec<PathBuf>,
+    /// Where the files of the machine that wrote the core files are
+    #[arg(long, value_name = "DIR")]
+    pub sysroot: Option<PathBuf>,
+    /// The program of the core files, if it has moved
+    #[arg(long, value_name = "PATH")]
+    pub exe: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Nodes {
+    /// How to reach other hosts [default: srun in a Slurm job, else ssh]
+    #[arg(long)]
+    pub via: Option<Via>,
+    /// How long to wait for other hosts
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+#[derive(Args)]
+pub struct Reports {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also save the snapshot
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Also write a page with the wait-for graph, stacks and queues
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Also write the wait-for graph for Graphviz
+    #[arg(long, value_name = "FILE")]
+    pub dot: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    #[command(flatten)]
+    pub reports: Reports,
+    /// The time between looks at a live job
+    #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = seconds)]
+    pub interval: Duration,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(Args)]
+pub struct Dump {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also save a snapshot, which `dump` and `why` read back
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Only these world ranks, such as 0,4-7
+    #[arg(long, value_name = "RANKS")]
+    pub rank: Option<RankRanges>,
+    /// Only this communicator
+    #[arg(long, value_name = "NAME|ID")]
+    pub comm: Option<String>,
+    /// Only this queue
+    #[arg(long)]
+    pub queue: Option<QueueKind>,
+    /// Only counts and bytes, and the fullest ranks
+    #[arg(long)]
+    pub summary: bool,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Diagnose the job after this long without progress
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
+    pub hang_after: Duration,
+    /// Leave a deadlocked job running
+    #[arg(long)]
+    pub keep: bool,
+    /// Hold the ranks after MPI_Init, until `mpiq release`
+    #[arg(long)]
+    pub hold: bool,
+    /// Where the watchdog saves its snapshot [default on a deadlock: mpiq-PID.json]
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    #[command(flatten)]
+    pub nodes: Nodes,
+    /// The launcher and its arguments, such as: mpiexec -n 4 ./app
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command_line: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.01..=1e8).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, from 0.01 up")
+}

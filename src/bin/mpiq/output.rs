@@ -1,0 +1,68 @@
+//! Where reports go, and the exit status that goes with them.
+
+use crate::flags::Reports;
+use anyhow::{Context, Result};
+use mpiq::internal::analysis::{Diagnosis, Verdict};
+use mpiq::internal::report::{self, json};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+pub const DONE: u8 = 0;
+pub const ERROR: u8 = 1;
+pub const HANG: u8 = 3;
+pub const PARTIAL: u8 = 4;
+
+/// A reader that has seen enough, as `head` has, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the result"),
+    }
+}
+
+/// Does nothing without a path; `-` is standard output.
+pub fn save(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    if path == Path::new("-") {
+        return print(write);
+    }
+    let save = || {
+        let mut out = BufWriter::with_capacity(1 << 16, File::create(path)?);
+        write(&mut out).and_then(|()| out.flush())
+    };
+    save().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn has_colour(stream: impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub fn complain(message: &str) {
+    let _ = writeln!(io::stderr(), "mpiq: {}", report::printable(message));
+}
+
+pub fn diagnosis(diagnosis: &Diagnosis, reports: &Reports) -> Result<u8> {
+    // The answer comes first, so that a file that cannot be written does not cost it.
+    if ![&reports.save, &reports.html, &reports.dot].iter().any(|path| path.as_deref() == Some(Path::new("-"))) {
+        print(|out| {
+            if reports.json {
+                json::write(out, &json::Why::new(diagnosis))
+            } else {
+                report::why::write(out, diagnosis, has_colour(io::stdout()))
+            }
+        })?;
+    }
+    save(reports.save.as_deref(), |out| json::write(out, diagnosis.snapshot))?;
+    save(reports.html.as_deref(), |out| report::html::write(out, diagnosis))?;
+    save(reports.dot.as_deref(), |out| report::dot::write(out, diagnosis))?;
+    Ok(match diagnosis.verdict {
+        Verdict::Unknown => PARTIAL,
+        _ if diagnosis.is_partial => PARTIAL,
+        Verdict::Deadlock | Verdict::Stalled | Verdict::Waiting => HANG,
+        Verdict::Progressing | Verdict::Finished => DONE,
+    })
+}

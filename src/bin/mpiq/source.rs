@@ -1,0 +1,151 @@
+//! From the targets on the command line to a snapshot.
+
+use crate::flags::{Nodes, Targets};
+use crate::progress;
+use anyhow::{Context, Result, anyhow, bail};
+use mpiq::internal::debuginfo::elf::ElfFile;
+use mpiq::internal::host::{Depth, Inspector};
+use mpiq::internal::job::{self, Job, Reach, Scope, Tools, Where};
+use mpiq::internal::snapshot::select::Selection;
+use mpiq::internal::snapshot::{Builder, Snapshot};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub const DEFAULT_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub struct NoJob;
+
+impl std::fmt::Display for NoJob {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("no MPI job of yours runs on this host; give a pid, core files or a snapshot, or --slurm JOB")
+    }
+}
+
+pub enum Looks {
+    One(Depth),
+    /// Two or more, this far apart.
+    Several(Duration),
+}
+
+pub fn reach(nodes: &Nodes) -> Reach {
+    Reach { via: nodes.via, timeout: nodes.timeout, progress: progress::nodes }
+}
+
+pub struct Source<'a> {
+    targets: &'a Targets,
+    tools: Tools,
+    reach: Reach,
+    pub inspector: Inspector,
+}
+
+pub fn as_pid(target: &Path) -> Option<u32> {
+    let pid = target.to_str()?.parse().ok()?;
+    // A core file may be named by a number too.
+    (!target.is_file() || Path::new("/proc").join(target).exists()).then_some(pid)
+}
+
+impl<'a> Source<'a> {
+    pub fn new(targets: &'a Targets) -> Result<Self> {
+        // Other nodes have another working folder.
+        let find = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot open {}", path.display()));
+        targets.exe.as_ref().map(find).transpose()?;
+        let tools = Tools {
+            dll: targets.dll.as_ref().map(find).transpose()?,
+            debug_files: targets.debug_file.iter().map(find).collect::<Result<_>>()?,
+            sysroot: targets.sysroot.as_ref().map(find).transpose()?,
+        };
+        Ok(Self {
+            targets,
+            inspector: tools.inspector().map_err(|error| anyhow!(error))?,
+            tools,
+            reach: reach(&targets.nodes),
+        })
+    }
+
+    /// `None` if the targets are files.
+    pub fn job(&mut self, scope: Scope) -> Result<Option<Job<'_>>> {
+        let pids: Vec<_> = self.targets.targets.iter().filter_map(|target| as_pid(target)).collect();
+        let place = match self.targets.slurm {
+            Some(job) => Where::slurm(job)?,
+            None if self.targets.targets.is_empty() => {
+                Where::pids(&[self.only_job()?], Scope::Job, &mut self.inspector)?
+            }
+            None if pids.is_empty() => return Ok(None),
+            None if pids.len() < self.targets.targets.len() => bail!("give either pids or files, not both"),
+            None => Where::pids(&pids, scope, &mut self.inspector)?,
+        };
+        Ok(Some(Job::new(place, &mut self.inspector, &self.tools, &self.reach)))
+    }
+
+    fn only_job(&mut self) -> Result<u32> {
+        match &job::find_jobs(&mut self.inspector)[..] {
+            [] => Err(anyhow!(NoJob)),
+            [(pid, _)] => Ok(*pid),
+            several => {
+                let jobs: Vec<_> =
+                    several.iter().map(|(pid, description)| format!("pid {pid} ({description})")).collect();
+                bail!("you have {} MPI jobs on this host, so give the pid of one: {}", jobs.len(), jobs.join(", "))
+            }
+        }
+    }
+
+    pub fn snapshot(&mut self, scope: Scope, looks: Looks, selection: &Selection) -> Result<Snapshot> {
+        let (snapshot, is_local) = match (self.job(scope)?, looks) {
+            (Some(mut job), Looks::One(depth)) => (job.look(depth, selection)?, job.place.hosts.is_empty()),
+            (Some(mut job), Looks::Several(interval)) => (job.watch(interval, selection)?, job.place.hosts.is_empty()),
+            (None, _) => (self.read_files(selection)?, true),
+        };
+        let is_read = snapshot.ranks.iter().any(|rank| rank.library.is_some());
+        match self
+            .inspector
+            .libraries
+            .refused_debug_file()
+            .filter(|_| is_local && is_read && !self.tools.debug_files.is_empty())
+        {
+            Some(refusal) => bail!(refusal),
+            None => Ok(snapshot),
+        }
+    }
+
+    fn read_files(&mut self, selection: &Selection) -> Result<Snapshot> {
+        let mut snapshot = match &self.targets.targets[..] {
+            [only] => self.read_file(only)?,
+            several => {
+                let (mut builder, bar) = (Builder::default(), progress::bar("Reading files", several.len() as u64));
+                for path in bar.wrap_iter(several.iter()) {
+                    match self.read_file(path) {
+                        Ok(snapshot) => builder.absorb(snapshot),
+                        Err(error) => builder.snapshot.problems.push(format!("{error:#}")),
+                    }
+                }
+                builder.finish()
+            }
+        };
+        if snapshot.ranks.is_empty() {
+            bail!(snapshot.problems.into_iter().next().unwrap_or("the snapshot holds no ranks; save it again".into()));
+        }
+        snapshot.check_one_job().map_err(|error| anyhow!(error))?;
+        let choices = selection.cut_queues(&mut snapshot);
+        selection.finish(snapshot, &choices).map_err(|error| anyhow!(error))
+    }
+
+    fn read_file(&mut self, path: &Path) -> Result<Snapshot> {
+        let mut read = || {
+            let mut file = BufReader::new(
+                File::open(path).map_err(|error| anyhow!("{error}; a target is a pid, a core file or a snapshot"))?,
+            );
+            if file.fill_buf()?.starts_with(b"\x7fELF") {
+                let core = ElfFile::open(path).map_err(|error| {
+                    anyhow!("the core file is cut off or damaged, and must be written again: {error}")
+                })?;
+                return Ok(self.inspector.look_at_core(core, self.targets.exe.as_deref())?);
+            }
+            let bar = progress::bar("Reading the snapshot", file.get_ref().metadata()?.len());
+            anyhow::Ok(Snapshot::load(bar.wrap_read(file))?)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+}

@@ -1,0 +1,171 @@
+//! What kind of thing each MPI function does, by name.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallKind {
+    Send,
+    Receive,
+    SendReceive,
+    Probe,
+    WaitOne,
+    WaitAll,
+    WaitAny,
+    /// Returns whether or not it finds anything.
+    Poll,
+    Collective,
+    Init,
+    Finalize,
+    /// Never waits for another rank.
+    Local,
+    Other,
+}
+
+/// Collectives that no member leaves before all have entered.
+const SYNCHRONISING: [&str; 12] = [
+    "Barrier",
+    "Ibarrier",
+    "Allreduce",
+    "Allgather",
+    "Alltoall",
+    "Comm_dup",
+    "Comm_dup_with_info",
+    "Comm_split",
+    "Comm_split_type",
+    "Cart_create",
+    "Win_create",
+    "Win_allocate",
+];
+
+/// Collectives that also wait for processes outside their communicator.
+const OPEN_ENDED: [&str; 5] = ["Intercomm_create", "Comm_accept", "Comm_connect", "Comm_spawn", "Comm_spawn_multiple"];
+
+const COLLECTIVE_PREFIXES: [&str; 21] = [
+    "All",
+    "Bcast",
+    "Gather",
+    "Scatter",
+    "Reduce",
+    "Scan",
+    "Exscan",
+    "Neighbor_",
+    "Comm_create",
+    "Comm_split",
+    "Cart_sub",
+    "Graph_create",
+    "Dist_graph_create",
+    "Intercomm_",
+    "Win_fence",
+    "Win_free",
+    "Win_create",
+    "Win_allocate",
+    "File_open",
+    "File_close",
+    "File_set_",
+];
+
+const LOCAL_PREFIXES: [&str; 14] = [
+    "Wtime",
+    "Wtick",
+    "Comm_rank",
+    "Comm_size",
+    "Comm_get_",
+    "Type_",
+    "Get_count",
+    "Group_",
+    "Pack",
+    "Unpack",
+    "Initialized",
+    "Finalized",
+    "Reduce_local",
+    "Alloc_mem",
+];
+
+/// The name without `MPI_`, and without the suffix of its large-count form.
+pub fn stem(call: &str) -> &str {
+    let name = call.strip_prefix("MPI_").unwrap_or(call);
+    name.strip_suffix("_c").unwrap_or(name)
+}
+
+pub fn kind(call: &str) -> CallKind {
+    let name = stem(call);
+    let has_prefix = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    match name {
+        "Send" | "Ssend" | "Rsend" => CallKind::Send,
+        "Recv" | "Mrecv" => CallKind::Receive,
+        "Sendrecv" | "Sendrecv_replace" => CallKind::SendReceive,
+        "Probe" | "Mprobe" => CallKind::Probe,
+        "Wait" => CallKind::WaitOne,
+        "Waitall" => CallKind::WaitAll,
+        "Waitany" | "Waitsome" => CallKind::WaitAny,
+        "Test" | "Testall" | "Testany" | "Testsome" | "Iprobe" | "Improbe" | "Request_get_status" | "Win_test" => {
+            CallKind::Poll
+        }
+        "Init" | "Init_thread" => CallKind::Init,
+        "Finalize" => CallKind::Finalize,
+        _ if has_prefix(&LOCAL_PREFIXES) => CallKind::Local,
+        _ if synchronises(call) || is_open_ended(call) || has_prefix(&COLLECTIVE_PREFIXES) => CallKind::Collective,
+        _ if name.starts_with("File_") && (name.contains("_all") || name.contains("_ordered")) => CallKind::Collective,
+        _ => CallKind::Other,
+    }
+}
+
+pub fn synchronises(call: &str) -> bool {
+    SYNCHRONISING.contains(&stem(call))
+}
+
+pub fn is_open_ended(call: &str) -> bool {
+    OPEN_ENDED.contains(&stem(call))
+}
+
+/// The MPI function that a symbol of an MPI library implements, in any language binding.
+pub fn from_symbol(symbol: &str) -> Option<String> {
+    let lower = symbol.split(['.', '@']).next()?.to_ascii_lowercase();
+    let lower = lower.trim_end_matches('_');
+    let standard = || ["mpi_", "pmpi_", "pmpir_"].iter().find_map(|prefix| lower.strip_prefix(prefix));
+    let mut name = standard().or_else(|| lower.strip_prefix("ompi_")?.strip_suffix("_f"))?;
+    for suffix in ["_large", "_f08ts", "_f08", "_f"] {
+        name = name.strip_suffix(suffix).unwrap_or(name);
+    }
+    let (initial, rest) = name.split_at_checked(1)?;
+    Some(format!("MPI_{}{rest}", initial.to_ascii_uppercase()))
+}
+
+/// The MPI function that tail-calls an internal one, and so leaves no frame of its own.
+pub fn from_internal_symbol(symbol: &str) -> Option<String> {
+    let name = match symbol {
+        "ompi_mpi_finalize" | "MPII_Finalize" => "Finalize",
+        "ompi_request_default_wait" => "Wait",
+        "ompi_request_default_wait_all" => "Waitall",
+        "ompi_request_default_wait_any" => "Waitany",
+        "ompi_request_default_wait_some" => "Waitsome",
+        "mca_pml_ob1_recv" | "mca_pml_ucx_recv" => "Recv",
+        "mca_pml_ob1_send" | "mca_pml_ucx_send" => "Send",
+        "mca_pml_ob1_probe" | "mca_pml_ucx_probe" => "Probe",
+        _ => symbol.strip_prefix("internal_")?.split('.').next()?,
+    };
+    Some(format!("MPI_{name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_binding_gives_the_c_name() {
+        for symbol in
+            ["MPI_Comm_dup", "PMPI_Comm_dup", "mpi_comm_dup_", "PMPI_COMM_DUP", "mpi_comm_dup_f08_", "ompi_comm_dup_f"]
+        {
+            assert_eq!(from_symbol(symbol).as_deref(), Some("MPI_Comm_dup"), "{symbol}");
+        }
+        assert_eq!(from_symbol("ompi_comm_dup"), None);
+        assert_eq!(from_symbol("MPIR_Wait_impl"), None);
+    }
+
+    #[test]
+    fn lookalike_names_keep_their_kinds() {
+        assert_eq!(kind("MPI_Reduce_c"), CallKind::Collective);
+        assert_eq!(kind("MPI_Reduce_local"), CallKind::Local);
+        assert_eq!(kind("MPI_Alloc_mem"), CallKind::Local);
+        assert_eq!(kind("MPI_Finalized"), CallKind::Local);
+        assert_eq!(kind("MPI_File_write_at"), CallKind::Other);
+    }
+}

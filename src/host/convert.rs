@@ -1,0 +1,157 @@
+//! The interface's structs as snapshot data.
+
+use crate::abi::extension::{self, ANY, CallIndex, CallName, CommunicatorFacts, OperationFacts, ProcessFacts};
+use crate::abi::{self, Word};
+use crate::snapshot::{Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation};
+use crate::snapshot::{Peer, Phase, QueueKind, Rank, Status, Thread, Traffic};
+
+/// Holds a rank's names of calls.
+#[derive(Default)]
+pub struct Converter {
+    calls: Vec<Name>,
+}
+
+/// Text up to a terminator, which vendors' DLLs may leave out.
+fn name(bytes: &[u8]) -> Name {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+}
+
+fn peer(rank: i32) -> Peer {
+    rank.try_into().map_or(if rank == ANY { Peer::Any } else { Peer::Unknown }, Peer::Rank)
+}
+
+/// Vendors' DLLs do not extend signs, and give -1 for a world rank that they do not know.
+fn peers(local: Word, world: Word) -> (Peer, Peer) {
+    match (u32::try_from(local as i32), u32::try_from(world as i32)) {
+        (Ok(local), world) => (Peer::Rank(local), world.map_or(Peer::Unknown, Peer::Rank)),
+        (Err(_), _) => (Peer::Any, Peer::Any),
+    }
+}
+
+impl Converter {
+    pub fn new(calls: &[CallName]) -> Self {
+        Self { calls: calls.iter().map(|call| name(call)).collect() }
+    }
+
+    fn call(&self, index: CallIndex) -> Option<Name> {
+        self.calls.get(usize::from(index)).filter(|_| index != 0).cloned()
+    }
+
+    pub fn process(
+        &self,
+        facts: &ProcessFacts,
+        runtime: &[u8],
+        notes: &[u8],
+        threads: &[extension::Thread],
+        rank: &mut Rank,
+    ) {
+        rank.rank = facts.world_rank.try_into().ok();
+        rank.runtime = Some(name(runtime));
+        rank.notes.extend(name(notes).lines().map(Name::from));
+        rank.capabilities = facts.capabilities;
+        rank.progress = facts.capabilities.contains(Capabilities::PROGRESS_COUNT).then_some(facts.progress);
+        rank.phase = Some(match facts.phase {
+            extension::Phase::NotStarted => Phase::NotStarted,
+            extension::Phase::Held => Phase::Held,
+            extension::Phase::Running => Phase::Running,
+            extension::Phase::Finalizing => Phase::Finalizing,
+            extension::Phase::Finished => Phase::Finished,
+        });
+        let thread = |thread: &extension::Thread| Thread {
+            tid: thread.tid,
+            call: self.call(thread.call),
+            used_mpi: true,
+            untracked: thread.untracked != 0,
+            polls: thread.polls,
+            ..Thread::default()
+        };
+        rank.threads = threads.iter().map(thread).collect();
+    }
+
+    pub fn communicator(found: &abi::Communicator) -> Communicator {
+        Communicator {
+            name: name(&found.name),
+            rank: (found.local_rank as i32).into(),
+            size: (found.size as i32).into(),
+            ..Communicator::default()
+        }
+    }
+
+    pub fn extend(
+        &self,
+        communicator: &mut Communicator,
+        facts: &CommunicatorFacts,
+        whole_name: &[u8],
+        collectives: &[extension::Collective],
+        traffic: &[extension::Traffic],
+    ) {
+        communicator.name = name(whole_name);
+        communicator.id = (facts.identity != 0).then_some(Identity(facts.identity));
+        communicator.kind = match facts.kind {
+            extension::Kind::Intra => Kind::Intra,
+            extension::Kind::Inter => Kind::Inter,
+            extension::Kind::Window => Kind::Window,
+            extension::Kind::File => Kind::File,
+        };
+        communicator.collective_count = (facts.collective_count != 0).then_some(facts.collective_count);
+        communicator.traffic_inexact = facts.traffic_inexact != 0;
+        let collective = |found: &extension::Collective| Collective {
+            number: found.number,
+            call: self.call(found.call).unwrap_or_default(),
+            root: found.root.try_into().ok(),
+            pending: found.pending != 0,
+            waiter: found.waiter,
+        };
+        communicator.collectives = collectives.iter().map(collective).collect();
+        let tally = |tally: extension::Tally| [tally.count, tally.tags, tally.squares];
+        let in_job = |found: &extension::Traffic| {
+            Some(Traffic {
+                world_peer: found.world_peer.try_into().ok()?,
+                class: found.class,
+                classes: found.classes,
+                sent: tally(found.sent),
+                received: tally(found.received),
+                last_tag: found.last_tag,
+                last_bytes: found.last_bytes,
+            })
+        };
+        communicator.traffic = traffic.iter().filter_map(in_job).collect();
+    }
+
+    pub fn operation(
+        &self,
+        kind: QueueKind,
+        found: &abi::PendingOperation,
+        facts: Option<&OperationFacts>,
+    ) -> Operation {
+        let status = match found.status {
+            abi::STATUS_MATCHED => Status::Matched,
+            abi::STATUS_COMPLETE => Status::Complete,
+            _ => Status::Pending,
+        };
+        let actual = (kind == QueueKind::Receives && status != Status::Pending).then(|| {
+            let (peer, world_peer) = peers(found.actual_local_rank, found.actual_global_rank);
+            Box::new(Actual {
+                peer,
+                world_peer,
+                tag: found.actual_tag as i32,
+                bytes: found.actual_length.try_into().ok(),
+            })
+        });
+        let mut operation = Operation {
+            status,
+            tag: (found.tag_wild == 0).then_some(found.desired_tag as i32),
+            bytes: found.desired_length.try_into().ok(),
+            buffer: found.buffer,
+            actual: actual.filter(|actual| actual.peer != Peer::Any),
+            ..Operation::default()
+        };
+        (operation.peer, operation.world_peer) = peers(found.desired_local_rank, found.desired_global_rank);
+        if let Some(facts) = facts {
+            (operation.peer, operation.world_peer) = (peer(facts.peer), peer(facts.world_peer));
+            (operation.call, operation.flags, operation.waiter) = (self.call(facts.call), facts.flags, facts.waiter);
+            (operation.request, operation.later_sends) = (facts.request, facts.later_sends);
+        }
+        operation
+    }
+}

@@ -1,0 +1,44 @@
+//! What launchers tell a rank through its environment. Its own memory has the last word.
+
+pub struct Environment(pub Vec<Vec<u8>>);
+
+/// Each launcher's variables for the rank, the job's size, and the number of ranks on this node.
+/// Slurm's come last: under `mpiexec` they number the launcher's daemons instead.
+const LAUNCHERS: [[&str; 3]; 7] = [
+    ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
+    ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"],
+    ["PMI_ID", "", "MPI_LOCALNRANKS"],
+    ["PALS_RANKID", "", ""],
+    ["FLUX_TASK_RANK", "FLUX_JOB_SIZE", ""],
+    ["PMIX_RANK", "SLURM_STEP_NUM_TASKS", ""],
+    ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""],
+];
+
+impl Environment {
+    pub fn of(pid: u32) -> Self {
+        Self(crate::target::procfs::environment(pid))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .iter()
+            .find_map(|variable| str::from_utf8(variable.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?).ok())
+    }
+
+    fn launcher_number(&self, column: usize) -> Option<u32> {
+        let variables = LAUNCHERS.iter().find(|variables| self.get(variables[0]).is_some())?;
+        self.get(variables[column])?.parse().ok().filter(|&number| number < crate::ranks::MAX_RANKS)
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        self.launcher_number(0)
+    }
+
+    pub fn size(&self) -> Option<u32> {
+        self.launcher_number(1)
+    }
+
+    pub fn is_on_one_node(&self) -> bool {
+        self.size().is_some() && self.size() == self.launcher_number(2)
+    }
+}

@@ -1,0 +1,239 @@
+//! Calls a DLL's entry points in the order that the interface prescribes.
+//!
+//! Every `unsafe` block is such a call, with this session's handle and with room for the output.
+
+use super::callbacks::{self, Handle, text};
+use super::convert::Converter;
+use super::dll::Dll;
+use crate::abi::extension::{Options, Slice};
+use crate::abi::{self, END_OF_LIST, NO_INFORMATION, OK};
+use crate::ranks::MAX_RANKS;
+use crate::snapshot::{Builder, Communicator, Kind, OperationFlags, Queue, QueueKind, Rank, RankList, StackId};
+use crate::target::Inferior;
+use std::ffi::{c_char, c_int};
+use std::mem::MaybeUninit;
+
+/// Vendors' DLLs go round a cyclic list for ever.
+const MAX_ITEMS: usize = 1 << 24;
+
+pub struct Session<'a> {
+    dll: &'a Dll,
+    handle: Box<Handle<'a>>,
+}
+
+/// What the extension says beside the queues.
+#[derive(Default)]
+pub struct Scanned {
+    pub world_size: Option<u32>,
+    /// For each of the rank's threads, the return address of its current call, or 0.
+    pub sites: Vec<u64>,
+}
+
+/// One rank's queues, without stacks.
+pub fn read_rank(dll: &Dll, inferior: &dyn Inferior, builder: &mut Builder) -> Rank {
+    let mut rank = Rank::default();
+    let scanned =
+        Session::open(dll, inferior, None).and_then(|session| session.scan(&mut rank, builder, &mut |_| None));
+    match scanned {
+        Ok(scanned) => builder.snapshot.size = builder.snapshot.size.max(scanned.world_size),
+        Err(error) => rank.error = Some(error.into()),
+    }
+    rank
+}
+
+impl<'a> Session<'a> {
+    /// Resolves symbols and types, for which the process need not be stopped.
+    pub fn open(dll: &'a Dll, inferior: &'a dyn Inferior, global_rank: Option<u32>) -> Result<Self, String> {
+        let session = Self { dll, handle: Handle::new(inferior, global_rank) };
+        let (calls, handle) = (&dll.standard, &session.handle);
+        let mut message = std::ptr::null();
+        // SAFETY: see the module.
+        unsafe {
+            session.check((calls.mqs_setup_image)(handle.as_opaque(), &callbacks::IMAGE))?;
+            session.check_message((calls.mqs_image_has_queues)(handle.as_opaque(), &mut message), message)?;
+            session.check((calls.mqs_setup_process)(handle.as_opaque(), &callbacks::PROCESS))?;
+            if let Some(extension) = &dll.extension {
+                (extension.mpiq_set_options)(handle.as_opaque(), Options::all());
+            }
+            message = std::ptr::null();
+            session.check_message((calls.mqs_process_has_queues)(handle.as_opaque(), &mut message), message)?;
+        }
+        Ok(session)
+    }
+
+    fn check(&self, code: c_int) -> Result<(), String> {
+        if code == OK {
+            return Ok(());
+        }
+        let detailed = self.dll.extension.as_ref().filter(|_| !self.handle.process_info.get().is_null());
+        // SAFETY: see the module.
+        let detail = detailed.map(|extension| text(unsafe { (extension.mpiq_last_error)(self.handle.as_opaque()) }));
+        // SAFETY: see the module.
+        let summary = || {
+            format!("the DLL says: {} (code {code})", text(unsafe { (self.dll.standard.mqs_dll_error_string)(code) }))
+        };
+        Err(detail.filter(|detail| !detail.is_empty()).unwrap_or_else(summary))
+    }
+
+    /// The message is a printf format, which is never given to printf.
+    fn check_message(&self, code: c_int, message: *const c_char) -> Result<(), String> {
+        self.check(code).map_err(|error| {
+            if message.is_null() { error } else { text(message).replace("%s", "the process").replace('\n', " ") }
+        })
+    }
+
+    /// `false` at the end of a list.
+    fn more(&self, code: c_int) -> Result<bool, String> {
+        if code == END_OF_LIST { Ok(false) } else { self.check(code).map(|()| true) }
+    }
+
+    /// Calls an entry point that fills in a struct. Vendors leave fields unwritten, so it starts as zeroes.
+    fn get<T>(&self, call: unsafe extern "C" fn(*mut abi::Process, *mut T) -> c_int) -> Result<Option<T>, String> {
+        let mut value = MaybeUninit::zeroed();
+        // SAFETY: see the module. Each `T` is a C struct, for which zeroes are valid.
+        unsafe { Ok(self.more(call(self.handle.as_opaque(), value.as_mut_ptr()))?.then(|| value.assume_init())) }
+    }
+
+    fn step(&self, call: unsafe extern "C" fn(*mut abi::Process) -> c_int) -> c_int {
+        // SAFETY: see the module.
+        unsafe { call(self.handle.as_opaque()) }
+    }
+
+    /// Fills in a rank, whose process must be stopped. `site` turns a return address into a stack.
+    pub fn scan(
+        &self,
+        rank: &mut Rank,
+        builder: &mut Builder,
+        site: &mut dyn FnMut(u64) -> Option<StackId>,
+    ) -> Result<Scanned, String> {
+        self.check(self.step(self.dll.standard.mqs_update_communicator_list))?;
+        let mut converter = Converter::default();
+        let mut scanned = Scanned::default();
+        if let Some(facts) =
+            self.dll.extension.as_ref().map(|extension| self.get(extension.mpiq_get_process)).transpose()?.flatten()
+        {
+            converter = Converter::new(self.items(facts.calls));
+            let threads = self.items(facts.threads);
+            converter.process(&facts, self.items(facts.runtime), self.items(facts.notes), threads, rank);
+            scanned = Scanned {
+                world_size: facts.world_size.try_into().ok(),
+                sites: threads.iter().map(|thread| thread.site).collect(),
+            };
+        }
+        let mut all = Vec::new();
+        let mut more = self.more(self.step(self.dll.standard.mqs_setup_communicator_iterator))?;
+        while more && let Some(found) = self.get(self.dll.standard.mqs_get_communicator)? {
+            let mut communicator = self.communicator(&found, &converter, builder)?;
+            for kind in QueueKind::ALL {
+                self.queue(kind, &mut communicator, &converter, site)?;
+            }
+            all.push(communicator);
+            more = self.more(self.step(self.dll.standard.mqs_next_communicator))?;
+            if all.len() > MAX_ITEMS / 16 {
+                return Err("the DLL lists communicators without end".into());
+            }
+        }
+        if let Some(world) =
+            all.iter().find(|communicator| &*communicator.name == "MPI_COMM_WORLD" && self.dll.extension.is_none())
+        {
+            (rank.rank, scanned.world_size) =
+                (world.rank.try_into().ok(), world.size.try_into().ok().filter(|&size| size <= MAX_RANKS));
+        }
+        let (communicators, others) =
+            all.into_iter().partition(|found| matches!(found.kind, Kind::Intra | Kind::Inter));
+        (rank.communicators, rank.windows_and_files) = (Some(communicators), others);
+        Ok(scanned)
+    }
+
+    fn items<T>(&self, slice: Slice<T>) -> &[T] {
+        // SAFETY: the extension's slices last until the next update, and none outlives a scan.
+        unsafe { std::slice::from_raw_parts(slice.items, slice.count) }
+    }
+
+    fn communicator(
+        &self,
+        found: &abi::Communicator,
+        converter: &Converter,
+        builder: &mut Builder,
+    ) -> Result<Communicator, String> {
+        let mut communicator = Converter::communicator(found);
+        if let Some(extension) = &self.dll.extension {
+            let facts = self.get(extension.mpiq_get_communicator)?.ok_or("the DLL lost its communicator")?;
+            let mut group = |runs| {
+                let mut list = RankList::default();
+                self.items(runs).iter().for_each(|&run| list.push_run(run));
+                (!list.is_empty()).then(|| builder.group(list))
+            };
+            (communicator.group, communicator.remote_group) = (group(facts.group), group(facts.remote_group));
+            converter.extend(
+                &mut communicator,
+                &facts,
+                self.items(facts.name),
+                self.items(facts.collectives),
+                self.items(facts.traffic),
+            );
+        } else if let (Some(groups), Ok(size @ 1..=MAX_RANKS)) = (&self.dll.groups, u32::try_from(communicator.size)) {
+            let mut members = vec![abi::INVALID_RANK; size as usize];
+            // SAFETY: see the module; there is room for `size` ranks.
+            if unsafe { (groups.mqs_get_comm_group)(self.handle.as_opaque(), members.as_mut_ptr()) } == OK {
+                communicator.group =
+                    Some(builder.group(members.into_iter().map(|rank| rank.try_into().ok()).collect()));
+            }
+        }
+        Ok(communicator)
+    }
+
+    fn queue(
+        &self,
+        kind: QueueKind,
+        communicator: &mut Communicator,
+        converter: &Converter,
+        site: &mut dyn FnMut(u64) -> Option<StackId>,
+    ) -> Result<(), String> {
+        // SAFETY: see the module.
+        let code = unsafe { (self.dll.standard.mqs_setup_operation_iterator)(self.handle.as_opaque(), kind as c_int) };
+        if code == NO_INFORMATION {
+            *communicator.queue_mut(kind) = Queue::Unknown;
+            return Ok(());
+        }
+        let (more, mut operations) = (self.more(code)?, Vec::new());
+        while more && let Some(found) = self.get(self.dll.standard.mqs_next_operation)? {
+            let facts = self
+                .dll
+                .extension
+                .as_ref()
+                .map(|extension| self.get(extension.mpiq_get_operation))
+                .transpose()?
+                .flatten();
+            let mut operation = converter.operation(kind, &found, facts.as_ref());
+            operation.posted_at = facts.filter(|facts| facts.site != 0).and_then(|facts| site(facts.site));
+            if operation.flags.contains(OperationFlags::COLLECTIVE) {
+                communicator.internal_mut(kind)
+            } else {
+                &mut operations
+            }
+            .push(operation);
+            if operations.len() > MAX_ITEMS {
+                return Err("the DLL lists operations without end".into());
+            }
+        }
+        operations.shrink_to_fit();
+        *communicator.queue_mut(kind) = Queue::Known(operations);
+        Ok(())
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        let (process, image) = (self.handle.process_info.get(), self.handle.image_info.get());
+        // SAFETY: see the module; each was given by this DLL, and is not used again.
+        unsafe {
+            if !process.is_null() {
+                (self.dll.standard.mqs_destroy_process_info)(process);
+            }
+            if !image.is_null() {
+                (self.dll.standard.mqs_destroy_image_info)(image);
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! One node's part: the same work whether it is asked directly or, as `mpiq agent`, from afar.
+
+use super::local::{Processes, is_this_host};
+use super::slurm::SlurmJob;
+use super::{Tools, locate, mpir, run, wire};
+use crate::host::environment::Environment;
+use crate::host::{Depth, Inspector};
+use crate::snapshot::select::{Choices, Selection};
+use crate::snapshot::{Builder, Snapshot};
+use crate::target::live;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Write};
+
+/// Which of a node's processes are meant: those that all the given marks fit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Wanted {
+    /// By host, from a launcher's table.
+    pub pids: BTreeMap<String, Vec<u32>>,
+    pub slurm: Option<SlurmJob>,
+    /// The mark that `mpiq run` puts in its job's environment.
+    pub run: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub depth: Depth,
+    pub selection: Selection,
+    /// Open the ranks' gates, too.
+    pub release: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request {
+    /// The names of all who get this request, among which each finds its own.
+    pub hosts: Vec<String>,
+    pub wanted: Wanted,
+    pub question: Question,
+    pub tools: Tools,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Answer {
+    /// An echo, so that an answer is never taken for that to another question.
+    pub question: Question,
+    pub snapshot: Snapshot,
+    pub choices: Choices,
+    pub released: u32,
+}
+
+pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspector) -> Answer {
+    let mut builder = Builder::default();
+    let mut pids = pids.to_vec();
+    // Ranks that are not asked for are not stopped.
+    if let Some(wanted) = &question.selection.ranks {
+        let mut others = inspector.look_at_processes(&pids, Depth::Identity);
+        pids = others
+            .ranks
+            .extract_if(.., |rank| rank.rank.is_some_and(|rank| wanted.contains(rank)))
+            .filter_map(|rank| rank.pid)
+            .collect();
+        builder.absorb(others);
+    }
+    let mut snapshot = inspector.look_at_processes(&pids, question.depth);
+    let choices = question.selection.cut_queues(&mut snapshot);
+    let mut released = 0;
+    for &pid in pids.iter().filter(|_| question.release) {
+        match live::open(pid, &mut inspector.libraries).and_then(|process| mpir::open_gate(&process, pid)) {
+            Ok(has_gate) => released += u32::from(has_gate),
+            Err(error) => snapshot.problems.push(error.to_string()),
+        }
+    }
+    builder.absorb(snapshot);
+    Answer { question: question.clone(), snapshot: builder.finish(), choices, released }
+}
+
+fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
+    let processes = Processes::read();
+    if let Some(pids) = wanted.pids.get(host) {
+        return locate::ranks_under(pids, &processes, inspector);
+    }
+    let own = Environment::of(std::process::id());
+    let own_step = SlurmJob::of(&own).filter(|_| own.get("SLURM_JOB_NAME") == Some(super::remote::STEP_NAME));
+    // The environment of another user's process cannot be read, so it never fits.
+    let fits = |&pid: &u32| {
+        let environment = Environment::of(pid);
+        let step = SlurmJob::of(&environment);
+        let in_job = wanted.slurm.map(|job| step.is_some_and(|step| job.holds(step) && Some(step) != own_step));
+        let in_run = wanted.run.as_deref().map(|mark| environment.get(run::JOB_VARIABLE) == Some(mark));
+        pid != std::process::id() && in_job.or(in_run).is_some() && in_job != Some(false) && in_run != Some(false)
+    };
+    processes.ranks(&processes.all().filter(fits).collect::<Vec<_>>(), &mut inspector.libraries)
+}
+
+/// Answers the one request on `input`.
+pub fn serve(input: &mut dyn BufRead, out: &mut dyn Write) -> io::Result<()> {
+    #[derive(Deserialize)]
+    struct Address {
+        hosts: Vec<String>,
+    }
+    let mut line = String::new();
+    input.read_line(&mut line)?;
+    let Address { hosts } = serde_json::from_str(&line)?;
+    let own = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+    let host = if hosts.len() == 1 { hosts.first() } else { hosts.iter().find(|host| is_this_host(host, &own)) };
+    let host =
+        host.ok_or_else(|| io::Error::other(format!("{own} is known by another name to the asker; use --via ssh")))?;
+    // A request of another version still gets a reply, which names ours.
+    let reply = serde_json::from_str::<Request>(&line).map_err(|error| error.to_string()).and_then(|request| {
+        let mut inspector = request.tools.inspector()?;
+        inspector.host = host.as_str().into();
+        let pids = find(&request.wanted, host, &mut inspector);
+        Ok(answer(&pids, &request.question, &mut inspector))
+    });
+    wire::send(out, host, &reply)
+}

@@ -1,0 +1,146 @@
+//! This host's processes: which are ranks, and whose.
+
+use crate::host::environment::Environment;
+use crate::target::modules::Libraries;
+use crate::target::{live, procfs};
+use std::collections::{BTreeMap, HashMap};
+
+/// By the first 15 bytes of their names, which is what the kernel keeps.
+const LAUNCHERS: [&str; 6] = ["mpiexec", "mpirun", "orterun", "prterun", "prun", "srun"];
+const DAEMONS: [&str; 7] =
+    ["hydra_pmi_proxy", "hydra_bstrap", "pmi_proxy", "orted", "prte", "slurmstepd", "flux-shell"];
+
+pub struct Processes {
+    parents: BTreeMap<u32, (u32, String)>,
+    children: HashMap<u32, Vec<u32>>,
+}
+
+impl Processes {
+    pub fn read() -> Self {
+        let stats = procfs::pids()
+            .into_iter()
+            .filter_map(|pid| Some((pid, procfs::stat(pid).filter(|stat| stat.state != 'Z')?)));
+        let parents: BTreeMap<_, _> = stats.map(|(pid, stat)| (pid, (stat.parent, stat.name))).collect();
+        let mut children: HashMap<_, Vec<_>> = HashMap::new();
+        parents.iter().for_each(|(&pid, (parent, _))| children.entry(*parent).or_default().push(pid));
+        Self { parents, children }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = u32> {
+        self.parents.keys().copied()
+    }
+
+    pub fn name(&self, pid: u32) -> &str {
+        self.parents.get(&pid).map_or("", |(_, name)| name)
+    }
+
+    /// Nearest first.
+    pub fn ancestors(&self, pid: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(pid), |pid| Some(self.parents.get(pid)?.0)).skip(1).take(self.parents.len())
+    }
+
+    /// The process and its descendants, parents first.
+    pub fn family(&self, pid: u32) -> Vec<u32> {
+        let (mut family, mut done) = (vec![pid], 0);
+        while let Some(parent) = family.get(done).filter(|_| family.len() <= self.parents.len()) {
+            family.extend(self.children.get(parent).into_iter().flatten());
+            done += 1;
+        }
+        family
+    }
+
+    fn is_named(&self, pid: u32, names: &[&str]) -> bool {
+        names.iter().any(|name| self.name(pid).starts_with(name))
+    }
+
+    pub fn is_launcher(&self, pid: u32) -> bool {
+        self.is_named(pid, &LAUNCHERS)
+    }
+
+    pub fn is_daemon(&self, pid: u32) -> bool {
+        self.is_named(pid, &DAEMONS)
+    }
+
+    /// What started a rank: its launcher or, on another node than that, the launcher's daemon.
+    pub fn starter(&self, rank: u32) -> Option<u32> {
+        self.ancestors(rank)
+            .find(|&pid| self.is_launcher(pid))
+            .or_else(|| self.ancestors(rank).find(|&pid| self.is_daemon(pid)))
+    }
+
+    /// Those of `candidates` that have loaded MPI. Wrappers around a rank are passed over, and so
+    /// are its own children.
+    pub fn mpi_processes(&self, candidates: &[u32], libraries: &mut Libraries) -> Vec<u32> {
+        let mut has_mpi = |pid: u32| {
+            let is_likely = || {
+                let maps_mpi = |mapping: &procfs::Mapping| {
+                    mapping.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi"))
+                };
+                Environment::of(pid).rank().is_some()
+                    || procfs::mappings(pid).is_ok_and(|mappings| mappings.iter().any(maps_mpi))
+            };
+            let is_tool = pid == std::process::id() || self.is_launcher(pid) || self.is_daemon(pid);
+            // One that may not be read counts if its launcher calls it a rank, so that it is reported.
+            !is_tool
+                && is_likely()
+                && live::open(pid, libraries).map_or_else(
+                    |_| self.family(pid).len() == 1 && procfs::is_alive(pid),
+                    |process| process.mpi().is_some(),
+                )
+        };
+        let found: Vec<_> = candidates.iter().copied().filter(|&pid| has_mpi(pid)).collect();
+        // A script that loads MPI and then calls a launcher is no rank of that job.
+        let is_inside_another = |pid: u32| {
+            self.ancestors(pid)
+                .take_while(|&above| !self.is_launcher(above) && !self.is_daemon(above))
+                .any(|above| found.contains(&above))
+        };
+        found.iter().copied().filter(|&pid| !is_inside_another(pid)).collect()
+    }
+
+    /// The ranks among `candidates`. A process that has yet to load MPI stands in for its rank,
+    /// which would otherwise be taken for dead, and so does one that may not be read.
+    pub fn ranks(&self, candidates: &[u32], libraries: &mut Libraries) -> Vec<u32> {
+        let mut ranks = self.mpi_processes(candidates, libraries);
+        let real: Vec<_> = ranks.iter().map(|&pid| Environment::of(pid)).collect();
+        let mut stand_ins = BTreeMap::new();
+        for &pid in
+            candidates.iter().filter(|&&pid| !ranks.contains(&pid) && !self.is_launcher(pid) && !self.is_daemon(pid))
+        {
+            let environment = Environment::of(pid);
+            let is_of_job =
+                real.first().is_none_or(|other| other.size() == environment.size()) && environment.size().is_some();
+            if let Some(rank) =
+                environment.rank().filter(|&rank| is_of_job && !real.iter().any(|other| other.rank() == Some(rank)))
+            {
+                stand_ins.entry(rank).or_insert(pid);
+            }
+        }
+        ranks.extend(stand_ins.into_values());
+        let is_hidden = |pid: u32| {
+            self.family(pid).len() == 1
+                && self.starter(pid).is_some()
+                && procfs::mappings(pid).is_err()
+                && procfs::is_alive(pid)
+        };
+        ranks
+            .extend(candidates.iter().filter(|&&pid| is_hidden(pid) && !self.is_launcher(pid) && !self.is_daemon(pid)));
+        ranks
+    }
+}
+
+/// Whether two names are of one host, with or without its domain.
+pub fn is_same_host(one: &str, other: &str) -> bool {
+    let is_short_for = |short: &str, long: &str| long.split_once('.').is_some_and(|(first, _)| first == short);
+    one == other || is_short_for(one, other) || is_short_for(other, one)
+}
+
+pub fn is_this_host(name: &str, own: &str) -> bool {
+    // Only an address of this host can be bound. No packet is sent.
+    let is_own_address =
+        || name.parse::<std::net::IpAddr>().is_ok_and(|address| std::net::UdpSocket::bind((address, 0)).is_ok());
+    is_same_host(name, own)
+        || name == "localhost"
+        || std::env::var("SLURMD_NODENAME").is_ok_and(|node| node == name)
+        || is_own_address()
+}

@@ -1,0 +1,173 @@
+//! From what the user named to where the ranks are.
+
+use super::agent::Wanted;
+use super::local::{Processes, is_this_host};
+use super::mpir::{self, Entry};
+use super::slurm::SlurmJob;
+use super::{Error, run};
+use crate::host::Inspector;
+use crate::host::environment::Environment;
+use crate::snapshot::Launcher;
+use crate::target::{live, procfs};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub struct Where {
+    pub local: Vec<u32>,
+    /// Other hosts, and how their agents tell the job's ranks.
+    pub hosts: Vec<String>,
+    pub wanted: Wanted,
+    /// The allocation in which `srun` can start agents.
+    pub allocation: Option<SlurmJob>,
+    pub launcher: Option<Launcher>,
+    pub table: Vec<Entry>,
+    /// Every host of the job is searched, so a rank that is not found is gone.
+    pub is_whole: bool,
+}
+
+/// What a rank's pid stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Rank,
+    Job,
+}
+
+impl Where {
+    pub fn slurm(job: SlurmJob) -> Result<Self, Error> {
+        let (job, hosts) = job.resolve()?;
+        Ok(Self {
+            hosts,
+            wanted: Wanted { slurm: Some(job), ..Wanted::default() },
+            allocation: Some(job),
+            is_whole: true,
+            ..Self::default()
+        })
+    }
+
+    pub fn pids(pids: &[u32], scope: Scope, inspector: &mut Inspector) -> Result<Self, Error> {
+        let processes = Processes::read();
+        let [pid] = *pids else {
+            let mut local = BTreeSet::new();
+            for &pid in pids {
+                // One that cannot be read is reported as such, beside the others.
+                local.extend(Self::pid(pid, Scope::Rank, &processes, inspector).map_or(vec![pid], |found| found.local));
+            }
+            return Ok(Self { local: local.into_iter().collect(), ..Self::default() });
+        };
+        Self::pid(pid, scope, &processes, inspector)
+    }
+
+    fn pid(pid: u32, scope: Scope, processes: &Processes, inspector: &mut Inspector) -> Result<Self, Error> {
+        if live::open(pid, &mut inspector.libraries)?.mpi().is_none()
+            || processes.family(pid).iter().any(|&below| processes.is_launcher(below))
+        {
+            return Ok(Self::launcher(pid, processes, inspector));
+        }
+        let alone = Self { local: vec![pid], ..Self::default() };
+        let Some(starter) = processes.starter(pid).filter(|_| scope == Scope::Job) else { return Ok(alone) };
+        if processes.name(starter) == "slurmstepd"
+            && let Some(found) = SlurmJob::of(&Environment::of(pid)).and_then(|step| Self::slurm(step).ok())
+        {
+            return Ok(found);
+        }
+        let job = Self::launcher(starter, processes, inspector);
+        Ok(if job.local.contains(&pid) { job } else { alone })
+    }
+
+    /// `pid` may also be a script around a launcher, or around a rank.
+    pub(super) fn launcher(pid: u32, processes: &Processes, inspector: &mut Inspector) -> Self {
+        let family = processes.family(pid);
+        let mut found = Self { local: processes.ranks(&family, &mut inspector.libraries), ..Self::default() };
+        let environment =
+            Environment::of(family.iter().copied().find(|&pid| processes.is_launcher(pid)).unwrap_or(pid));
+        found.allocation = SlurmJob::of(&environment).map(SlurmJob::whole);
+        // Of the two processes of an `srun`, only the parent has the table.
+        let twin = processes
+            .ancestors(pid)
+            .next()
+            .filter(|&parent| processes.name(parent) == "srun" && processes.name(pid) == "srun");
+        let may_have_table =
+            |&other: &u32| other != std::process::id() && (other == pid || processes.is_launcher(other));
+        let mut step = None;
+        for starter in twin.into_iter().chain(family.iter().copied().filter(may_have_table)) {
+            let Ok(process) = live::open(starter, &mut inspector.libraries) else { continue };
+            let (table, launcher) = (mpir::table(&process), mpir::launcher(&process, starter));
+            if found.launcher.as_ref().is_none_or(|known| known.debug_state < launcher.debug_state) {
+                found.launcher = Some(launcher);
+            }
+            found.table = if found.table.is_empty() { table.unwrap_or_default() } else { found.table };
+            let id = |name| mpir::string_variable(&process, name);
+            step = step
+                .or_else(|| format!("{}.{}", id("totalview_jobid")?, id("totalview_stepid")?).parse::<SlurmJob>().ok());
+        }
+        found.allocation = step.map(SlurmJob::whole).or(found.allocation);
+        found.wanted.run = environment.get(run::JOB_VARIABLE).map(String::from);
+        let environments: Vec<_> = found.local.iter().map(|&pid| Environment::of(pid)).collect();
+        let has_starter = processes.is_launcher(pid)
+            || processes.is_daemon(pid)
+            || family.iter().any(|&pid| processes.is_launcher(pid));
+        if has_starter && environments.first().is_some_and(Environment::is_on_one_node) {
+            found.is_whole = true;
+        } else if !found.table.is_empty() {
+            found.follow_table(&environments, processes, inspector);
+        } else if let Some((job, hosts)) =
+            found.allocation.filter(|_| has_starter).and_then(|job| step.unwrap_or(job).resolve().ok())
+        {
+            (found.local, found.hosts, found.wanted.slurm, found.is_whole) = (Vec::new(), hosts, Some(job), true);
+        }
+        if found.local.is_empty() && found.hosts.is_empty() && found.table.is_empty() {
+            found.local.push(pid);
+        }
+        found
+    }
+
+    /// Adds the ranks that are not the launcher's descendants. A pid means something only on its own host.
+    fn follow_table(&mut self, descendants: &[Environment], processes: &Processes, inspector: &mut Inspector) {
+        let known: BTreeSet<_> = descendants.iter().filter_map(Environment::rank).collect();
+        if self.local.len() >= self.table.len() {
+            return;
+        }
+        let mut by_host: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
+        for (entry, _) in self.table.iter().zip(0..).filter(|(_, rank)| !known.contains(rank)) {
+            by_host.entry(&entry.host).or_default().push(entry.pid);
+        }
+        self.is_whole = self.table.iter().all(|entry| entry.pid > 1);
+        for (host, pids) in by_host {
+            if is_this_host(host, &inspector.host) {
+                self.local.extend(ranks_under(&pids, processes, inspector));
+            } else {
+                self.hosts.push(host.into());
+                self.wanted.pids.insert(host.into(), pids);
+            }
+        }
+        self.local.sort_unstable();
+        self.local.dedup();
+    }
+}
+
+/// The ranks that a process table's pids lead to, which may be wrappers, repeated, or 0.
+pub(super) fn ranks_under(pids: &[u32], processes: &Processes, inspector: &mut Inspector) -> Vec<u32> {
+    let families: BTreeSet<_> =
+        pids.iter().filter(|&&pid| pid > 1 && procfs::is_alive(pid)).flat_map(|&pid| processes.family(pid)).collect();
+    processes.ranks(&Vec::from_iter(families), &mut inspector.libraries)
+}
+
+/// The user's jobs on this host: a pid that stands for each, and a description.
+pub fn find_jobs(inspector: &mut Inspector) -> Vec<(u32, String)> {
+    let (processes, user) = (Processes::read(), nix::unistd::getuid().as_raw());
+    let own: Vec<_> = processes.all().filter(|&pid| procfs::owner(pid) == Some(user)).collect();
+    let mut jobs: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+    for rank in processes.mpi_processes(&own, &mut inspector.libraries) {
+        jobs.entry(processes.starter(rank).unwrap_or(rank)).or_default().push(rank);
+    }
+    let describe = |(starter, ranks): (u32, Vec<u32>)| {
+        // Slurm's daemon is root's, and a rank leads to its step just as well.
+        let pid = if procfs::owner(starter) == Some(user) && processes.name(starter) != "slurmstepd" {
+            starter
+        } else {
+            ranks[0]
+        };
+        (pid, format!("{}, with {} ranks of {} here", processes.name(starter), ranks.len(), processes.name(ranks[0])))
+    };
+    jobs.into_iter().map(describe).collect()
+}

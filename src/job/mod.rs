@@ -1,0 +1,33 @@
+//! Finding a job's ranks, launching one, and gathering looks from its nodes.
+
+pub mod agent;
+pub mod files;
+mod gather;
+mod launcher;
+mod local;
+mod locate;
+mod mpir;
+mod remote;
+pub mod run;
+mod slurm;
+mod watchdog;
+mod wire;
+
+pub use gather::{Job, Tools};
+pub use locate::{Scope, Where, find_jobs};
+pub use remote::{Progress, Reach, Via};
+pub use slurm::SlurmJob;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Target(#[from] crate::target::Error),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self::Other(message)
+    }
+}

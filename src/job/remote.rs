@@ -1,0 +1,294 @@
+//! Starts one agent on each node, with what the cluster already has, and collects the answers.
+
+use super::agent::{Answer, Request, Wanted};
+use super::slurm::SlurmJob;
+use super::{run, wire};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
+
+pub const STEP_NAME: &str = "mpiq-agent";
+const MAX_AT_ONCE: usize = 64;
+const MAX_LINE: u64 = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Via {
+    Srun,
+    Clush,
+    Ssh,
+}
+
+/// Told how many nodes have answered, of how many.
+pub type Progress = fn(usize, usize);
+
+#[derive(Clone)]
+pub struct Reach {
+    pub via: Option<Via>,
+    pub timeout: Duration,
+    pub progress: Progress,
+}
+
+/// Each host's answer, or what went wrong.
+pub(super) type Answers = BTreeMap<String, Result<Answer, String>>;
+
+/// Anything else could be an option, a pattern or code to one of the tools.
+fn is_plain(host: &str) -> bool {
+    host.len() < 256
+        && host.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c))
+}
+
+pub(super) fn ask(mut request: Request, reach: &Reach, allocation: Option<SlurmJob>) -> Answers {
+    let refused = request.hosts.extract_if(.., |host| !is_plain(host));
+    let mut answers: Answers = refused.map(|host| (host, Err("that is not a host name".into()))).collect();
+    let via = reach.via.unwrap_or(if allocation.is_some() { Via::Srun } else { Via::Ssh });
+    let (total, hosts) = (answers.len() + request.hosts.len(), request.hosts.clone());
+    let round = |groups: &[&[String]], timeout, answers: &mut Answers| {
+        for groups in groups.chunks(MAX_AT_ONCE) {
+            let done = answers.values().filter(|answer| answer.is_ok()).count();
+            answers.extend(Round::run(groups, &request, via, allocation, timeout, &|now| {
+                (reach.progress)(done + now, total)
+            }));
+        }
+    };
+    match via {
+        _ if hosts.is_empty() => {}
+        Via::Ssh => round(&hosts.chunks(1).collect::<Vec<_>>(), reach.timeout, &mut answers),
+        Via::Clush => round(&[&hosts], reach.timeout, &mut answers),
+        Via::Srun => {
+            round(&[&hosts], reach.timeout / 2, &mut answers);
+            // One node that is down can hold up the whole step, so the silent ones are tried alone.
+            let silent: Vec<_> =
+                hosts.iter().filter(|host| answers[*host].is_err() && hosts.len() > 1).cloned().collect();
+            round(
+                &silent.chunks(silent.len().div_ceil(MAX_AT_ONCE).max(1)).collect::<Vec<_>>(),
+                reach.timeout / 2,
+                &mut answers,
+            );
+        }
+    }
+    (reach.progress)(total, total);
+    answers
+}
+
+fn command(
+    via: Via,
+    hosts: &[String],
+    list: &std::path::Path,
+    allocation: Option<SlurmJob>,
+    timeout: Duration,
+) -> io::Result<Command> {
+    let agent = std::env::var_os("MPIQ_AGENT").map_or_else(std::env::current_exe, |path| Ok(PathBuf::from(path)))?;
+    // The only text that a remote shell sees. The request goes to the agent's input.
+    let for_shell = || {
+        agent
+            .to_str()
+            .map(|agent| shell_words::join([agent, "agent"]))
+            .ok_or_else(|| io::Error::other("mpiq's path is not UTF-8"))
+    };
+    let (count, seconds) = (hosts.len().to_string(), timeout.as_secs().max(1).to_string());
+    let mut command = Command::new(match via {
+        Via::Srun => "srun",
+        Via::Clush => "clush",
+        Via::Ssh => "ssh",
+    });
+    match via {
+        Via::Srun => {
+            let job = allocation
+                .ok_or_else(|| io::Error::other("--via srun needs a Slurm job; give --slurm JOB, or use --via ssh"))?;
+            command.args([
+                "--overlap",
+                "--jobid",
+                &job.job.to_string(),
+                "--nodes",
+                &count,
+                "--ntasks",
+                &count,
+                "--ntasks-per-node=1",
+            ]);
+            command.args([
+                "--cpus-per-task=1",
+                "--mpi=none",
+                "--kill-on-bad-exit=0",
+                "--wait=0",
+                "--input=all",
+                "--chdir=/",
+                "--job-name",
+                STEP_NAME,
+            ]);
+            command.arg("--nodelist").args([list, &agent]).arg("agent").env_remove(run::JOB_VARIABLE)
+        }
+        Via::Clush => command.args(["--connect_timeout", &seconds, "--hostfile"]).arg(list).args(["--", &for_shell()?]),
+        Via::Ssh => command.args([
+            "-T",
+            "-oBatchMode=yes",
+            &format!("-oConnectTimeout={seconds}"),
+            "--",
+            &hosts[0],
+            &for_shell()?,
+        ]),
+    };
+    Ok(command)
+}
+
+enum Event {
+    Output(String),
+    Complaint(usize, String),
+    Closed,
+}
+
+/// Commands that run at the same time, each for some hosts.
+#[derive(Default)]
+struct Round {
+    children: Vec<Child>,
+    data: HashMap<String, String>,
+    complaints: HashMap<usize, Vec<String>>,
+    answers: Answers,
+}
+
+impl Round {
+    fn run(
+        groups: &[&[String]],
+        request: &Request,
+        via: Via,
+        allocation: Option<SlurmJob>,
+        timeout: Duration,
+        progress: &dyn Fn(usize),
+    ) -> Answers {
+        let (mut round, deadline) = (Self::default(), Instant::now() + timeout);
+        let (events, inbox) = mpsc::channel();
+        let mut lists = Vec::new();
+        for (index, hosts) in groups.iter().enumerate() {
+            let started = tempfile::NamedTempFile::new().and_then(|mut list| {
+                writeln!(list, "{}", hosts.join("\n"))?;
+                let command = command(via, hosts, list.path(), allocation, timeout)?;
+                lists.push(list);
+                round.start(command, index, hosts, request, &events)
+            });
+            if let Err(error) = started {
+                round.complaints.insert(index, vec![error.to_string()]);
+            }
+        }
+        round.data.extend(groups.iter().copied().flatten().map(|host| (host.clone(), String::new())));
+        let mut open = 2 * round.children.len();
+        while open > 0
+            && let Ok(event) = inbox.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
+            match event {
+                Event::Output(line) => round.take(&line, request),
+                Event::Complaint(index, line) => round.complaints.entry(index).or_default().push(line),
+                Event::Closed => open -= 1,
+            }
+            progress(round.answers.len());
+            if Instant::now() > deadline {
+                break;
+            }
+        }
+        for (index, hosts) in groups.iter().enumerate() {
+            let complaints = round.complaints.get(&index).map_or(&[][..], Vec::as_slice);
+            for (host, data) in hosts.iter().filter_map(|host| round.data.remove_entry(host)) {
+                let complaint = complaints.iter().rfind(|line| line.contains(&host)).or(complaints.last());
+                let reason = match (data.is_empty(), open > 0) {
+                    (false, _) => "its answer was cut off".into(),
+                    (true, true) => {
+                        format!("no answer within {:.0} s (--timeout sets the limit)", timeout.as_secs_f64())
+                    }
+                    (true, false) => "no answer".into(),
+                };
+                round
+                    .answers
+                    .insert(host, Err(reason + &complaint.map(|line| format!(": {line}")).unwrap_or_default()));
+            }
+        }
+        std::mem::take(&mut round.answers)
+    }
+
+    fn start(
+        &mut self,
+        mut command: Command,
+        index: usize,
+        hosts: &[String],
+        request: &Request,
+        events: &Sender<Event>,
+    ) -> io::Result<()> {
+        let pids = hosts.iter().filter_map(|host| Some((host.clone(), request.wanted.pids.get(host)?.clone())));
+        let wanted = Wanted { pids: pids.collect(), slurm: request.wanted.slurm, run: request.wanted.run.clone() };
+        let own =
+            Request { hosts: hosts.into(), wanted, question: request.question.clone(), tools: request.tools.clone() };
+        let input = serde_json::to_string(&own)? + "\n";
+        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = child.map_err(|error| {
+            io::Error::other(format!(
+                "cannot run {}: {error}; choose another way with --via",
+                command.get_program().display()
+            ))
+        })?;
+        if let (Some(mut stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        {
+            std::thread::spawn(move || stdin.write_all(input.as_bytes()));
+            forward(stdout, events.clone(), Event::Output);
+            forward(stderr, events.clone(), move |line| Event::Complaint(index, line));
+        }
+        self.children.push(child);
+        Ok(())
+    }
+
+    fn take(&mut self, line: &str, request: &Request) {
+        let Some(line) = wire::parse_line(line) else { return };
+        let Some(data) = self.data.get_mut(line.host) else { return };
+        let answer = match line.data {
+            _ if line.version != wire::VERSION => Err(format!(
+                "it runs mpiq version {}, not {}; install the same on every node",
+                line.version,
+                wire::VERSION
+            )),
+            Some(more) => return data.push_str(more),
+            None => wire::receive(data).map_err(|error| format!("its answer is damaged: {error}")).flatten().and_then(
+                |mut answer: Answer| {
+                    answer.snapshot = answer.snapshot.checked().map_err(|error| error.to_string())?;
+                    if answer.question == request.question {
+                        Ok(answer)
+                    } else {
+                        Err("it answered another question".into())
+                    }
+                },
+            ),
+        };
+        self.data.remove(line.host);
+        self.answers.insert(line.host.into(), answer);
+    }
+}
+
+fn forward(from: impl Read + Send + 'static, events: Sender<Event>, event: impl Fn(String) -> Event + Send + 'static) {
+    std::thread::spawn(move || {
+        let (mut from, mut line) = (BufReader::new(from), Vec::new());
+        while from.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
+            events.send(event(String::from_utf8_lossy(&std::mem::take(&mut line)).trim().into())).ok()?;
+        }
+        events.send(Event::Closed).ok()
+    });
+}
+
+impl Drop for Round {
+    /// `srun` and `clush` get a moment to take their own children with them.
+    fn drop(&mut self) {
+        let deadline = Instant::now() + Duration::from_millis(500);
+        for child in &mut self.children {
+            if matches!(child.try_wait(), Ok(None)) {
+                let _ = kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM);
+            }
+        }
+        for child in &mut self.children {
+            while matches!(child.try_wait(), Ok(None)) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! One call from the program, on its way to MPI.
+
+use crate::abi;
+use crate::state::{self, Origin, Scope, State, Thread, abi};
+use crate::store::{Array, Pool, Ref, in_order};
+use crate::system;
+use crate::table::gap;
+use crate::wrappers::{COUNT, NAMES};
+use std::cell::Cell;
+use std::ffi::CString;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub const MAX_ARGUMENTS: usize = 14;
+/// `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface: an error in all of them.
+const NO_SUCH_FUNCTION: i32 = 15;
+
+/// For each wrapper, the next `MPI_` and `PMPI_` function.
+static NEXT: [[AtomicUsize; 2]; COUNT] = [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; COUNT];
+
+thread_local! {
+    static THREAD: Cell<Option<Ref<Thread>>> = const { Cell::new(None) };
+    static THREAD_END: ThreadEnd = const { ThreadEnd };
+}
+
+struct ThreadEnd;
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        let Some(mut thread) = THREAD.take() else { return };
+        if state::is_shared() {
+            state::with(|state| {
+                thread.probe.take().into_iter().for_each(|probe| state.retire(probe));
+                thread.shown.tid = 0;
+                state.private.threads.give_back(thread);
+            });
+        } else {
+            // Another thread may be in MPI without the lock, so only the record itself is touched.
+            thread.shown.tid = 0;
+        }
+    }
+}
+
+#[cold]
+pub fn register_thread() -> Option<Ref<Thread>> {
+    let thread = state::with(|state| {
+        let ended =
+            Pool::<Thread>::all(&state.table.threads).find(|thread| thread.shown.tid == 0 && !state::is_shared());
+        let record = ended.or_else(|| state.private.threads.take(&mut state.table.threads));
+        let mut thread = state.allocated(record)?;
+        (thread.shown.call, thread.claimed, thread.statuses) = (0, Array::EMPTY, Array::EMPTY);
+        in_order();
+        thread.shown.tid = system::thread_id();
+        Some(thread)
+    });
+    THREAD.set(thread);
+    // This fails in a thread that is already ending, such as one that finalizes from `atexit`.
+    let _ = THREAD_END.try_with(|_| {});
+    thread
+}
+
+/// What each exported function knows of itself.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub id: u16,
+    pub is_profiling_name: bool,
+    /// Its counts are `MPI_Count`s.
+    pub is_large: bool,
+    pub arity: usize,
+    pub site: usize,
+    pub frame: usize,
+}
+
+pub fn name(id: u16) -> &'static str {
+    let name = NAMES[usize::from(id)].split(|&byte| byte == 0).next().unwrap_or_default();
+    str::from_utf8(name).unwrap_or_default()
+}
+
+#[inline(always)]
+fn next(id: u16, is_profiling_name: bool) -> usize {
+    #[cold]
+    fn resolve(id: u16, is_profiling_name: bool, slot: &AtomicUsize) -> usize {
+        extern "C" fn missing() -> i32 {
+            NO_SUCH_FUNCTION
+        }
+        let symbol =
+            CString::new(format!("{}{}", if is_profiling_name { "P" } else { "" }, name(id))).unwrap_or_default();
+        system::next(&symbol)
+            .inspect(|&function| slot.store(function, Ordering::Relaxed))
+            .unwrap_or(missing as *const () as usize)
+    }
+    let slot = &NEXT[usize::from(id)][usize::from(is_profiling_name)];
+    match slot.load(Ordering::Relaxed) {
+        0 => resolve(id, is_profiling_name, slot),
+        function => function,
+    }
+}
+
+#[inline(always)]
+pub fn pass_through(entry: Entry, arguments: &[usize; MAX_ARGUMENTS]) -> i32 {
+    abi::invoke(next(entry.id, entry.is_profiling_name), &arguments[..entry.arity])
+}
+
+pub struct Call {
+    pub arguments: [usize; MAX_ARGUMENTS],
+    pub thread: Ref<Thread>,
+    entry: Entry,
+}
+
+/// Whether a call made during another is the program's, from a callback. The rest are MPI's calls
+/// to itself, and other tools' to MPI.
+#[cold]
+fn is_callback(outer: u16, outer_frame: usize, id: u16, is_profiling_name: bool, site: usize, frame: usize) -> bool {
+    if frame >= outer_frame {
+        state::with(|state| state.table.gaps |= gap::ABANDONED_CALL);
+    }
+    let runs_callbacks = ["MPI_Finalize", "MPI_Comm_free", "MPI_Comm_disconnect"].contains(&name(outer));
+    let is_from_mpi =
+        system::mpi().is_some_and(|mpi| mpi.addresses.contains(&site)) || name(outer).starts_with("MPI_File_");
+    !is_from_mpi && (!is_profiling_name || (runs_callbacks && id != outer))
+}
+
+/// Runs a wrapper's body with the thread's current call set, if the call is one to record.
+#[inline(always)]
+pub fn record(entry: Entry, arguments: [usize; MAX_ARGUMENTS], body: impl FnOnce(&mut Call) -> i32) -> i32 {
+    let thread = if state::is_on() { THREAD.get().or_else(register_thread) } else { None };
+    let is_programs = |thread: &Ref<Thread>| {
+        thread.shown.call == 0
+            || is_callback(thread.shown.call, thread.frame, entry.id, entry.is_profiling_name, entry.site, entry.frame)
+    };
+    let Some(mut thread) = thread.filter(is_programs) else { return pass_through(entry, &arguments) };
+    let outer = (thread.shown.call, thread.shown.site, thread.frame);
+    (thread.shown.call, thread.shown.site, thread.frame, thread.shown.untracked) =
+        (entry.id, entry.site as u64, entry.frame, 0);
+    let result = body(&mut Call { arguments, thread, entry });
+    thread.shown.call = outer.0;
+    if outer.0 != 0 {
+        (thread.shown.site, thread.frame) = (outer.1, outer.2);
+    }
+    result
+}
+
+impl Call {
+    /// Makes the real call.
+    #[inline(always)]
+    pub fn forward(&self) -> i32 {
+        pass_through(self.entry, &self.arguments)
+    }
+
+    #[inline(always)]
+    pub fn origin(&self) -> Origin {
+        Origin { call: self.entry.id, site: self.entry.site, tid: self.thread.shown.tid }
+    }
+
+    #[inline(always)]
+    pub fn int(&self, index: usize) -> i32 {
+        self.arguments[index] as i32
+    }
+
+    #[inline(always)]
+    pub fn count(&self, index: usize) -> u64 {
+        (if self.entry.is_large { self.arguments[index] as i64 } else { self.int(index).into() }).max(0) as u64
+    }
+
+    #[inline(always)]
+    pub fn handle(&self, index: usize) -> usize {
+        self.arguments[index] & abi().handle_mask
+    }
+
+    /// The index of the argument that is `back` places before the last.
+    #[inline(always)]
+    pub fn before_last(&self, back: usize) -> usize {
+        self.entry.arity - 1 - back
+    }
+
+    /// The communicator or window that an argument names.
+    #[inline(always)]
+    pub fn scope(&self, state: &mut State, index: usize) -> Option<Ref<Scope>> {
+        let scope = state.scope(self.handle(index));
+        if scope.is_none() && ![0, abi().null_communicator].contains(&self.handle(index)) {
+            state.table.gaps |= gap::UNKNOWN_COMMUNICATOR;
+            state.table.progress += 1;
+        }
+        scope
+    }
+
+    /// The length of the data that a count and the datatype after it describe.
+    #[inline(always)]
+    pub fn bytes(&self, count_index: usize) -> u64 {
+        #[cold]
+        fn look_up(datatype: usize) -> Option<u64> {
+            abi()
+                .datatype_size(datatype)
+                .inspect(|&size| state::with(|state| *state.datatype_slot(datatype) = (datatype, size)))
+        }
+        let (count, datatype) = (self.count(count_index), self.handle(count_index + 1));
+        let size =
+            abi().size_in_handle(datatype).or_else(|| match state::with(|state| *state.datatype_slot(datatype)) {
+                (cached, size) if cached == datatype => Some(size),
+                _ if count == 0 => Some(0),
+                _ => look_up(datatype),
+            });
+        size.map_or(u64::MAX, |size| size.saturating_mul(count))
+    }
+}
+
+/// A call of which only the name is kept.
+pub fn plain(call: &mut Call) -> i32 {
+    state::with(|state| state.table.progress += 1);
+    call.forward()
+}
+
+/// Its handle may now be given to another datatype.
+pub fn free_datatype(call: &mut Call) -> i32 {
+    let datatype = abi().handle_at(call.arguments[0], 0);
+    state::with(|state| *state.datatype_slot(datatype) = (0, 0));
+    call.forward()
+}

@@ -1,0 +1,335 @@
+//! The table, the private state beside it, and the basic changes to both.
+
+use crate::abi::{self, Abi};
+use crate::store::{Array, Map, Pool, Ref, Zeroed, in_order, shown_pool};
+use crate::table::{self, Table, flag, gap, operation};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+#[repr(C)]
+pub struct Operation {
+    pub shown: table::Operation,
+    pub scope: Option<Ref<Scope>>,
+    /// Where the program keeps its handle, which tells apart requests that share one.
+    pub location: usize,
+    /// The send of an `MPI_Isendrecv`, or the next operation of a window's epochs.
+    pub partner: Option<Ref<Operation>>,
+}
+
+#[repr(C)]
+pub struct Scope {
+    pub shown: table::Scope,
+    /// By rank, once there has been a message.
+    pub peers: Array<Option<Ref<table::Peer>>>,
+    /// What the two groups' `list` fields point to.
+    pub lists: [Array<i32>; 2],
+    /// Operations that name it, which keep it after the program has freed it.
+    pub users: usize,
+    /// A window's locks and unfinished synchronisations.
+    pub epochs: Option<Ref<Operation>>,
+}
+
+#[repr(C)]
+pub struct Thread {
+    pub shown: table::Thread,
+    /// The stack address of the current call.
+    pub frame: usize,
+    /// What its last unsuccessful `MPI_Iprobe` asked for.
+    pub probe: Option<Ref<Operation>>,
+    /// Room for a completion call's operations and statuses, kept from call to call.
+    pub claimed: Array<Option<Ref<Operation>>>,
+    pub statuses: Array<u64>,
+}
+
+// SAFETY: each holds only integers, and `Option<Ref>`s and `Array`s, which are empty as zeroes.
+unsafe impl Zeroed for Operation {}
+// SAFETY: as above.
+unsafe impl Zeroed for Scope {}
+// SAFETY: as above.
+unsafe impl Zeroed for Thread {}
+// SAFETY: as above.
+unsafe impl Zeroed for table::Peer {}
+
+#[unsafe(export_name = "mpiq_recorder_table")]
+static mut TABLE: Table = Table {
+    magic: table::MAGIC,
+    version: table::VERSION,
+    phase: 0,
+    abi: 0,
+    gaps: 0,
+    world_rank: 0,
+    world_size: 0,
+    thread_multiple: 0,
+    call_count: 0,
+    call_names: 0,
+    progress: 0,
+    operations: shown_pool::<Operation>(),
+    scopes: shown_pool::<Scope>(),
+    peers: shown_pool::<table::Peer>(),
+    threads: shown_pool::<Thread>(),
+};
+
+const CACHED_DATATYPES: usize = 16;
+
+pub struct Private {
+    pub operations: Pool<Operation>,
+    pub scopes: Pool<Scope>,
+    pub peers: Pool<table::Peer>,
+    pub threads: Pool<Thread>,
+    /// Requests and matched messages.
+    pub by_request: Map<Operation>,
+    pub by_handle: Map<Scope>,
+    /// Handles and sizes.
+    pub datatypes: [(usize, u64); CACHED_DATATYPES],
+    /// How many communicators each pair of groups has made without a common parent.
+    pub made: BTreeMap<u64, u64>,
+}
+
+static mut PRIVATE: Private = Private {
+    operations: Pool::EMPTY,
+    scopes: Pool::EMPTY,
+    peers: Pool::EMPTY,
+    threads: Pool::EMPTY,
+    by_request: Map::EMPTY,
+    by_handle: Map::EMPTY,
+    datatypes: [(0, 0); CACHED_DATATYPES],
+    made: BTreeMap::new(),
+};
+
+static mut ABI: Abi = abi::MPICH;
+
+const OFF: u8 = 0;
+const ONE_THREAD: u8 = 1;
+const MANY_THREADS: u8 = 2;
+static MODE: AtomicU8 = AtomicU8::new(OFF);
+static LOCK: Mutex<()> = Mutex::new(());
+
+#[inline(always)]
+pub fn abi() -> &'static Abi {
+    let abi = &raw const ABI;
+    // SAFETY: it is written once, in `MPI_Init`, before any call is recorded.
+    unsafe { &*abi }
+}
+
+pub fn set_abi(abi: Abi) {
+    // SAFETY: see `abi`.
+    unsafe { ABI = abi };
+}
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    MODE.load(Ordering::Acquire) != OFF
+}
+
+/// Whether threads may be in MPI at once, so that `with` takes the lock.
+pub fn is_shared() -> bool {
+    MODE.load(Ordering::Relaxed) == MANY_THREADS
+}
+
+pub fn switch_on(many_threads: bool) {
+    MODE.store(if many_threads { MANY_THREADS } else { ONE_THREAD }, Ordering::Release);
+}
+
+pub fn switch_off() {
+    MODE.store(OFF, Ordering::Release);
+}
+
+pub struct State {
+    pub table: &'static mut Table,
+    pub private: &'static mut Private,
+}
+
+/// The only way to the state. `body` must not call MPI, which could call a wrapper.
+#[inline(always)]
+pub fn with<R>(body: impl FnOnce(&mut State) -> R) -> R {
+    #[cold]
+    fn lock() -> std::sync::MutexGuard<'static, ()> {
+        LOCK.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+    // Below `MPI_THREAD_MULTIPLE`, the program itself keeps MPI calls from overlapping.
+    let _guard = (MODE.load(Ordering::Relaxed) != ONE_THREAD).then(lock);
+    let (table, private) = (&raw mut TABLE, &raw mut PRIVATE);
+    // SAFETY: one thread at a time is here, and `body` does not come back in.
+    body(&mut unsafe { State { table: &mut *table, private: &mut *private } })
+}
+
+/// What a call says of an operation.
+#[derive(Clone, Copy)]
+pub struct Posting {
+    pub kind: u32,
+    pub flags: u16,
+    pub peer: i32,
+    pub tag: i32,
+    pub bytes: u64,
+    pub buffer: usize,
+}
+
+/// The call that posts it.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub call: u16,
+    pub site: usize,
+    pub tid: i32,
+}
+
+impl State {
+    /// Passes on what was allocated, or notes that the table is no longer complete.
+    #[inline(always)]
+    pub fn allocated<T>(&mut self, result: Option<T>) -> Option<T> {
+        if result.is_none() {
+            self.table.gaps |= gap::OUT_OF_MEMORY;
+        }
+        result
+    }
+
+    #[inline(always)]
+    pub fn scope(&self, handle: usize) -> Option<Ref<Scope>> {
+        self.private.by_handle.find(handle)
+    }
+
+    #[inline(always)]
+    pub fn datatype_slot(&mut self, datatype: usize) -> &mut (usize, u64) {
+        &mut self.private.datatypes[(datatype.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) % CACHED_DATATYPES]
+    }
+
+    /// The counts for a peer and tag. `None` for a wildcard, or a rank that MPI will refuse.
+    #[inline(always)]
+    pub fn class<'a>(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) -> Option<&'a mut table::Class> {
+        let class = usize::try_from(tag).ok()? % table::TAG_CLASSES;
+        let mut record = match scope.peers.get(peer as usize) {
+            Some(&Some(record)) => record,
+            _ => self.add_peer(scope, peer)?,
+        };
+        // SAFETY: records are never freed, and the caller drops this within its `with`.
+        Some(unsafe { &mut *std::ptr::from_mut(&mut record.classes[class]) })
+    }
+
+    #[cold]
+    fn add_peer(&mut self, mut scope: Ref<Scope>, peer: i32) -> Option<Ref<table::Peer>> {
+        let size = if scope.shown.kind == table::scope::INTER {
+            scope.shown.remote_group.size
+        } else {
+            scope.shown.group.size
+        };
+        if peer as u32 >= size {
+            return None;
+        }
+        if scope.peers.is_empty() {
+            scope.peers = self.allocated(Array::new(size as usize))?;
+        }
+        let record = self.private.peers.take(&mut self.table.peers);
+        let mut record = self.allocated(record)?;
+        (record.rank, record.classes) = (peer, Default::default());
+        in_order();
+        record.scope = scope.address();
+        scope.peers[peer as usize] = Some(record);
+        Some(record)
+    }
+
+    /// Counts a message as sent, and returns its number within its class of tags.
+    #[inline(always)]
+    pub fn count_send(&mut self, scope: Ref<Scope>, peer: i32, tag: i32, bytes: u64) -> u64 {
+        let Some(class) = self.class(scope, peer, tag) else { return 0 };
+        add(&mut class.sent, tag, 1);
+        (class.last_tag, class.last_bytes) = (tag, bytes);
+        class.sent.count
+    }
+
+    pub fn uncount_send(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
+        if let Some(class) = self.class(scope, peer, tag) {
+            add(&mut class.sent, tag, u64::MAX);
+            class.last_tag = table::ANY;
+        }
+    }
+
+    #[inline(always)]
+    pub fn count_receive(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
+        if let Some(class) = self.class(scope, peer, tag) {
+            add(&mut class.received, tag, 1);
+        }
+    }
+
+    /// Shows a new operation. A send that is not persistent counts as sent from here on.
+    #[inline(always)]
+    pub fn post(&mut self, mut scope: Ref<Scope>, posting: Posting, origin: Origin) -> Option<Ref<Operation>> {
+        let Posting { kind, flags, peer, tag, bytes, buffer } = posting;
+        let serial = match kind {
+            operation::SEND if flags & flag::INACTIVE == 0 => self.count_send(scope, peer, tag, bytes),
+            _ => scope.shown.collective_count,
+        };
+        let record = self.private.operations.take(&mut self.table.operations);
+        let mut record = self.allocated(record)?;
+        self.table.progress += 1;
+        record.shown = table::Operation {
+            kind: 0,
+            flags,
+            call: origin.call,
+            peer,
+            tag,
+            scope: scope.address(),
+            bytes,
+            buffer: buffer as u64,
+            site: origin.site as u64,
+            request: 0,
+            order: self.table.progress,
+            polled_at: 0,
+            serial,
+            waiter: origin.tid,
+            reserved: 0,
+        };
+        (record.scope, record.partner) = (Some(scope), None);
+        scope.users += 1;
+        in_order();
+        record.shown.kind =
+            if peer == table::NOBODY && kind != operation::COLLECTIVE { operation::NOTHING } else { kind };
+        Some(record)
+    }
+
+    /// Files an operation under the handle that MPI has put at `location`.
+    #[inline(always)]
+    pub fn file(&mut self, mut record: Ref<Operation>, location: usize) {
+        let request = abi().handle_at(location, 0);
+        (record.shown.request, record.location) = (request as u64, location);
+        if abi().is_finished(request) {
+            record.shown.flags |= flag::FINISHED;
+        }
+        let filed = self.private.by_request.insert(request, record);
+        self.allocated(filed);
+    }
+
+    #[inline(always)]
+    pub fn retire(&mut self, mut record: Ref<Operation>) {
+        record.shown.kind = 0;
+        in_order();
+        let scope = record.scope;
+        self.private.operations.give_back(record);
+        if let Some(mut scope) = scope {
+            scope.users -= 1;
+            if scope.shown.freed != 0 && scope.users == 0 {
+                self.drop_scope(scope);
+            }
+        }
+    }
+
+    #[cold]
+    pub fn drop_scope(&mut self, mut scope: Ref<Scope>) {
+        scope.shown.kind = 0;
+        in_order();
+        for mut peer in std::mem::replace(&mut scope.peers, Array::EMPTY).iter().flatten().copied() {
+            peer.scope = 0;
+            self.private.peers.give_back(peer);
+        }
+        scope.lists = [Array::EMPTY; 2];
+        self.private.scopes.give_back(scope);
+    }
+}
+
+/// Adds a message, or with `u64::MAX` takes one away.
+#[inline(always)]
+fn add(tally: &mut table::Tally, tag: i32, times: u64) {
+    let tags = (tag as u64).wrapping_mul(times);
+    tally.count = tally.count.wrapping_add(times);
+    tally.tags = tally.tags.wrapping_add(tags);
+    tally.squares = tally.squares.wrapping_add(tags.wrapping_mul(tag as u64));
+}

@@ -1,0 +1,67 @@
+//! What can and cannot be seen of a job, and the one command that improves it.
+
+use super::words::table;
+use crate::snapshot::{Capabilities, QueueKind, Rank};
+use std::io::{self, Write};
+
+const RUN: &str = "mpiq run -- mpiexec ...";
+
+/// What is known of this host, in words.
+pub struct Host {
+    /// Or why not, with the remedy.
+    pub ptrace: Result<String, String>,
+    pub dll: String,
+    pub recorder: String,
+    pub launcher: String,
+}
+
+pub fn write(out: &mut dyn Write, host: &Host, rank: Option<&Rank>) -> io::Result<()> {
+    let mut rows = Vec::new();
+    let mut add = |name: &str, text: &str| rows.push([format!("{name}:"), text.to_owned()]);
+    match rank {
+        Some(rank) => describe(rank, &mut add),
+        None => {
+            add("Job", "none of yours runs on this host; `mpiq doctor PID` says what can be seen of one");
+            add("Launcher", &host.launcher);
+        }
+    }
+    add("ptrace", host.ptrace.as_ref().unwrap_or_else(|refusal| refusal));
+    add("DLL", &host.dll);
+    add("Recorder", &host.recorder);
+    let next = match rank {
+        Some(rank) if rank.threads.is_empty() && rank.error.is_some() => {
+            "follow the remedy above, then run `mpiq doctor` again".into()
+        }
+        Some(rank) if rank.is_recorded() => "nothing to improve; `mpiq why` explains a hang".into(),
+        _ => format!("`{RUN}` records every call, on any MPI"),
+    };
+    add("Next", &next);
+    table(&rows).iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+fn describe(rank: &Rank, add: &mut impl FnMut(&str, &str)) {
+    let yes_no = |seen: bool| if seen { "yes" } else { "no" };
+    add("MPI library", rank.library.as_deref().unwrap_or("unknown"));
+    add("Read as", rank.runtime.as_deref().unwrap_or("stacks only"));
+    add(
+        "Transport",
+        &rank.networks.as_ref().map_or("no network library is loaded".into(), |networks| format!("{networks} loaded")),
+    );
+    add("Stacks", yes_no(rank.threads.iter().any(|thread| thread.stack.is_some())));
+    add("Communicators", yes_no(rank.communicators.is_some()));
+    for (kind, name) in QueueKind::ALL.into_iter().zip(["Sends", "Receives", "Unexpected messages"]) {
+        add(
+            name,
+            yes_no(
+                rank.communicators
+                    .as_ref()
+                    .is_some_and(|all| all.iter().all(|scope| scope.queue(kind).known().is_some())),
+            ),
+        );
+    }
+    let keeps = |capability| yes_no(rank.capabilities.contains(capability));
+    add("Blocking sends", keeps(Capabilities::BLOCKING_SENDS));
+    add("Proof of deadlock", keeps(Capabilities::PROGRESS_COUNT));
+    add("Collective counts and roots", keeps(Capabilities::RECORDED));
+    rank.error.iter().chain(&rank.notes).for_each(|reason| add("Why", reason));
+}

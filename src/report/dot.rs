@@ -1,0 +1,39 @@
+//! The wait-for graph for Graphviz.
+
+use super::words::{self, printable};
+use super::{picture, story};
+use crate::analysis::{Diagnosis, Role};
+use std::io::{self, Write};
+
+/// Graphviz reads escapes and HTML entities in a label.
+fn escape(text: &str) -> String {
+    printable(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}
+
+pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
+    const MAX_NODES: usize = 200;
+    let overview = &diagnosis.overview;
+    let mut title = format!("{}: {}", story::verdict(diagnosis.verdict), story::headline(diagnosis));
+    title.extend(picture::left_out(overview, MAX_NODES).map(|note| format!(". {note}")));
+    writeln!(
+        out,
+        "digraph waits {{\n  label=\"{}\";\n  labelloc=t;\n  node [shape=box, style=\"rounded,filled\"];",
+        escape(&title)
+    )?;
+    for (index, class) in overview.classes.iter().take(MAX_NODES).enumerate() {
+        let lines = [words::ranks(&class.ranks), story::class_call(class).into()]
+            .into_iter()
+            .chain(class.site.map(words::site));
+        let (fill, border) = match class.role {
+            Role::Cause => ("#fde2e0", "#c62828"),
+            Role::Victim => ("#fff4d6", "#a07400"),
+            Role::Bystander => ("#f0f2f4", "#6a737d"),
+        };
+        let label = lines.map(|line| escape(&line)).collect::<Vec<_>>().join("\\n");
+        writeln!(out, "  n{index} [label=\"{label}\", fillcolor=\"{fill}\", color=\"{border}\"];")?;
+    }
+    for link in overview.links.iter().filter(|link| link.from.max(link.to) < MAX_NODES) {
+        writeln!(out, "  n{} -> n{}{};", link.from, link.to, if link.is_choice { " [style=dashed]" } else { "" })?;
+    }
+    writeln!(out, "}}")
+}

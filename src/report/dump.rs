@@ -1,0 +1,237 @@
+//! Queues, their sizes, and the process table, as text.
+
+use super::story;
+use super::words::{self, printable, table};
+use crate::snapshot::{
+    Communicator, Kind, Name, Operation, OperationFlags, Phase, Place, Queue, QueueKind, Rank, Snapshot, Status, Total,
+};
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+const FULLEST: usize = 5;
+
+pub fn write(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let body: Box<dyn Iterator<Item = String>> = if snapshot.selection.summary {
+        Box::new(summary_lines(&Totals::new(snapshot)).into_iter())
+    } else {
+        Box::new(snapshot.ranks.iter().flat_map(|rank| rank_lines(snapshot, rank)))
+    };
+    let errors =
+        story::by_text(&snapshot.ranks, |rank| if snapshot.selection.summary { rank.error.as_slice() } else { &[] });
+    let notes = [errors, story::by_text(&snapshot.ranks, |rank| &rank.notes), job_notes(snapshot)].concat();
+    body.chain(notes.into_iter().map(|note| format!("Note: {note}")))
+        .try_for_each(|line| writeln!(out, "{}", printable(&line)))
+}
+
+fn job_notes(snapshot: &Snapshot) -> Vec<String> {
+    story::aborting(snapshot).into_iter().chain(snapshot.problems.iter().cloned()).collect()
+}
+
+pub fn write_processes(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
+    let known = |value: Option<String>| value.unwrap_or_else(|| "?".into());
+    let row = |rank: &Rank| {
+        let name = |name: &Option<Name>| name.as_deref().map(String::from);
+        let [number, host, pid] =
+            [rank.rank.map(|rank| rank.to_string()), name(&rank.host), rank.pid.map(|pid| pid.to_string())].map(known);
+        [number, host, pid, known(name(&rank.executable)), name(&rank.error).unwrap_or_default()]
+    };
+    let rows: Vec<_> = [["RANK", "HOST", "PID", "EXECUTABLE", ""].map(String::from)]
+        .into_iter()
+        .chain(snapshot.ranks.iter().map(row))
+        .collect();
+    let notes = job_notes(snapshot).into_iter().map(|note| printable(&format!("Note: {note}")));
+    table(&rows).into_iter().chain(notes).try_for_each(|line| writeln!(out, "{line}"))
+}
+
+/// A heading, then the rank's threads and queues. They are not yet safe to print.
+pub(super) fn rank_lines<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> impl Iterator<Item = String> + 'a {
+    let phase = match rank.phase {
+        Some(Phase::Held) => Some("held at MPIR_debug_gate"),
+        Some(Phase::Finalizing) => Some("in MPI_Finalize"),
+        Some(Phase::Finished) => Some("past MPI_Finalize"),
+        _ => None,
+    };
+    let facts = [
+        rank.pid.map(|pid| format!("pid {pid}")),
+        rank.host.as_ref().map(|host| format!("on {host}")),
+        rank.runtime.as_deref().map(String::from),
+        phase.map(String::from),
+    ];
+    let number = rank.rank.map_or("unknown".into(), |rank| rank.to_string());
+    let heading = format!("Rank {number}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    let threads = rank
+        .threads
+        .iter()
+        .filter(|thread| thread.call.is_some() || matches!(snapshot.place(thread), Place::Program | Place::Mpi))
+        .map(|thread| {
+            let place = thread
+                .call
+                .as_deref()
+                .or((snapshot.place(thread) == Place::Mpi).then_some("MPI"))
+                .map_or("outside MPI".into(), |call| format!("in {call}"));
+            format!(
+                "  thread {} is {place}{}",
+                thread.tid,
+                snapshot.site(thread.stack).map(|site| format!(", at {}", words::site(site))).unwrap_or_default()
+            )
+        });
+    let error = rank.error.iter().map(|error| format!("  no queues: {error}"));
+    [heading]
+        .into_iter()
+        .chain(threads)
+        .chain(error)
+        .chain(rank.scopes().flat_map(|scope| scope_lines(snapshot, scope)))
+}
+
+fn scope_lines<'a>(snapshot: &'a Snapshot, scope: &'a Communicator) -> impl Iterator<Item = String> + 'a {
+    let members = |group| {
+        snapshot.group(group).filter(|group| group.len() <= 16).map(|group| {
+            group.iter().map(|rank| rank.map_or("?".into(), |rank| rank.to_string())).collect::<Vec<_>>().join(",")
+        })
+    };
+    let mut facts = vec![format!("rank {} of {}", scope.rank, scope.size)];
+    facts.extend(words::short_id(scope).map(|id| format!("id {id}")));
+    facts.extend(members(scope.group).map(|members| format!("world ranks {members}")));
+    facts.extend((scope.kind == Kind::Inter).then(|| {
+        format!(
+            "intercommunicator{}",
+            members(scope.remote_group).map(|members| format!(" to {members}")).unwrap_or_default()
+        )
+    }));
+    facts.extend(
+        scope.collectives.last().map(|last| {
+            format!("collective {} {} {}", last.number, if last.pending { "is" } else { "was" }, last.call)
+        }),
+    );
+    let name = if scope.name.is_empty() && matches!(scope.kind, Kind::Intra | Kind::Inter) {
+        "(unnamed)".into()
+    } else {
+        words::scope(snapshot, scope)
+    };
+    let queues = QueueKind::ALL
+        .into_iter()
+        .filter(|&kind| kind != QueueKind::Unexpected || matches!(scope.kind, Kind::Intra | Kind::Inter));
+    let state = |kind: QueueKind| match scope.queue(kind) {
+        Queue::NotAsked => None,
+        Queue::Unknown => Some(format!("{}: no information", kind.name())),
+        Queue::Known(operations) if operations.is_empty() => Some(format!("{}: none", kind.name())),
+        Queue::Known(operations) => Some(format!("{}: {}", kind.name(), operations.len())),
+    };
+    let states = queues.filter_map(state).collect::<Vec<_>>().join("; ");
+    let operations = QueueKind::ALL.into_iter().flat_map(move |kind| {
+        scope
+            .queue(kind)
+            .seen()
+            .iter()
+            .chain(scope.internal(kind))
+            .map(move |operation| operation_line(snapshot, kind, operation))
+    });
+    [format!("  {name} ({})", facts.join(", ")), format!("    {states}")].into_iter().chain(operations)
+}
+
+fn operation_line(snapshot: &Snapshot, kind: QueueKind, operation: &Operation) -> String {
+    let status = match operation.status {
+        Status::Pending => "pending",
+        Status::Matched => "matched",
+        Status::Complete => "complete",
+    };
+    let mut facts = vec![words::operation(kind, operation)];
+    facts.extend(operation.bytes.filter(|&bytes| bytes >= 1024).map(|bytes| format!("{bytes} bytes")));
+    facts.extend((operation.buffer != 0).then(|| format!("buffer {:#x}", operation.buffer)));
+    facts.extend(operation.actual.as_ref().map(|actual| {
+        let length = actual.bytes.map_or("a message".into(), words::bytes);
+        format!("got {length} from {} with tag {}", words::peer(actual.peer, actual.world_peer), actual.tag)
+    }));
+    if operation.flags.contains(OperationFlags::MAYBE_COLLECTIVE) {
+        facts.push("perhaps collective traffic".into());
+    } else {
+        facts.extend(operation.call.as_deref().map(String::from));
+    }
+    facts.extend(snapshot.site(operation.posted_at).map(words::site));
+    facts.extend(operation.flags.contains(OperationFlags::AWAITED).then(|| "awaited".into()));
+    format!("    {:10}  {status:8}  {}", ["send", "receive", "unexpected"][kind as usize], facts.join(", "))
+}
+
+/// A summary over all ranks, by queue.
+#[derive(Serialize)]
+pub struct Totals(BTreeMap<&'static str, QueueTotals>);
+
+#[derive(Serialize)]
+struct QueueTotals {
+    /// Of the ranks in which the queue can be seen; `null` if there is none.
+    count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    unknown_ranks: u64,
+    fullest: Vec<Fullest>,
+}
+
+#[derive(Serialize)]
+struct Fullest {
+    rank: Option<u32>,
+    #[serde(flatten)]
+    total: Total,
+}
+
+fn sum(totals: impl Iterator<Item = Total>) -> Total {
+    totals.fold(Total { count: 0, bytes: Some(0) }, |sum, total| Total {
+        count: sum.count.saturating_add(total.count),
+        bytes: sum.bytes.zip(total.bytes).and_then(|(one, other)| one.checked_add(other)),
+    })
+}
+
+impl Totals {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let of_queue = |kind: QueueKind| {
+            let of_rank = |rank: &Rank| {
+                let totals =
+                    rank.communicators.as_ref()?.iter().map(|scope| *scope.summary.as_ref()?.get(kind.name())?);
+                Some(Fullest { rank: rank.rank, total: sum(totals.collect::<Option<Vec<_>>>()?.into_iter()) })
+            };
+            let mut fullest: Vec<_> = snapshot.ranks.iter().filter_map(of_rank).collect();
+            let all = (!fullest.is_empty()).then(|| sum(fullest.iter().map(|rank| rank.total)));
+            let unknown_ranks = (snapshot.ranks.len() - fullest.len()) as u64;
+            fullest.retain(|rank| rank.total.count > 0);
+            fullest.sort_by_key(|rank| std::cmp::Reverse(rank.total.count));
+            fullest.truncate(FULLEST);
+            (
+                kind.name(),
+                QueueTotals {
+                    count: all.map(|all| all.count),
+                    bytes: all.and_then(|all| all.bytes),
+                    unknown_ranks,
+                    fullest,
+                },
+            )
+        };
+        Self(
+            QueueKind::ALL
+                .into_iter()
+                .filter(|&kind| snapshot.selection.queue.is_none_or(|only| only == kind))
+                .map(of_queue)
+                .collect(),
+        )
+    }
+}
+
+fn summary_lines(totals: &Totals) -> Vec<String> {
+    let row = |(name, totals): (&&str, &QueueTotals)| {
+        let fullest = totals.fullest.iter().map(|rank| {
+            format!("rank {} ({})", rank.rank.map_or("?".into(), |rank| rank.to_string()), rank.total.count)
+        });
+        [
+            name.to_string(),
+            totals.count.map_or("no information".into(), |count| count.to_string()),
+            totals.bytes.map_or("unknown".into(), words::bytes),
+            fullest.collect::<Vec<_>>().join(", "),
+            if totals.unknown_ranks > 0 {
+                format!("no information from {} ranks", totals.unknown_ranks)
+            } else {
+                String::new()
+            },
+        ]
+    };
+    let heading = ["QUEUE", "COUNT", "BYTES", "FULLEST", ""].map(String::from);
+    table(&[heading].into_iter().chain(totals.0.iter().map(row)).collect::<Vec<_>>())
+}

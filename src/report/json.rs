@@ -1,0 +1,101 @@
+//! The diagnosis and the process table as JSON. A snapshot is its own JSON report.
+
+use super::{story, words};
+use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, Role, State, Verdict};
+use crate::snapshot::select::RankRanges;
+use crate::snapshot::{FORMAT, Frame, Snapshot};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use std::io::{self, Write};
+
+pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+#[derive(Serialize)]
+pub struct Why<'a> {
+    format: u32,
+    verdict: Verdict,
+    #[serde(serialize_with = "findings")]
+    findings: &'a Diagnosis<'a>,
+    summary: String,
+    size: u32,
+    partial: bool,
+    unread: &'a RankRanges,
+    notes: Vec<String>,
+    groups: Vec<Group<'a>>,
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    ranks: &'a RankRanges,
+    role: Role,
+    state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    site: Option<&'a Frame>,
+}
+
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    kind: FindingKind,
+    ranks: &'a [u32],
+    victims: &'a [u32],
+    message: String,
+    advice: &'static str,
+    #[serde(flatten)]
+    detail: Value,
+}
+
+impl<'a> Why<'a> {
+    pub fn new(diagnosis: &'a Diagnosis<'a>) -> Self {
+        let groups = diagnosis.overview.classes.iter().map(|class| Group {
+            ranks: &class.ranks,
+            role: class.role,
+            state: class.state,
+            call: class.call.map(|call| &**call),
+            site: class.site,
+        });
+        Self {
+            format: FORMAT,
+            verdict: diagnosis.verdict,
+            findings: diagnosis,
+            summary: story::headline(diagnosis),
+            size: diagnosis.size,
+            partial: diagnosis.is_partial,
+            unread: &diagnosis.unread,
+            notes: story::notes(diagnosis),
+            groups: groups.collect(),
+        }
+    }
+}
+
+/// One at a time, as there may be a finding for every rank.
+fn findings<S: Serializer>(diagnosis: &&Diagnosis, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(diagnosis.findings.iter().map(|finding| FindingJson {
+        kind: finding.kind,
+        ranks: &finding.ranks,
+        victims: &finding.victims,
+        message: story::summary(diagnosis, finding),
+        advice: story::advice(diagnosis, finding),
+        detail: detail(diagnosis.snapshot, finding),
+    }))
+}
+
+fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
+    let scope = |scope| words::scope(snapshot, scope);
+    match &finding.detail {
+        Detail::None => json!({}),
+        Detail::NearMiss(miss) => json!({
+            "sent": {"rank": miss.sender, "tag": miss.tag, "communicator": scope(miss.sent_on)},
+            "wanted": {"rank": miss.receiver, "tag": miss.receive.tag, "communicator": scope(miss.received_on)},
+        }),
+        Detail::Missing { scope: on, call } => json!({"call": call, "communicator": scope(on)}),
+        Detail::Mismatch { scope: on, camps, .. } => {
+            let calls = camps.iter().map(|camp| json!({"call": camp.call, "root": camp.root, "ranks": camp.ranks}));
+            json!({"calls": calls.collect::<Vec<_>>(), "communicator": scope(on)})
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The wait-for graph as SVG: a ring of boxes, causes first.
+
+use super::html::escape;
+use super::{story, words};
+use crate::analysis::{Overview, Role};
+use std::f64::consts::TAU;
+use std::io::{self, Write};
+
+const MAX_BOXES: usize = 16;
+const WIDTH: f64 = 190.0;
+const HEIGHT: f64 = 66.0;
+const MAX_LABEL: usize = 26;
+
+type Point = (f64, f64);
+
+pub fn left_out(overview: &Overview, shown: usize) -> Option<String> {
+    let ranks: u64 = overview.classes.iter().skip(shown).map(|class| class.ranks.count()).sum();
+    (ranks > 0)
+        .then(|| format!("{ranks} further ranks, in {} other places, are not drawn.", overview.classes.len() - shown))
+}
+
+/// Where a line from a box's centre towards a point leaves the box.
+fn border((x, y): Point, (to_x, to_y): Point) -> Point {
+    let scale = ((WIDTH / 2.0 + 4.0) / (to_x - x).abs()).min((HEIGHT / 2.0 + 4.0) / (to_y - y).abs());
+    (x + (to_x - x) * scale, y + (to_y - y) * scale)
+}
+
+fn role(role: Role) -> &'static str {
+    match role {
+        Role::Cause => "cause",
+        Role::Victim => "victim",
+        Role::Bystander => "bystander",
+    }
+}
+
+pub fn write(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
+    let classes = &overview.classes[..overview.classes.len().min(MAX_BOXES)];
+    let count = classes.len() as f64;
+    let radius_x = if count > 1.0 { (44.0 * count).max(230.0) } else { 0.0 };
+    let radius_y = if count > 2.0 { (24.0 * count).max(120.0) } else { 0.0 };
+    // The first two boxes sit side by side at the top.
+    let angle = |index: usize| TAU * (index as f64 - 0.5) / count;
+    let centre = |index| (radius_x * angle(index).sin(), -radius_y * angle(index).cos());
+    let (half_width, half_height) = (radius_x + WIDTH / 2.0 + 10.0, radius_y + HEIGHT / 2.0 + 44.0);
+    let (width, height) = (2.0 * half_width, 2.0 * half_height - 30.0);
+    writeln!(
+        out,
+        r#"<svg role="img" aria-label="Wait-for graph" width="{width}" viewBox="-{half_width} -{half_height} {width} {height}">"#
+    )?;
+    writeln!(
+        out,
+        r#"<marker id="tip" viewBox="0 0 10 10" refX="9" refY="5" markerWidth="11" markerHeight="11" markerUnits="userSpaceOnUse" orient="auto"><path d="M0 0L10 5L0 10z"/></marker>"#
+    )?;
+    for link in overview.links.iter().filter(|link| link.from.max(link.to) < classes.len()) {
+        let (from, to) = (centre(link.from), centre(link.to));
+        let path = if link.from == link.to {
+            format!("M{:.0} {:.0}c-16 -44 76 -44 60 0", from.0 - 30.0, from.1 - HEIGHT / 2.0 - 2.0)
+        } else {
+            // Bent to one side, so that the two arrows of a pair stay apart.
+            let bend = ((from.0 + to.0) / 2.0 + (to.1 - from.1) * 0.1, (from.1 + to.1) / 2.0 - (to.0 - from.0) * 0.1);
+            let (start, end) = (border(from, bend), border(to, bend));
+            format!("M{:.0} {:.0}Q{:.0} {:.0} {:.0} {:.0}", start.0, start.1, bend.0, bend.1, end.0, end.1)
+        };
+        let is_cause = [link.from, link.to].iter().all(|&end| classes[end].role == Role::Cause);
+        let style = [(is_cause, " cause"), (link.is_choice, " choice")]
+            .map(|(applies, name)| if applies { name } else { "" })
+            .concat();
+        writeln!(out, r#"<path class="link{style}" d="{path}" marker-end="url(#tip)"/>"#)?;
+    }
+    for (index, class) in classes.iter().enumerate() {
+        let lines = [
+            words::ranks(&class.ranks),
+            story::class_call(class).into(),
+            class.site.map(words::site).unwrap_or_default(),
+        ];
+        let (x, y) = centre(index);
+        write!(
+            out,
+            r#"<g class="{}" transform="translate({x:.0} {y:.0})"><title>{}</title>"#,
+            role(class.role),
+            escape(&lines.join(", "))
+        )?;
+        write!(out, r#"<rect x="{}" y="{}" width="{WIDTH}" height="{HEIGHT}" rx="8"/>"#, -WIDTH / 2.0, -HEIGHT / 2.0)?;
+        for (line, y) in lines.iter().zip([-13, 5, 23]) {
+            let cut: String = line.chars().take(MAX_LABEL).collect();
+            write!(out, r#"<text y="{y}">{}{}</text>"#, escape(&cut), if cut.len() < line.len() { "…" } else { "" })?;
+        }
+        writeln!(out, "</g>")?;
+    }
+    writeln!(out, "</svg>")?;
+    left_out(overview, MAX_BOXES).map_or(Ok(()), |note| writeln!(out, "<p>{note}</p>"))
+}

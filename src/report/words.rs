@@ -1,0 +1,121 @@
+//! Small things in words, the same in every report.
+
+use crate::snapshot::select::{RankRanges, SHORT_ID};
+use crate::snapshot::{Communicator, Frame, Kind, Operation, OperationFlags, Peer, QueueKind, Snapshot};
+
+/// Text from a target as one line that cannot steer a terminal.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Rows as lines whose columns line up. A column that is empty in all rows takes no room.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(|cell| printable(cell))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count().min(72)).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).filter(|(_, width)| *width > 0).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn bytes(count: u64) -> String {
+    let (unit, name) =
+        [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| count >> shift > 0).unwrap_or((0, "B"));
+    if count.is_multiple_of(1 << unit) {
+        format!("{} {name}", count >> unit)
+    } else {
+        format!("{:.1} {name}", count as f64 / (1u64 << unit) as f64)
+    }
+}
+
+pub fn ranks(ranks: &RankRanges) -> String {
+    match (ranks.count(), &ranks.0[..]) {
+        (1, _) => format!("rank {ranks}"),
+        (2, [(first, _), .., (_, last)] | [(first, last)]) => format!("ranks {first} and {last}"),
+        _ => format!("ranks {ranks}"),
+    }
+}
+
+pub fn rank_list(numbers: &[u32]) -> String {
+    ranks(&numbers.iter().copied().collect())
+}
+
+pub fn site(frame: &Frame) -> String {
+    let module = frame.module.as_deref().unwrap_or("unknown code");
+    match (&frame.file, frame.line, &frame.function, frame.offset) {
+        (Some(file), Some(line), ..) => format!("{}:{line}", file.rsplit('/').next().unwrap_or(file)),
+        (_, _, Some(function), Some(offset)) => format!("{function} ({module}+{offset:#x})"),
+        (_, _, Some(function), None) => format!("{function} ({module})"),
+        (_, _, None, Some(offset)) => format!("{module}+{offset:#x}"),
+        _ => module.into(),
+    }
+}
+
+pub fn frame(frame: &Frame) -> String {
+    match &frame.function {
+        Some(function) if frame.line.is_some() => format!("{function} at {}", site(frame)),
+        _ => site(frame),
+    }
+}
+
+pub fn scope(snapshot: &Snapshot, scope: &Communicator) -> String {
+    let members = snapshot.group(scope.group).map(|group| match group.runs() {
+        [run] if run.stride == 1 && run.first >= 0 => {
+            ranks(&RankRanges(vec![(run.first as u32, run.first as u32 + run.count - 1)]))
+        }
+        _ if group.len() <= 1024 => ranks(&group.iter().flatten().collect()),
+        _ => format!("{} ranks", group.len()),
+    });
+    let members = members.map(|members| format!(" of {members}")).unwrap_or_default();
+    let name = if scope.name.is_empty() { String::new() } else { format!(" {}", scope.name) };
+    match scope.kind {
+        Kind::Window => format!("the window{name}{members}"),
+        Kind::File => format!("the file{name}{members}"),
+        _ if !name.is_empty() => scope.name.to_string(),
+        _ => format!("communicator{}{members}", short_id(scope).map(|id| format!(" {id}")).unwrap_or_default()),
+    }
+}
+
+pub fn short_id(scope: &Communicator) -> Option<String> {
+    scope.id.map(|id| id.to_string()[..SHORT_ID].to_owned())
+}
+
+/// By world rank, with the communicator's own number where that differs.
+pub fn peer(local: Peer, world: Peer) -> String {
+    match (local, world) {
+        (Peer::Any, _) | (_, Peer::Any) => "any source".into(),
+        (Peer::Rank(local), Peer::Rank(world)) if local != world => format!("{world} (local {local})"),
+        (_, Peer::Rank(world)) => world.to_string(),
+        (Peer::Rank(local), Peer::Unknown) => format!("local rank {local} (world rank unknown)"),
+        (Peer::Unknown, Peer::Unknown) => "an unknown rank".into(),
+    }
+}
+
+pub fn tag(tag: Option<i32>) -> String {
+    tag.map_or("any tag".into(), |tag| format!("tag {tag}"))
+}
+
+/// Such as "8 MiB to 3, tag 3".
+pub fn operation(queue: QueueKind, operation: &Operation) -> String {
+    let has = |flag| operation.flags.contains(flag);
+    let peer = peer(operation.peer, operation.world_peer);
+    if has(OperationFlags::LOCK) {
+        let target = if operation.peer == Peer::Any { "all" } else { &peer };
+        return format!("{} lock on {target}", if has(OperationFlags::EXCLUSIVE) { "exclusive" } else { "shared" });
+    }
+    let length = if has(OperationFlags::PROBE) {
+        "probe".into()
+    } else {
+        operation.bytes.map_or("unknown length".into(), bytes)
+    };
+    let direction = if queue == QueueKind::Sends { "to" } else { "from" };
+    if has(OperationFlags::COLLECTIVE) {
+        format!("collective traffic {direction} {peer}")
+    } else {
+        format!("{length} {direction} {peer}, {}", tag(operation.tag))
+    }
+}

@@ -1,0 +1,98 @@
+//! A running process on this host. Reading it does not stop it; `stop` does that.
+
+use super::modules::{Libraries, Module, Placement};
+use super::{Error, Memory, Process, procfs};
+use crate::debuginfo::Library;
+use crate::debuginfo::elf::{Bytes, ElfFile};
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub struct LiveMemory(pub u32);
+
+impl LiveMemory {
+    fn try_read(&self, address: u64, into: &mut [u8]) -> nix::Result<bool> {
+        let remote = RemoteIoVec { base: address as usize, len: into.len() };
+        Ok(process_vm_readv(Pid::from_raw(self.0 as i32), &mut [IoSliceMut::new(into)], &[remote])? == remote.len)
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let written = process_vm_writev(Pid::from_raw(self.0 as i32), &[IoSlice::new(bytes)], &[remote]);
+        written.map(drop).map_err(|errno| explain(self.0, errno.into()))
+    }
+}
+
+impl Memory for LiveMemory {
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.try_read(address, into) == Ok(true)
+    }
+}
+
+/// Turns a refusal by the kernel into its cause and remedy.
+pub fn explain(pid: u32, error: io::Error) -> Error {
+    if !procfs::is_alive(pid) {
+        return Error::NoProcess(pid);
+    }
+    if error.kind() != io::ErrorKind::PermissionDenied {
+        return Error::Io(pid, error);
+    }
+    let user = nix::unistd::geteuid().as_raw();
+    let remedy = match (procfs::owner(pid), procfs::ptrace_scope()) {
+        (Some(owner), _) if owner != user && user != 0 => {
+            format!("it belongs to user {owner}, so run mpiq as that user or as root")
+        }
+        (_, Some(scope @ 1..)) => format!(
+            "kernel.yama.ptrace_scope is {scope}: have it set to 0 (`sudo sysctl kernel.yama.ptrace_scope=0`) or, at 1, start the job with `mpiq run`"
+        ),
+        _ => "in a container, add the capability SYS_PTRACE; a setuid or non-dumpable program needs root".into(),
+    };
+    Error::Denied { pid, remedy }
+}
+
+pub fn open(pid: u32, libraries: &mut Libraries) -> Result<Process, Error> {
+    let memory = LiveMemory(pid);
+    let mappings = procfs::mappings(pid).map_err(|error| explain(pid, error))?;
+    // Yama lets anyone of the same user read the maps, but not the memory.
+    let probe = mappings.first().map_or(Err(Errno::ESRCH), |first| memory.try_read(first.addresses.start, &mut [0]));
+    if let Err(errno @ (Errno::EPERM | Errno::ESRCH)) = probe {
+        return Err(explain(pid, errno.into()));
+    }
+    let program = procfs::executable(pid)
+        .map(|path| procfs::Mapping::new(0..0, 0, None, path.as_os_str().as_encoded_bytes()).path);
+    let mut modules = Vec::new();
+    for (first, addresses) in procfs::mapped_files(&mappings) {
+        let Range { start, end } = first.addresses;
+        if first.path == Path::new("[vdso]") {
+            modules.extend(vdso(&memory, addresses, libraries));
+        } else if first.path.is_absolute() {
+            let is_program = program.as_ref() == Some(&first.path);
+            // These also reach a file that was deleted or replaced, or that is in a container.
+            let mut preferred: Vec<PathBuf> = vec![format!("/proc/{pid}/map_files/{start:x}-{end:x}").into()];
+            preferred.extend(is_program.then(|| format!("/proc/{pid}/exe").into()));
+            preferred.push(
+                Path::new(&format!("/proc/{pid}/root")).join(first.path.strip_prefix("/").unwrap_or(&first.path)),
+            );
+            let found = libraries.find(&first.path, &preferred, Placement::Start(start), &memory);
+            modules
+                .insert(if is_program { 0 } else { modules.len() }, Module::new(first.path.clone(), addresses, found));
+        }
+    }
+    let file = modules.iter().find_map(|module| module.library.as_ref().ok());
+    let file =
+        &file.ok_or_else(|| Error::Io(pid, io::Error::other("none of the files that it runs can be opened")))?.elf;
+    Ok(Process::new(Box::new(memory), file.encoding(), file.header.e_machine, modules))
+}
+
+/// The kernel's own library, in which polling loops read the clock. It exists only in memory.
+pub fn vdso(memory: &dyn Memory, addresses: Range<u64>, libraries: &Libraries) -> Option<Module> {
+    let mut image = vec![0; addresses.end.checked_sub(addresses.start)?.min(1 << 20) as usize];
+    memory.read(addresses.start, &mut image).then_some(())?;
+    let file = ElfFile::parse(Path::new("[vdso]"), Bytes::new(image)).ok()?;
+    let bias = addresses.start.wrapping_sub(file.loaded_segments().next()?.p_vaddr);
+    Some(Module::new("[vdso]".into(), addresses, Ok((Arc::new(Library::new(file, libraries.search.clone())), bias))))
+}

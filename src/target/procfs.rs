@@ -1,0 +1,140 @@
+//! What /proc says about processes and threads.
+
+use crate::snapshot::Schedule;
+use std::ffi::OsStr;
+use std::fs;
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+/// The parts of `stat` that we use.
+pub struct Stat {
+    pub name: String,
+    pub state: char,
+    pub parent: u32,
+    pub cpu_ticks: u64,
+}
+
+fn stat_at(folder: &str) -> Option<Stat> {
+    let text = String::from_utf8_lossy(&fs::read(format!("{folder}/stat")).ok()?).into_owned();
+    // The name may hold any character, parentheses too.
+    let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+    let fields: Vec<_> = rest.split_whitespace().collect();
+    let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+    Some(Stat {
+        name: name.into(),
+        state: fields.first()?.chars().next()?,
+        parent: number(1)? as u32,
+        cpu_ticks: number(11)? + number(12)?,
+    })
+}
+
+pub fn stat(pid: u32) -> Option<Stat> {
+    stat_at(&format!("/proc/{pid}"))
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    stat(pid).is_some_and(|stat| !matches!(stat.state, 'Z' | 'X'))
+}
+
+/// The lines of a `status` file.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(pid: u32, tid: u32) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?).into()))
+    }
+
+    /// The last number on a line.
+    pub fn number(&self, key: &str) -> Option<u64> {
+        let line = self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+        line.split_whitespace().last()?.parse().ok()
+    }
+}
+
+/// A thread's id as its own process knows it, which differs in a container, and its schedule.
+pub fn thread(pid: u32, tid: u32) -> Option<(i32, Schedule)> {
+    let (stat, status) = (stat_at(&format!("/proc/{pid}/task/{tid}"))?, Status::of(pid, tid)?);
+    let switches = status.number("voluntary_ctxt_switches")? + status.number("nonvoluntary_ctxt_switches")?;
+    Some((
+        status.number("NSpid").unwrap_or(tid.into()) as i32,
+        Schedule { state: stat.state, cpu_ticks: stat.cpu_ticks, switches },
+    ))
+}
+
+fn numbered_entries(folder: &str) -> Vec<u32> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn pids() -> Vec<u32> {
+    numbered_entries("/proc")
+}
+
+pub fn tids(pid: u32) -> Vec<u32> {
+    numbered_entries(&format!("/proc/{pid}/task"))
+}
+
+pub fn owner(pid: u32) -> Option<u32> {
+    Some(Status::of(pid, pid)?.number("Uid")? as u32)
+}
+
+pub fn executable(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub fn environment(pid: u32) -> Vec<Vec<u8>> {
+    let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    variables.split(|&byte| byte == 0).map(Vec::from).collect()
+}
+
+#[derive(Clone)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub offset: u64,
+    /// `None` where that is not known.
+    pub executable: Option<bool>,
+    pub path: PathBuf,
+}
+
+impl Mapping {
+    pub fn new(addresses: Range<u64>, offset: u64, executable: Option<bool>, path: &[u8]) -> Self {
+        Self {
+            addresses,
+            offset,
+            executable,
+            path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
+        }
+    }
+}
+
+pub fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
+    let parse = |line: &[u8]| {
+        let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
+        let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+        let (start, end) = str::from_utf8(fields[0]).ok()?.split_once('-')?;
+        let path = Some(fields.get(5)?.trim_ascii_start()).filter(|path| !path.is_empty())?;
+        Some(Mapping::new(
+            hex(start)?..hex(end)?,
+            hex(str::from_utf8(fields[2]).ok()?)?,
+            Some(fields[1].contains(&b'x')),
+            path,
+        ))
+    };
+    Ok(fs::read(format!("/proc/{pid}/maps"))?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+/// Yama's setting, where the kernel has it.
+pub fn ptrace_scope() -> Option<u32> {
+    fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
+}
+
+/// Each mapped program or library: the mapping of its first page, and the extent of them all.
+pub fn mapped_files(mappings: &[Mapping]) -> impl Iterator<Item = (&Mapping, Range<u64>)> {
+    // Small libraries map their first page more than once, so only a new path starts a file.
+    mappings.chunk_by(|one, next| one.path == next.path).filter_map(|parts| {
+        let is_code = parts[0].offset == 0 && parts.iter().any(|part| part.executable != Some(false));
+        is_code.then(|| (&parts[0], parts[0].addresses.start..parts[parts.len() - 1].addresses.end))
+    })
+}
