@@ -139,6 +139,11 @@ pub fn record(entry: Entry, arguments: [usize; MAX_ARGUMENTS], body: impl FnOnce
     result
 }
 
+#[inline(never)]
+pub fn record_shared(entry: Entry, arguments: [usize; MAX_ARGUMENTS], body: fn(&mut Call) -> i32) -> i32 {
+    record(entry, arguments, body)
+}
+
 impl Call {
     /// Makes the real call.
     #[inline(always)]

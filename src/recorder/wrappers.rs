@@ -41,8 +41,18 @@ macro_rules! run {
     ((init), $entry:ident, $arguments:ident) => {
         lifecycle::init($entry, $arguments)
     };
-    (($module:ident::$handler:ident($($option:expr),*)), $entry:ident, $arguments:ident) => {
-        call::record($entry, $arguments, #[inline(always)] |call| $module::$handler(call $(, $option)*))
+    // Only point-to-point calls are quick enough for a copy of their own to pay.
+    ((messages $($rest:tt)*), $entry:ident, $arguments:ident) => {
+        run!(record (messages $($rest)*), $entry, $arguments)
+    };
+    ((completion $($rest:tt)*), $entry:ident, $arguments:ident) => {
+        run!(record (completion $($rest)*), $entry, $arguments)
+    };
+    ($handler:tt, $entry:ident, $arguments:ident) => {
+        run!(record_shared $handler, $entry, $arguments)
+    };
+    ($record:ident ($module:ident::$handler:ident($($option:expr),*)), $entry:ident, $arguments:ident) => {
+        call::$record($entry, $arguments, #[inline(always)] |call| $module::$handler(call $(, $option)*))
     };
 }
 

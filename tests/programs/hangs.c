@@ -174,6 +174,7 @@ static void split_missing(void)
 
 static void file_call(int opens)
 {
+#if defined MPI_MODE_CREATE || defined MPI_ABI_VERSION /* not in our own builds of MPICH */
     MPI_File file;
     if (opens)
         MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
@@ -184,6 +185,7 @@ static void file_call(int opens)
         MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
     MPI_File_write_ordered(file, buffer, 64, MPI_BYTE, MPI_STATUS_IGNORE);
     MPI_File_close(&file);
+#endif
 }
 
 static void file_open_missing(void) { file_call(0); }

@@ -1,0 +1,93 @@
+//! Compares a rank's JSON with the lines in which its program said what it posted.
+
+use serde_json::Value;
+
+/// What a runtime keeps, beyond what all do.
+#[derive(Clone, Copy)]
+pub struct Keeps {
+    pub unexpected: bool,
+    pub blocking_sends: bool,
+    pub probes: bool,
+    /// Receives that have matched, until they are waited for.
+    pub matched: bool,
+    /// Whether it knows that they have.
+    pub matches: bool,
+}
+
+impl Keeps {
+    pub const ALL: Self = Self { unexpected: true, blocking_sends: true, probes: true, matched: true, matches: true };
+    pub const MPICH: Self = Self { probes: false, ..Self::ALL };
+    pub const OLD_CH4: Self = Self { blocking_sends: false, matched: false, ..Self::MPICH };
+    pub const RECORDER: Self = Self { unexpected: false, matches: false, ..Self::ALL };
+
+    /// By the name of a test MPI or a fixture.
+    pub fn of(name: &str) -> Self {
+        match name {
+            _ if name.starts_with("record") => Self::RECORDER,
+            _ if name.starts_with("openmpi") => Self::ALL,
+            "mpich-4.0.2-ch4" | "mpich-3.4.1-ch4" => Self::OLD_CH4,
+            _ => Self::MPICH,
+        }
+    }
+
+    fn has(self, need: &Value) -> bool {
+        match need.as_str().unwrap() {
+            "blocking-sends" => self.blocking_sends,
+            "probes" => self.probes,
+            "matched" => self.matched,
+            _ => true,
+        }
+    }
+}
+
+fn members(group: &Value) -> Vec<i64> {
+    let number = |run: &Value, index: usize| run[index].as_i64().unwrap();
+    group.as_array().unwrap().iter().flat_map(|run| (0..number(run, 1)).map(move |step| number(run, 0) + step * number(run, 2))).collect()
+}
+
+#[track_caller]
+pub fn check(snapshot: &Value, index: usize, posted: &str, keeps: Keeps, context: &str) {
+    let posted: Vec<Value> = posted.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let rank = &snapshot["ranks"][index];
+    assert_eq!(rank["error"], Value::Null, "{context}");
+    let (expected, found): (Vec<_>, _) = (posted.iter().filter(|line| line["queue"].is_null()).collect(), rank["communicators"].as_array().unwrap());
+    assert_eq!(found.len(), expected.len(), "{context}: {found:#?}");
+    for expected in expected {
+        let context = format!("{context}, {}", expected["name"]);
+        let found = found.iter().find(|found| found["name"] == expected["name"]).unwrap_or_else(|| panic!("{context} is missing"));
+        assert_eq!((&found["rank"], &found["size"]), (&expected["rank"], &expected["size"]), "{context}");
+        if !expected["group"].is_null() {
+            assert_eq!(Value::from(members(&snapshot["groups"][found["group"].as_u64().unwrap() as usize])), expected["group"], "{context}");
+        }
+        for queue in ["sends", "receives", "unexpected"] {
+            if queue == "unexpected" && !keeps.unexpected {
+                assert_eq!(found.get(queue), Some(&Value::Null), "{context}");
+                continue;
+            }
+            let is_here = |line: &&Value| line["queue"] == queue && line["name"] == expected["name"] && keeps.has(&line["needs"]);
+            check_queue(queue, found[queue].as_array().unwrap_or_else(|| panic!("{context}: no {queue}")).iter().collect(), posted.iter().filter(is_here).collect(), keeps, &context);
+        }
+    }
+}
+
+#[track_caller]
+fn check_queue<'a>(queue: &str, mut found: Vec<&'a Value>, mut expected: Vec<&'a Value>, keeps: Keeps, context: &str) {
+    // Messages of different peers have no order.
+    if queue != "receives" {
+        [&mut found, &mut expected].into_iter().for_each(|operations| operations.sort_by_key(|operation| operation["peer"].as_i64()));
+    }
+    assert_eq!(found.len(), expected.len(), "{context}, {queue}: {found:#?}");
+    for (found, expected) in found.into_iter().zip(expected) {
+        for key in ["peer", "world_peer", "tag", "bytes", "buffer"] {
+            if expected.get(key).is_some() {
+                assert_eq!(found.get(key), expected.get(key), "{context}, {queue}, {key}: {found}");
+            }
+        }
+        if expected["needs"] == "matched" && keeps.matches {
+            let actual = &found["actual"];
+            assert_eq!((&found["status"], &actual["tag"], &actual["bytes"]), (&"complete".into(), &41.into(), &12.into()), "{context}: {found}");
+        } else {
+            assert_eq!(found["status"], "pending", "{context}, {queue}: {found}");
+        }
+    }
+}

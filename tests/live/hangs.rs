@@ -1,0 +1,176 @@
+//! Every case of `hangs.c`, with the answer that its source implies.
+
+use crate::common::{mpiq, text};
+use crate::job::{Job, eventually, launch, signal, under_run};
+use crate::mpi::Mpi;
+use mpiq::internal::target::procfs;
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+/// Ranks are given as roles, and `REST` is all from that role up.
+const REST: usize = 100;
+
+struct Case {
+    name: &'static str,
+    verdict: &'static str,
+    /// Of the first finding.
+    kind: &'static str,
+    roles: &'static [usize],
+    /// `None` where they depend on MPI's algorithms.
+    victims: Option<&'static [usize]>,
+    /// In the text report.
+    words: &'static [&'static str],
+    needs_recorder: bool,
+}
+
+const fn case(name: &'static str, verdict: &'static str, kind: &'static str, roles: &'static [usize]) -> Case {
+    Case { name, verdict, kind, roles, victims: None, words: &[], needs_recorder: false }
+}
+
+impl Case {
+    const fn behind(self, victims: &'static [usize]) -> Self {
+        Self { victims: Some(victims), ..self }
+    }
+
+    const fn says(self, words: &'static [&'static str]) -> Self {
+        Self { words, ..self }
+    }
+
+    const fn recorded(self) -> Self {
+        Self { needs_recorder: true, ..self }
+    }
+}
+
+const CASES: &[Case] = &[
+    case("send_ring", "deadlock", "cycle", &[0, REST]).behind(&[]).says(&["8 MiB", "MPI_Sendrecv"]),
+    case("send_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["send to each other", "8 MiB", "hangs.c:"]),
+    case("receive_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Recv"]),
+    case("wait_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Wait"]),
+    case("waitall_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
+    case("bridge_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]),
+    case("self_send", "deadlock", "cycle", &[0]).behind(&[1, REST]).says(&["sends to itself"]),
+    case("tag_mismatch", "deadlock", "tag-mismatch", &[0, 1]).says(&["5 (4 B)", "6, but"]),
+    case("communicator_mismatch", "deadlock", "communicator-mismatch", &[0, 1]).says(&["solver", "MPI_COMM_WORLD"]),
+    case("collective_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Allreduce"]),
+    case("collective_mismatch", "deadlock", "collective-mismatch", &[1]).says(&["MPI_Allreduce", "MPI_Barrier"]),
+    case("collective_order", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["first", "second"]),
+    case("finalized", "deadlock", "finalized", &[0]).behind(&[1, REST]),
+    case("finalized_collective", "deadlock", "finalized", &[0]).behind(&[1, REST]),
+    case("worker_lost", "deadlock", "finalized", &[1, REST]).behind(&[0]),
+    case("thread_joined", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]),
+    case("partly_stuck", "deadlock", "cycle", &[0, 1]).behind(&[]),
+    case("computing", "waiting", "outside-mpi", &[0]).behind(&[1, REST]).says(&["compute"]),
+    case("wildcard", "waiting", "outside-mpi", &[2]),
+    case("wait_any", "waiting", "outside-mpi", &[2]),
+    case("buffered_send", "waiting", "outside-mpi", &[2]),
+    case("thread_helper", "waiting", "outside-mpi", &[0]).says(&["a thread of"]),
+    case("polling", "stalled", "cycle", &[0, 1]).behind(&[2, REST]),
+    case("transport", "stalled", "transport", &[0, 1]).says(&["stopped by a signal"]),
+    case("healthy", "progressing", "", &[]),
+    case("healthy_collective", "progressing", "", &[]),
+    case("finished", "finished", "", &[]),
+    case("dead", "deadlock", "dead", &[0]).behind(&[1, REST]).recorded(),
+    case("root_mismatch", "deadlock", "collective-mismatch", &[0]).says(&["with root"]).recorded(),
+    case("nonblocking_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Ibarrier"]).recorded(),
+    case("split_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Comm_split"]).recorded(),
+    case("file_open_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_File_open"]).recorded(),
+    case("file_write_missing", "deadlock", "collective-missing", &[1]).says(&["the file data"]).recorded(),
+    case("probe_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Probe"]).recorded(),
+    case("window_lock", "deadlock", "collective-missing", &[1]).says(&["exclusive lock", "the window"]).recorded(),
+    case("fence_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Win_fence", "of ranks 0-"]).recorded(),
+    case("exposure_cycle", "deadlock", "cycle", &[0, 1]).says(&["MPI_Win_wait"]).recorded(),
+    case("probing", "stalled", "cycle", &[0, 1]).behind(&[2, REST]).recorded(),
+];
+
+const SAMPLE: [&str; 7] = ["send_cycle", "waitall_cycle", "tag_mismatch", "collective_mismatch", "finalized", "wildcard", "healthy"];
+
+fn ranks(roles: &[usize], shift: usize, size: usize) -> Value {
+    let roles = if let [first, REST] = *roles { (first..size).collect() } else { roles.to_vec() };
+    let mut ranks: Vec<_> = roles.into_iter().map(|role| (role + shift) % size).collect();
+    ranks.sort_unstable();
+    ranks.into()
+}
+
+fn check(mpi: &Mpi, before: &[&str], case: &Case, shift: usize) -> Result<(), String> {
+    let size = if shift % 4 == 3 && case.name != "partly_stuck" { 6 } else { 4 };
+    let survives_a_death = if mpi.name.contains("openmpi") { "--enable-recovery" } else { "-disable-auto-cleanup" };
+    let mpi = if case.name == "dead" { &mpi.clone().with_flags(&[survives_a_death]) } else { mpi };
+    let program = mpi.compile("hangs.c", &[]);
+    // hydra tells the other ranks of a death with a signal.
+    let arguments = ["env", "--ignore-signal=USR1", text(&program), case.name, &shift.to_string()];
+    let job = Job::spawn(&mut launch(mpi, before, size, &arguments)).ready(size);
+    if case.name == "dead" {
+        signal(job.pids[shift % size], Signal::SIGKILL);
+        eventually("the death", || (!procfs::is_alive(job.pids[shift % size])).then_some(()));
+    }
+    let saved = job.path("snapshot.json");
+    // On a busy machine the ranks may still be on their way into the hang.
+    let mut outcome = job.ask(&["why", "--json", "--save", text(&saved)]);
+    for _ in 0..3 {
+        if case.verdict != "progressing" && outcome.stdout.contains(r#""verdict":"progressing""#) {
+            outcome = job.ask(&["why", "--json", "--save", text(&saved)]);
+        }
+    }
+    let (report, answer) = (mpiq(["why", text(&saved)]), serde_json::from_str::<Value>(&outcome.stdout).unwrap_or_default());
+    let first = &answer["findings"][0];
+    let is_right = answer["verdict"] == case.verdict
+        && outcome.status == if case.kind.is_empty() { 0 } else { 3 }
+        && (case.kind.is_empty() || (first["kind"] == case.kind && first["ranks"] == ranks(case.roles, shift, size)))
+        && case.victims.is_none_or(|victims| first["victims"] == ranks(victims, shift, size))
+        && case.words.iter().all(|word| report.stdout.contains(word))
+        && mpiq(["why", "--json", text(&saved)]).stdout == outcome.stdout;
+    if is_right { Ok(()) } else { Err(format!("{} with shift {shift}, status {}:\n{}{}{first}\n", case.name, outcome.status, report.stdout, outcome.stderr)) }
+}
+
+/// `MPIQ_TEST_CASE` picks one case.
+#[track_caller]
+fn check_all(mpi: &Mpi, before: &[&str], is_wanted: impl Fn(&Case) -> bool) {
+    let only = std::env::var("MPIQ_TEST_CASE").ok();
+    let cases = CASES.iter().enumerate().filter(|(_, case)| only.as_ref().map_or(is_wanted(case), |only| only == case.name));
+    let failures: Vec<_> = cases.filter_map(|(shift, case)| check(mpi, before, case, shift).err()).collect();
+    assert!(failures.is_empty(), "on {}:\n{}", mpi.name, failures.join("\n"));
+}
+
+#[test]
+fn open_mpi_as_it_is() {
+    check_all(&Mpi::openmpi(), &[], |case| !case.needs_recorder || case.name == "probe_cycle");
+}
+
+#[test]
+fn mpich_as_it_is() {
+    check_all(&Mpi::mpich(), &[], |case| !case.needs_recorder);
+}
+
+#[test]
+fn stripped_open_mpi_as_it_is() {
+    check_all(&Mpi::debian_openmpi(), &[], |case| SAMPLE.contains(&case.name) || case.name == "dead");
+}
+
+#[test]
+fn debian_mpich_recorded() {
+    check_all(&Mpi::debian_mpich(), &under_run(&[]), |_| true);
+}
+
+#[test]
+fn debian_open_mpi_recorded() {
+    check_all(&Mpi::debian_openmpi(), &under_run(&[]), |_| true);
+}
+
+#[test]
+fn other_mpis_recorded() {
+    for mpi in [Mpi::cached("mpich-5"), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()] {
+        check_all(&mpi, &under_run(&[]), |case| SAMPLE.contains(&case.name) || case.name == "file_write_missing");
+    }
+}
+
+#[test]
+fn a_healthy_loop_is_never_a_deadlock() {
+    for (mpi, before) in [(Mpi::openmpi(), vec![]), (Mpi::mpich(), vec![]), (Mpi::debian_mpich(), under_run(&[]))] {
+        let job = Job::hang(&mpi, &before, "healthy");
+        for _ in 0..50 {
+            // Far less time between the looks than a user gets.
+            let outcome = job.ask(&["why", "--json", "--interval", "0.02"]);
+            assert_ne!(outcome.json()["verdict"], "deadlock", "on {}: {outcome:?}", mpi.name);
+        }
+    }
+}

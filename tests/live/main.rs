@@ -1,0 +1,17 @@
+//! Tests on real MPIs. A missing MPI or tool is a failure, never a skip; docs/testing.md says how
+//! to install them. Blocked ranks spin, so run these one at a time.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cluster;
+mod cores;
+mod debug_info;
+mod debuggers;
+mod dump;
+mod hangs;
+mod harmless;
+mod job;
+mod mpi;
+mod run;
+mod why;

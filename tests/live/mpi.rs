@@ -1,0 +1,125 @@
+//! The MPIs under test, and how to compile for and launch each.
+
+use crate::common::{Outcome, cache, dll, project};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+#[derive(Clone)]
+pub struct Mpi {
+    pub name: String,
+    pub prefix: PathBuf,
+    /// Of Debian's commands, such as `.mpich`.
+    suffix: &'static str,
+    compiler: &'static str,
+    environment: Vec<(&'static str, String)>,
+    pub launcher_flags: Vec<&'static str>,
+}
+
+pub fn test_cache() -> PathBuf {
+    let home = || std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    std::env::var_os("MPIQ_TEST_CACHE").map_or_else(|| home().join("mpiq-test-mpis"), PathBuf::from)
+}
+
+/// Keeps traffic on this host, and lets four ranks run on two cores, as root too.
+const LOCAL: [(&str, &str); 13] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_CC", "gcc"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "^tcp,ofi,openib,uct"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ("MPICH_CC", "gcc"),
+    ("UCX_TLS", "self,sm"),
+    ("FI_PROVIDER", "tcp"),
+    ("FI_TCP_IFACE", "lo"),
+    ("I_MPI_FABRICS", "shm"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+];
+
+impl Mpi {
+    fn at(name: &str, prefix: PathBuf) -> Self {
+        Self { name: name.into(), prefix, suffix: "", compiler: "mpicc", environment: Vec::new(), launcher_flags: Vec::new() }
+    }
+
+    pub fn cached(name: &str) -> Self {
+        let prefix = test_cache().join(name);
+        assert!(prefix.join(".installed").exists(), "{name} is not installed; run `scripts/install-mpis {name}`");
+        Self::at(name, prefix)
+    }
+
+    pub fn openmpi() -> Self {
+        Self::cached("openmpi-5")
+    }
+
+    pub fn mpich() -> Self {
+        Self::cached("mpich-4.0.2-ch3")
+    }
+
+    pub fn debian_mpich() -> Self {
+        Self { suffix: ".mpich", ..Self::at("debian-mpich", "/usr".into()) }
+    }
+
+    pub fn debian_openmpi() -> Self {
+        Self { suffix: ".openmpi", ..Self::at("openmpi-4.1", "/usr".into()) }
+    }
+
+    pub fn openmpi_ucx() -> Self {
+        let choose_ucx = [("OMPI_MCA_pml", "ucx"), ("OMPI_MCA_opal_common_ucx_tls", "any"), ("OMPI_MCA_opal_common_ucx_devices", "any")];
+        choose_ucx.into_iter().fold(Self::openmpi(), |mpi, (name, value)| mpi.with(name, value))
+    }
+
+    pub fn intel() -> Self {
+        let intel = Self::cached("intel");
+        let prefix = intel.prefix.display().to_string();
+        intel.with("I_MPI_ROOT", &prefix).with("LD_LIBRARY_PATH", &format!("{prefix}/lib")).with("I_MPI_CC", "gcc")
+    }
+
+    pub fn standard_abi() -> Self {
+        Self { name: "standard-abi".into(), compiler: "mpicc_abi", ..Self::cached("mpich-5") }
+    }
+
+    /// Those whose own queues can be read, and any more that `MPIQ_TEST_PREFIXES` names.
+    pub fn with_lists() -> Vec<Self> {
+        let mut all = vec![Self::openmpi(), Self::mpich(), Self::debian_openmpi(), Self::cached("mpich-4.0.2-ch4")];
+        for prefix in std::env::var_os("MPIQ_TEST_PREFIXES").iter().flat_map(std::env::split_paths) {
+            all.push(Self::at(&prefix.file_name().unwrap().to_string_lossy(), prefix.clone()));
+        }
+        all
+    }
+
+    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.environment.push((name, value.into()));
+        self
+    }
+
+    pub fn with_flags(self, flags: &[&'static str]) -> Self {
+        Self { launcher_flags: flags.into(), ..self }
+    }
+
+    pub fn tool(&self, name: &str) -> PathBuf {
+        self.prefix.join(format!("bin/{name}{}", self.suffix))
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.envs(LOCAL).envs(self.environment.iter().cloned()).env("MPIQ_CACHE", cache()).env("MPIQ_DLL", dll());
+        command
+    }
+
+    /// Compiles a file of `tests/programs`, unless it has been since it last changed.
+    pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.name).join(format!("{:08x}", crc32fast::hash(flags.concat().as_bytes())));
+        let source = project("tests/programs").join(source);
+        let program = folder.join(source.file_stem().unwrap());
+        let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+        let newest_source = std::fs::read_dir(project("tests/programs")).unwrap().map(|file| modified(&file.unwrap().path())).max().flatten();
+        if modified(&program) < newest_source {
+            std::fs::create_dir_all(&folder).unwrap();
+            let compiler = self.tool(if source.extension().unwrap() == "c" { self.compiler } else { "mpifort" });
+            let library_path = format!("-Wl,-rpath,{}/lib", self.prefix.display());
+            Outcome::of(self.command(compiler).args(["-g", "-O2", "-pthread", &library_path, "-o"]).args([&program, &source]).args(flags).current_dir(&folder)).exits(0);
+        }
+        program
+    }
+}
