@@ -224,6 +224,7 @@ impl<'a> Subject<'a> {
         (self.rank.threads, self.rank.communicators, self.rank.windows_and_files, self.rank.notes, self.sites) =
             Default::default();
         if self.process.mpi().is_none() {
+            self.rank.phase = Some(Phase::NotStarted);
             self.rank.error = self.session.as_ref().err().map(|error| error.as_str().into());
         }
     }

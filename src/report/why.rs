@@ -38,7 +38,7 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis, colour: bool) -> io::Re
             .try_for_each(|frame| writeln!(out, "    in {}", printable(frame)))?;
     }
     if diagnosis.findings.len() > shown.len() {
-        writeln!(out, "{} more findings are in --json and --html", diagnosis.findings.len() - shown.len())?;
+        writeln!(out, "Further findings, in --json and --html: {}", diagnosis.findings.len() - shown.len())?;
     }
     let others = if diagnosis.findings.is_empty() { "Where the ranks are:" } else { "The other ranks:" };
     for (role, title) in [(Role::Victim, "Behind them:"), (Role::Bystander, others)] {

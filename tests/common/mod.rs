@@ -1,7 +1,10 @@
 //! What the tests with and without MPI share.
 #![allow(dead_code)]
 
+pub mod fixtures;
+pub mod parsers;
 pub mod posted;
+pub mod simulated_job;
 
 use serde_json::Value;
 use std::ffi::OsStr;

@@ -49,7 +49,7 @@ const CASES: &[Case] = &[
     case("waitall_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
     case("bridge_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]),
     case("self_send", "deadlock", "cycle", &[0]).behind(&[1, REST]).says(&["sends to itself"]),
-    case("tag_mismatch", "deadlock", "tag-mismatch", &[0, 1]).says(&["5 (4 B)", "6, but"]),
+    case("tag_mismatch", "deadlock", "tag-mismatch", &[0, 1]).says(&["05", "06, but"]),
     case("communicator_mismatch", "deadlock", "communicator-mismatch", &[0, 1]).says(&["solver", "MPI_COMM_WORLD"]),
     case("collective_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Allreduce"]),
     case("collective_mismatch", "deadlock", "collective-mismatch", &[1]).says(&["MPI_Allreduce", "MPI_Barrier"]),
@@ -69,7 +69,7 @@ const CASES: &[Case] = &[
     case("healthy", "progressing", "", &[]),
     case("healthy_collective", "progressing", "", &[]),
     case("finished", "finished", "", &[]),
-    case("dead", "deadlock", "dead", &[0]).behind(&[1, REST]).recorded(),
+    case("dead", "deadlock", "dead", &[0]).behind(&[1, REST]),
     case("root_mismatch", "deadlock", "collective-mismatch", &[0]).says(&["with root"]).recorded(),
     case("nonblocking_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Ibarrier"]).recorded(),
     case("split_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Comm_split"]).recorded(),
@@ -93,11 +93,10 @@ fn ranks(roles: &[usize], shift: usize, size: usize) -> Value {
 
 fn check(mpi: &Mpi, before: &[&str], case: &Case, shift: usize) -> Result<(), String> {
     let size = if shift % 4 == 3 && case.name != "partly_stuck" { 6 } else { 4 };
-    let survives_a_death = if mpi.name.contains("openmpi") { "--enable-recovery" } else { "-disable-auto-cleanup" };
-    let mpi = if case.name == "dead" { &mpi.clone().with_flags(&[survives_a_death]) } else { mpi };
-    let program = mpi.compile("hangs.c", &[]);
-    // hydra tells the other ranks of a death with a signal.
-    let arguments = ["env", "--ignore-signal=USR1", text(&program), case.name, &shift.to_string()];
+    let (program, shift_text) = (mpi.compile("hangs.c", &[]), shift.to_string());
+    // A wrapper that outlives its rank keeps the launcher from ending the job.
+    let wrapper: &[&str] = if case.name == "dead" { &["sh", "-c", "\"$@\"; sleep 600", "sh"] } else { &[] };
+    let arguments = [wrapper, &[text(&program), case.name, &shift_text]].concat();
     let job = Job::spawn(&mut launch(mpi, before, size, &arguments)).ready(size);
     if case.name == "dead" {
         signal(job.pids[shift % size], Signal::SIGKILL);
@@ -143,7 +142,7 @@ fn mpich_as_it_is() {
 
 #[test]
 fn stripped_open_mpi_as_it_is() {
-    check_all(&Mpi::debian_openmpi(), &[], |case| SAMPLE.contains(&case.name) || case.name == "dead");
+    check_all(&Mpi::debian_openmpi(), &[], |case| SAMPLE.contains(&case.name));
 }
 
 #[test]

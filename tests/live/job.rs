@@ -53,7 +53,7 @@ pub fn under_run<'a>(flags: &[&'a str]) -> Vec<&'a str> {
 
 pub fn launch(mpi: &Mpi, before: &[&str], ranks: usize, program: &[&str]) -> Command {
     let mut command = mpi.command("nice");
-    command.args(["-n", "19"]).args(before).arg(mpi.tool("mpiexec")).args(&mpi.launcher_flags).args(["-n", &ranks.to_string()]).args(program);
+    command.args(["-n", "19"]).args(before).arg(mpi.tool("mpiexec")).args(["-n", &ranks.to_string()]).args(program);
     command
 }
 

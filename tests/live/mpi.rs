@@ -12,7 +12,6 @@ pub struct Mpi {
     suffix: &'static str,
     compiler: &'static str,
     environment: Vec<(&'static str, String)>,
-    pub launcher_flags: Vec<&'static str>,
 }
 
 pub fn test_cache() -> PathBuf {
@@ -39,7 +38,7 @@ const LOCAL: [(&str, &str); 13] = [
 
 impl Mpi {
     fn at(name: &str, prefix: PathBuf) -> Self {
-        Self { name: name.into(), prefix, suffix: "", compiler: "mpicc", environment: Vec::new(), launcher_flags: Vec::new() }
+        Self { name: name.into(), prefix, suffix: "", compiler: "mpicc", environment: Vec::new() }
     }
 
     pub fn cached(name: &str) -> Self {
@@ -91,10 +90,6 @@ impl Mpi {
     pub fn with(mut self, name: &'static str, value: &str) -> Self {
         self.environment.push((name, value.into()));
         self
-    }
-
-    pub fn with_flags(self, flags: &[&'static str]) -> Self {
-        Self { launcher_flags: flags.into(), ..self }
     }
 
     pub fn tool(&self, name: &str) -> PathBuf {

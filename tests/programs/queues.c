@@ -58,9 +58,10 @@ static void say_operation(const char *queue, const char *needs, MPI_Comm comm, v
     tag == MPI_ANY_TAG ? say(",\"tag\":null}\n") : say(",\"tag\":%d}\n", tag);
 }
 
+/* The huge receive never matches, so its buffer is cut short, which keeps core files small. */
 static void *room(long long bytes)
 {
-    return mmap(0, bytes + 64, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return mmap(0, bytes < 1 << 21 ? bytes + 64 : 1 << 21, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 static void receive(const char *needs, MPI_Comm comm, int count, MPI_Datatype type, int peer, int tag)

@@ -1,0 +1,160 @@
+//! The DLL on captured and simulated memory: right on good input, and never wrong on bad.
+
+mod common;
+
+use common::fixtures::{self, Fixture, read};
+use common::posted::{self, Keeps};
+use mpiq::internal::debuginfo::elf::Encoding;
+use mpiq::internal::debuginfo::types::Layout;
+use mpiq::internal::snapshot::{QueueKind, Snapshot};
+use mpiq::internal::target::Inferior;
+use mpiq::internal::target::simulated::Simulated;
+use std::cell::Cell;
+use std::sync::{Arc, LazyLock};
+
+static FIXTURES: LazyLock<Vec<Fixture>> = LazyLock::new(fixtures::all);
+
+/// A process that counts its reads, and lets a test refuse some.
+struct Watched<'a> {
+    process: &'a Simulated,
+    reads: Cell<usize>,
+    bytes: Cell<usize>,
+    allow: &'a dyn Fn(usize) -> bool,
+}
+
+impl<'a> Watched<'a> {
+    fn new(process: &'a Simulated, allow: &'a dyn Fn(usize) -> bool) -> Self {
+        Self { process, reads: Cell::new(0), bytes: Cell::new(0), allow }
+    }
+}
+
+impl Inferior for Watched<'_> {
+    fn encoding(&self) -> Encoding {
+        self.process.encoding()
+    }
+
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.bytes.set(self.bytes.get() + into.len());
+        (self.allow)(self.reads.replace(self.reads.get() + 1)) && self.process.read(address, into)
+    }
+
+    fn symbol(&self, name: &str) -> Option<u64> {
+        self.process.symbol(name)
+    }
+
+    fn find_type(&self, name: &str) -> Option<Arc<Layout>> {
+        self.process.find_type(name)
+    }
+}
+
+fn error(snapshot: &Snapshot) -> &str {
+    snapshot.ranks[0].error.as_deref().unwrap_or_default()
+}
+
+#[test]
+fn every_runtime_width_and_byte_order_gives_what_was_posted() {
+    for fixture in &*FIXTURES {
+        posted::check(&serde_json::to_value(read(&fixture.process)).unwrap(), 0, &fixture.posted, Keeps::of(&fixture.name), &fixture.name);
+    }
+    for (pointer_size, big_endian) in [(4, false), (4, true), (8, false), (8, true)] {
+        assert!(FIXTURES.iter().filter(|fixture| fixture.process.encoding() == Encoding { pointer_size, big_endian }).count() >= 11);
+    }
+}
+
+#[test]
+fn a_read_that_fails_gives_an_error_or_the_same_answer() {
+    let is_chosen = |fixture: &&Fixture| fixture.name.ends_with("powerpc") || ["openmpi-5", "mpich-4.0.2-ch3"].contains(&&*fixture.name);
+    for Fixture { name, process, .. } in FIXTURES.iter().filter(is_chosen) {
+        let whole = Watched::new(process, &|_| true);
+        let expected = read(&whole);
+        for failing in 0..whole.reads.get() {
+            let found = read(&Watched::new(process, &|index| index != failing));
+            assert!(found == expected || (found.ranks[0].communicators.is_none() && !error(&found).is_empty()), "{name}, read {failing}");
+        }
+    }
+}
+
+/// Whatever is said without some field or symbol must also be said with it.
+#[test]
+fn a_missing_name_gives_an_error_or_says_less() {
+    for Fixture { name, process, .. } in FIXTURES.iter().filter(|fixture| ["openmpi-5", "mpich-4.0.2-ch3"].contains(&&*fixture.name)) {
+        let expected = read(process);
+        for missing in process.types.keys().chain(process.symbols.keys()) {
+            let mut lesser = process.clone();
+            lesser.types.remove(missing);
+            lesser.symbols.remove(missing);
+            let found = read(&lesser);
+            for (found, expected) in found.ranks[0].scopes().zip(expected.ranks[0].scopes()) {
+                for (kind, operation) in QueueKind::ALL.into_iter().flat_map(|kind| found.queue(kind).seen().iter().map(move |operation| (kind, operation))) {
+                    let same = expected.queue(kind).seen().iter().find(|other| other.request == operation.request);
+                    let is_consistent = same.is_some_and(|same| (same.peer, same.tag) == (operation.peer, operation.tag) && operation.bytes.is_none_or(|bytes| same.bytes == Some(bytes)));
+                    assert!(is_consistent, "{name} without {missing}: {operation:?}");
+                }
+            }
+        }
+    }
+}
+
+fn field(process: &Simulated, type_name: &str, name: &str) -> u64 {
+    process.types[type_name].fields[name]
+}
+
+#[test]
+fn cycles_wild_pointers_and_absurd_sizes_are_errors() {
+    let mpich = fixtures::load("real/mpich-4.0.2-ch3").process;
+    let first = mpich.pointer(mpich.symbols["MPIR_All_communicators"] + field(&mpich, "MPIR_Comm_list", "head")).unwrap();
+    let world = std::iter::successors(Some(first), |comm| mpich.pointer(comm + field(&mpich, "MPIR_Comm", "comm_next")).filter(|&next| next != 0)).last().unwrap();
+    let open_mpi = fixtures::load("real/openmpi-5").process;
+    let pool = open_mpi.symbols["mca_pml_base_recv_requests"];
+    let cases = [
+        (&mpich, world + field(&mpich, "MPIR_Comm", "comm_next"), 8, first, "cyclic"),
+        (&mpich, world + field(&mpich, "MPIR_Comm", "comm_next"), 8, u64::MAX, "wild"),
+        (&mpich, mpich.symbols["MPIR_Sendq_head"], 8, 8, "could not be read"),
+        (&mpich, world + field(&mpich, "MPIR_Comm", "local_size"), 4, 0x7fff_ffff, "absurd"),
+        (&open_mpi, pool + field(&open_mpi, "opal_free_list_t", "fl_num_allocated"), 8, 1 << 40, "absurd"),
+        (&open_mpi, pool + field(&open_mpi, "opal_free_list_t", "fl_frag_alignment"), 8, 0, "absurd"),
+    ];
+    for (process, address, width, value, expected) in cases {
+        let mut damaged = process.clone();
+        damaged.set(address, width, value);
+        assert!(error(&read(&damaged)).contains(expected), "{expected}: {}", error(&read(&damaged)));
+    }
+}
+
+/// Turns the Open MPI model's pool into one of `count` receives on one communicator.
+fn with_receives(count: u64) -> Simulated {
+    const STRIDE: u64 = 768;
+    let mut process = fixtures::load("models/openmpi-50-x86_64").process;
+    let model = read(&process).ranks[0].scopes().next().unwrap().receives.seen()[0].request;
+    let fields: Vec<_> = process.memory.range(model..model + 256).map(|(at, bytes)| (at - model, bytes.clone())).collect();
+    let pool = process.symbols["mca_pml_base_recv_requests"];
+    let chunk = process.allocate(128 + count * STRIDE);
+    for request in (0..count).map(|index| chunk + 128 + index * STRIDE) {
+        fields.iter().for_each(|(offset, bytes)| process.write(request + offset, bytes));
+    }
+    let sentinel = pool + field(&process, "opal_free_list_t", "fl_allocations") + field(&process, "opal_list_t", "opal_list_sentinel");
+    let next = field(&process, "opal_list_item_t", "opal_list_next");
+    for (address, value) in [(sentinel + next, chunk), (chunk + next, sentinel)] {
+        process.set(address, 8, value);
+    }
+    for (name, value) in [("fl_num_allocated", count), ("fl_frag_size", STRIDE)] {
+        process.set(pool + field(&process, "opal_free_list_t", name), 8, value);
+    }
+    // Whole pages can be read, as in a real process.
+    let mut paged = Simulated { memory: Default::default(), ..process.clone() };
+    for (at, bytes) in &process.memory {
+        paged.write(at & !4095, &vec![0; ((at + bytes.len() as u64).next_multiple_of(4096) - (at & !4095)) as usize]);
+    }
+    process.memory.iter().for_each(|(at, bytes)| paged.write(*at, bytes));
+    paged
+}
+
+#[test]
+fn each_page_of_requests_is_read_once() {
+    let process = with_receives(10_000);
+    let watched = Watched::new(&process, &|_| true);
+    assert_eq!(read(&watched).ranks[0].scopes().next().unwrap().receives.seen().len(), 10_000);
+    let pages = 10_000 * 768 / 4096;
+    assert!((pages..pages + 20).contains(&watched.reads.get()), "{} reads", watched.reads.get());
+    assert_eq!(watched.bytes.get(), 4096 * watched.reads.get());
+}
