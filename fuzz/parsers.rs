@@ -12,7 +12,8 @@ static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("MPIQ_FUZZ").ex
 
 static PROCESSES: LazyLock<Vec<Simulated>> = LazyLock::new(|| {
     let folders = ["models", "real"].map(|folder| format!("{}/../fixtures/{folder}", env!("CARGO_MANIFEST_DIR")));
-    let mut paths: Vec<_> = folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|file| file.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|file| file.unwrap().path()).collect();
     paths.sort();
     let captures = paths.iter().filter_map(|path| serde_json::from_slice::<Capture>(&std::fs::read(path).ok()?).ok());
     captures.flat_map(|capture| capture.processes).collect()

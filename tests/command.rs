@@ -27,10 +27,18 @@ fn first_release() -> String {
 
 #[test]
 fn the_demo_diagnoses_its_programs_cycle() {
-    mpiq(["demo"]).exits(0).says(&["Deadlock: ranks 1 and 3 send to each other", "8 MiB to 3, tag 3, MPI_COMM_WORLD", "halo.c:12", "unexpected"]);
+    mpiq(["demo"]).exits(0).says(&[
+        "Deadlock: ranks 1 and 3 send to each other",
+        "8 MiB to 3, tag 3, MPI_COMM_WORLD",
+        "halo.c:12",
+        "unexpected",
+    ]);
     let answer = mpiq(["demo", "--json"]).exits(0).json();
     let finding = &answer["findings"][0];
-    assert_eq!(json!([answer["format"], answer["verdict"], finding["kind"], finding["ranks"], finding["victims"]]), json!([1, "deadlock", "cycle", [1, 3], [0, 2]]));
+    assert_eq!(
+        json!([answer["format"], answer["verdict"], finding["kind"], finding["ranks"], finding["victims"]]),
+        json!([1, "deadlock", "cycle", [1, 3], [0, 2]])
+    );
 }
 
 #[test]
@@ -62,7 +70,12 @@ fn bad_targets_give_one_message_with_the_next_step() {
     mpiq(["dump", "no-such-file"]).fails_with(&["no-such-file", "a pid, a core file or a snapshot"]);
     mpiq(["dump", common::MPIQ]).fails_with(&["not a core file"]);
     mpiq(["dump", "--dll", text(&project("LICENSE")), "1"]).fails_with(&["cannot load the DLL"]);
-    for usage in [&["dump", "--rank", "3-1"][..], &["why", "--slurm", "1; touch owned"], &["run", "--hang-after", "-1", "true"], &[]] {
+    for usage in [
+        &["dump", "--rank", "3-1"][..],
+        &["why", "--slurm", "1; touch owned"],
+        &["run", "--hang-after", "-1", "true"],
+        &[],
+    ] {
         mpiq(usage).exits(2);
     }
 }
@@ -82,12 +95,24 @@ fn a_process_without_mpi_is_refused() {
 #[test]
 fn selections_give_just_the_part_that_was_named() {
     let (folder, path) = save(&job::large("ring", 8));
-    let part = mpiq(["dump", "--json", "--rank", "0,4-5", "--comm", "000000", "--queue", "sends", &path]).exits(0).json();
+    let part =
+        mpiq(["dump", "--json", "--rank", "0,4-5", "--comm", "000000", "--queue", "sends", &path]).exits(0).json();
     assert_eq!(part["selection"], json!({"ranks": [[0, 0], [4, 5]], "communicator": "000000", "queue": "sends"}));
     let world = &part["ranks"][2]["communicators"][0];
-    assert_eq!((part["ranks"].as_array().unwrap().len(), &world["sends"][0]["peer"], world.get("receives")), (3, &json!(6), None));
+    assert_eq!(
+        (part["ranks"].as_array().unwrap().len(), &world["sends"][0]["peer"], world.get("receives")),
+        (3, &json!(6), None)
+    );
     let totals = &mpiq(["dump", "--json", "--summary", &path]).exits(0).json()["summary"];
-    assert_eq!(json!([totals["sends"]["count"], totals["sends"]["bytes"], totals["receives"]["count"], totals["unexpected"]["count"]]), json!([8, 32, 0, null]));
+    assert_eq!(
+        json!([
+            totals["sends"]["count"],
+            totals["sends"]["bytes"],
+            totals["receives"]["count"],
+            totals["unexpected"]["count"]
+        ]),
+        json!([8, 32, 0, null])
+    );
     mpiq(["dump", "--summary", &path]).says(&["no information"]);
     mpiq(["dump", "--comm", "solver", &path]).fails_with(&["not found", "MPI_COMM_WORLD"]);
     mpiq(["dump", "--rank", "8", &path]).fails_with(&["not found", "0-7"]);
@@ -142,7 +167,8 @@ fn target_text_stays_text() {
 #[test]
 fn run_passes_input_output_and_status_through() {
     let script = r#"echo in | "$0" run -- sh -c 'cat; echo err >&2; exit 7'"#;
-    let outcome = Outcome::of(Command::new("sh").args(["-c", script, common::MPIQ]).env("MPIQ_CACHE", common::cache())).exits(7);
+    let outcome =
+        Outcome::of(Command::new("sh").args(["-c", script, common::MPIQ]).env("MPIQ_CACHE", common::cache())).exits(7);
     assert_eq!((&*outcome.stdout, &*outcome.stderr), ("in\n", "err\n"));
     mpiq(["run", "--", "sh", "-c", "kill -USR1 $$"]).exits(138);
     mpiq(["run", "--", "no-such-launcher"]).exits(127).says(&["no-such-launcher"]);

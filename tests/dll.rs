@@ -54,22 +54,39 @@ fn error(snapshot: &Snapshot) -> &str {
 #[test]
 fn every_runtime_width_and_byte_order_gives_what_was_posted() {
     for fixture in &*FIXTURES {
-        posted::check(&serde_json::to_value(read(&fixture.process)).unwrap(), 0, &fixture.posted, Keeps::of(&fixture.name), &fixture.name);
+        posted::check(
+            &serde_json::to_value(read(&fixture.process)).unwrap(),
+            0,
+            &fixture.posted,
+            Keeps::of(&fixture.name),
+            &fixture.name,
+        );
     }
     for (pointer_size, big_endian) in [(4, false), (4, true), (8, false), (8, true)] {
-        assert!(FIXTURES.iter().filter(|fixture| fixture.process.encoding() == Encoding { pointer_size, big_endian }).count() >= 11);
+        assert!(
+            FIXTURES
+                .iter()
+                .filter(|fixture| fixture.process.encoding() == Encoding { pointer_size, big_endian })
+                .count()
+                >= 11
+        );
     }
 }
 
 #[test]
 fn a_read_that_fails_gives_an_error_or_the_same_answer() {
-    let is_chosen = |fixture: &&Fixture| fixture.name.ends_with("powerpc") || ["openmpi-5", "mpich-4.0.2-ch3"].contains(&&*fixture.name);
+    let is_chosen = |fixture: &&Fixture| {
+        fixture.name.ends_with("powerpc") || ["openmpi-5", "mpich-4.0.2-ch3"].contains(&&*fixture.name)
+    };
     for Fixture { name, process, .. } in FIXTURES.iter().filter(is_chosen) {
         let whole = Watched::new(process, &|_| true);
         let expected = read(&whole);
         for failing in 0..whole.reads.get() {
             let found = read(&Watched::new(process, &|index| index != failing));
-            assert!(found == expected || (found.ranks[0].communicators.is_none() && !error(&found).is_empty()), "{name}, read {failing}");
+            assert!(
+                found == expected || (found.ranks[0].communicators.is_none() && !error(&found).is_empty()),
+                "{name}, read {failing}"
+            );
         }
     }
 }
@@ -77,7 +94,9 @@ fn a_read_that_fails_gives_an_error_or_the_same_answer() {
 /// Whatever is said without some field or symbol must also be said with it.
 #[test]
 fn a_missing_name_gives_an_error_or_says_less() {
-    for Fixture { name, process, .. } in FIXTURES.iter().filter(|fixture| ["openmpi-5", "mpich-4.0.2-ch3"].contains(&&*fixture.name)) {
+    for Fixture { name, process, .. } in
+        FIXTURES.iter().filter(|fixture| ["openmpi-5", "mpich-4.0.2-ch3"].contains(&&*fixture.name))
+    {
         let expected = read(process);
         for missing in process.types.keys().chain(process.symbols.keys()) {
             let mut lesser = process.clone();
@@ -85,9 +104,15 @@ fn a_missing_name_gives_an_error_or_says_less() {
             lesser.symbols.remove(missing);
             let found = read(&lesser);
             for (found, expected) in found.ranks[0].scopes().zip(expected.ranks[0].scopes()) {
-                for (kind, operation) in QueueKind::ALL.into_iter().flat_map(|kind| found.queue(kind).seen().iter().map(move |operation| (kind, operation))) {
+                for (kind, operation) in QueueKind::ALL
+                    .into_iter()
+                    .flat_map(|kind| found.queue(kind).seen().iter().map(move |operation| (kind, operation)))
+                {
                     let same = expected.queue(kind).seen().iter().find(|other| other.request == operation.request);
-                    let is_consistent = same.is_some_and(|same| (same.peer, same.tag) == (operation.peer, operation.tag) && operation.bytes.is_none_or(|bytes| same.bytes == Some(bytes)));
+                    let is_consistent = same.is_some_and(|same| {
+                        (same.peer, same.tag) == (operation.peer, operation.tag)
+                            && operation.bytes.is_none_or(|bytes| same.bytes == Some(bytes))
+                    });
                     assert!(is_consistent, "{name} without {missing}: {operation:?}");
                 }
             }
@@ -102,8 +127,13 @@ fn field(process: &Simulated, type_name: &str, name: &str) -> u64 {
 #[test]
 fn cycles_wild_pointers_and_absurd_sizes_are_errors() {
     let mpich = fixtures::load("real/mpich-4.0.2-ch3").process;
-    let first = mpich.pointer(mpich.symbols["MPIR_All_communicators"] + field(&mpich, "MPIR_Comm_list", "head")).unwrap();
-    let world = std::iter::successors(Some(first), |comm| mpich.pointer(comm + field(&mpich, "MPIR_Comm", "comm_next")).filter(|&next| next != 0)).last().unwrap();
+    let first =
+        mpich.pointer(mpich.symbols["MPIR_All_communicators"] + field(&mpich, "MPIR_Comm_list", "head")).unwrap();
+    let world = std::iter::successors(Some(first), |comm| {
+        mpich.pointer(comm + field(&mpich, "MPIR_Comm", "comm_next")).filter(|&next| next != 0)
+    })
+    .last()
+    .unwrap();
     let open_mpi = fixtures::load("real/openmpi-5").process;
     let pool = open_mpi.symbols["mca_pml_base_recv_requests"];
     let cases = [
@@ -126,13 +156,16 @@ fn with_receives(count: u64) -> Simulated {
     const STRIDE: u64 = 768;
     let mut process = fixtures::load("models/openmpi-50-x86_64").process;
     let model = read(&process).ranks[0].scopes().next().unwrap().receives.seen()[0].request;
-    let fields: Vec<_> = process.memory.range(model..model + 256).map(|(at, bytes)| (at - model, bytes.clone())).collect();
+    let fields: Vec<_> =
+        process.memory.range(model..model + 256).map(|(at, bytes)| (at - model, bytes.clone())).collect();
     let pool = process.symbols["mca_pml_base_recv_requests"];
     let chunk = process.allocate(128 + count * STRIDE);
     for request in (0..count).map(|index| chunk + 128 + index * STRIDE) {
         fields.iter().for_each(|(offset, bytes)| process.write(request + offset, bytes));
     }
-    let sentinel = pool + field(&process, "opal_free_list_t", "fl_allocations") + field(&process, "opal_list_t", "opal_list_sentinel");
+    let sentinel = pool
+        + field(&process, "opal_free_list_t", "fl_allocations")
+        + field(&process, "opal_list_t", "opal_list_sentinel");
     let next = field(&process, "opal_list_item_t", "opal_list_next");
     for (address, value) in [(sentinel + next, chunk), (chunk + next, sentinel)] {
         process.set(address, 8, value);

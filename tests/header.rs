@@ -41,10 +41,23 @@ fn the_header_and_the_rust_mirror_agree() {
         constants.iter().map(|(name, value)| (name.to_string(), i64::from(*value))).collect(),
         layout!(mqs_target_type_sizes = TypeSizes { short_size, int_size, long_size, long_long_size, pointer_size }),
         layout!(mqs_communicator = Communicator { unique_id, local_rank, size, name }),
-        layout!(mqs_pending_operation = PendingOperation {
-            status, desired_local_rank, desired_global_rank, tag_wild, desired_tag, desired_length, system_buffer,
-            buffer, actual_local_rank, actual_global_rank, actual_tag, actual_length, extra_text
-        }),
+        layout!(
+            mqs_pending_operation = PendingOperation {
+                status,
+                desired_local_rank,
+                desired_global_rank,
+                tag_wild,
+                desired_tag,
+                desired_length,
+                system_buffer,
+                buffer,
+                actual_local_rank,
+                actual_global_rank,
+                actual_tag,
+                actual_length,
+                extra_text
+            }
+        ),
         layout!(mqs_basic_callbacks = BasicCallbacks {
             malloc as mqs_malloc_fp, free as mqs_free_fp, dprints as mqs_dprints_fp, errorstring as mqs_errorstring_fp,
             put_image_info as mqs_put_image_info_fp, get_image_info as mqs_get_image_info_fp,
@@ -59,7 +72,11 @@ fn the_header_and_the_rust_mirror_agree() {
             target_to_host as mqs_target_to_host_fp
         }),
     ];
-    let checks: String = facts.concat().iter().map(|(expression, value)| format!("_Static_assert({expression} == {value}, \"{expression}\");\n")).collect();
+    let checks: String = facts
+        .concat()
+        .iter()
+        .map(|(expression, value)| format!("_Static_assert({expression} == {value}, \"{expression}\");\n"))
+        .collect();
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("check.c"), format!("#include \"mpi_interface.h\"\n{checks}")).unwrap();
     shell(folder.path(), r#"cc -std=c11 -Wall -Wextra -Werror -pedantic -I"$PROJECT/include" -c check.c"#);
@@ -71,7 +88,8 @@ fn the_library_loads_without_mpi_and_exports_only_its_interface() {
     unsafe { Library::open(Some(dll()), RTLD_NOW) }.unwrap();
     let file = std::fs::read(dll()).unwrap();
     let elf = goblin::elf::Elf::parse(&file).unwrap();
-    let exported: Vec<_> = elf.dynsyms.iter().filter(|symbol| symbol.st_shndx != 0).map(|symbol| &elf.dynstrtab[symbol.st_name]).collect();
+    let exported: Vec<_> =
+        elf.dynsyms.iter().filter(|symbol| symbol.st_shndx != 0).map(|symbol| &elf.dynstrtab[symbol.st_name]).collect();
     let (standard, others): (Vec<&str>, Vec<&str>) = exported.into_iter().partition(|name| name.starts_with("mqs_"));
     let header = include_str!("../include/mpi_interface.h");
     assert_eq!(standard.iter().filter(|name| header.contains(&format!("{name}("))).count(), 18, "{standard:?}");

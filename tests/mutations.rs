@@ -31,13 +31,20 @@ static ALLOCATOR: Bounded = Bounded;
 fn built(name: &str, flags: &str) -> Vec<u8> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let sources = r#""$PROJECT"/fixtures/programs/{mpich,scenario}.c"#;
-    shell(folder, &format!("cc -g -shared -fPIC -fno-eliminate-unused-debug-types -DVERSION=40 -DDEVICE=3 {flags} {sources} -o {name}"));
+    shell(
+        folder,
+        &format!(
+            "cc -g -shared -fPIC -fno-eliminate-unused-debug-types -DVERSION=40 -DDEVICE=3 {flags} {sources} -o {name}"
+        ),
+    );
     std::fs::read(folder.join(name)).unwrap()
 }
 
-static LIBRARIES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| [built("libmpi-plain.so", ""), built("libmpi-packed.so", "-gz")]);
+static LIBRARIES: LazyLock<[Vec<u8>; 2]> =
+    LazyLock::new(|| [built("libmpi-plain.so", ""), built("libmpi-packed.so", "-gz")]);
 static FIXTURES: LazyLock<Vec<fixtures::Fixture>> = LazyLock::new(fixtures::all);
-static SNAPSHOT: LazyLock<String> = LazyLock::new(|| std::fs::read_to_string(project("fixtures/snapshot-format-1.json")).unwrap());
+static SNAPSHOT: LazyLock<String> =
+    LazyLock::new(|| std::fs::read_to_string(project("fixtures/snapshot-format-1.json")).unwrap());
 
 /// An x86-64 core file of the plain library, with one thread and one segment of zeroes.
 static CORE: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -45,14 +52,32 @@ static CORE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let words = |words: &[u64]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
     let note = |kind: u32, mut data: Vec<u8>| {
         data.resize(data.len().next_multiple_of(4), 0);
-        [&5u32.to_le_bytes()[..], &(data.len() as u32).to_le_bytes(), &kind.to_le_bytes(), b"CORE\0\0\0\0", &data].concat()
+        [&5u32.to_le_bytes()[..], &(data.len() as u32).to_le_bytes(), &kind.to_le_bytes(), b"CORE\0\0\0\0", &data]
+            .concat()
     };
     let mut status = [0; 42];
     (status[14 + 16], status[14 + 19]) = (0x11200, 0x14000);
-    let files = [words(&[1, 4096, 0x10000, 0x16000, 0]), format!("{}/libmpi-plain.so\0", env!("CARGO_TARGET_TMPDIR")).into()].concat();
+    let files =
+        [words(&[1, 4096, 0x10000, 0x16000, 0]), format!("{}/libmpi-plain.so\0", env!("CARGO_TARGET_TMPDIR")).into()]
+            .concat();
     let notes = [note(1, words(&status)), note(6, words(&[9, 0x11000, 0, 0])), note(0x4649_4c45, files)].concat();
     let header = words(&[0x0001_0102_464c_457f, 0, 0x1_003e_0004, 0, 64, 0, 0x0038_0040_0000_0000, 2]);
-    let segments = words(&[4, 176, 0, 0, notes.len() as u64, 0, 4, 6 << 32 | 1, 176 + notes.len() as u64, 0x13000, 0, 0x3000, 0x3000, 1]);
+    let segments = words(&[
+        4,
+        176,
+        0,
+        0,
+        notes.len() as u64,
+        0,
+        4,
+        6 << 32 | 1,
+        176 + notes.len() as u64,
+        0x13000,
+        0,
+        0x3000,
+        0x3000,
+        1,
+    ]);
     [header, segments, notes, vec![0; 0x3000]].concat()
 });
 

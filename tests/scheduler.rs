@@ -18,7 +18,10 @@ enum Part {
 #[derive(Clone, Debug)]
 enum Step {
     /// Posts the parts, and waits for all of them or for any.
-    Exchange { parts: Vec<Part>, waits_for_all: bool },
+    Exchange {
+        parts: Vec<Part>,
+        waits_for_all: bool,
+    },
     Barrier,
     Compute,
 }
@@ -58,19 +61,25 @@ impl Machine {
     }
 
     fn has_ended(&self, request: &Request) -> bool {
-        request.matched.is_some() || matches!(self.part(request), Part::Send { is_synchronous: false, is_buffered: true, .. })
+        request.matched.is_some()
+            || matches!(self.part(request), Part::Send { is_synchronous: false, is_buffered: true, .. })
     }
 
     /// Every state that can follow. A rank that computes moves only if `may_wake`.
     fn moves(&self, state: &State, may_wake: bool) -> Vec<State> {
         let mut moves = Vec::new();
         let all = &state.requests;
-        for (s, r) in (0..all.len()).flat_map(|s| (0..all.len()).map(move |r| (s, r))).filter(|&(s, r)| self.can_match(&all[s], &all[r])) {
+        for (s, r) in (0..all.len())
+            .flat_map(|s| (0..all.len()).map(move |r| (s, r)))
+            .filter(|&(s, r)| self.can_match(&all[s], &all[r]))
+        {
             // Neither may overtake an earlier one.
-            let overtakes = all[..s].iter().any(|other| other.rank == all[s].rank && self.can_match(other, &all[r])) || all[..r].iter().any(|other| self.can_match(&all[s], other));
+            let overtakes = all[..s].iter().any(|other| other.rank == all[s].rank && self.can_match(other, &all[r]))
+                || all[..r].iter().any(|other| self.can_match(&all[s], other));
             if let (false, Part::Send { tag, .. }) = (overtakes, self.part(&all[s])) {
                 let next = moves.push_mut(state.clone());
-                (next.requests[s].matched, next.requests[r].matched) = (Some((all[s].rank, tag)), Some((all[s].rank, tag)));
+                (next.requests[s].matched, next.requests[r].matched) =
+                    (Some((all[s].rank, tag)), Some((all[s].rank, tag)));
             }
         }
         for (rank, &step) in state.at.iter().enumerate() {
@@ -79,12 +88,21 @@ impl Machine {
                 (next.at[rank], next.has_begun[rank]) = (step + 1, false);
                 done.iter().for_each(|&index| next.requests[index].is_done = true);
             };
-            let own: Vec<_> = (0..all.len()).filter(|&index| (all[index].rank, all[index].step) == (rank, step)).collect();
+            let own: Vec<_> =
+                (0..all.len()).filter(|&index| (all[index].rank, all[index].step) == (rank, step)).collect();
             match (self.0[rank].get(step), state.has_begun[rank]) {
                 (Some(Step::Compute), _) if may_wake => advance(&[]),
-                (Some(Step::Barrier), true) if state.barriers.iter().all(|&count| count >= state.barriers[rank]) => advance(&[]),
-                (Some(Step::Exchange { waits_for_all: true, .. }), true) if own.iter().all(|&index| self.has_ended(&all[index])) => advance(&own),
-                (Some(Step::Exchange { waits_for_all: false, .. }), true) => own.iter().filter(|&&index| self.has_ended(&all[index])).for_each(|&index| advance(&[index])),
+                (Some(Step::Barrier), true) if state.barriers.iter().all(|&count| count >= state.barriers[rank]) => {
+                    advance(&[])
+                }
+                (Some(Step::Exchange { waits_for_all: true, .. }), true)
+                    if own.iter().all(|&index| self.has_ended(&all[index])) =>
+                {
+                    advance(&own)
+                }
+                (Some(Step::Exchange { waits_for_all: false, .. }), true) => {
+                    own.iter().filter(|&&index| self.has_ended(&all[index])).for_each(|&index| advance(&[index]))
+                }
                 (Some(Step::Barrier), false) => {
                     let next = moves.push_mut(state.clone());
                     (next.has_begun[rank], next.barriers[rank]) = (true, state.barriers[rank] + 1);
@@ -92,7 +110,13 @@ impl Machine {
                 (Some(Step::Exchange { parts, .. }), false) => {
                     let next = moves.push_mut(state.clone());
                     next.has_begun[rank] = true;
-                    next.requests.extend((0..parts.len()).map(|part| Request { rank, step, part, matched: None, is_done: false }));
+                    next.requests.extend((0..parts.len()).map(|part| Request {
+                        rank,
+                        step,
+                        part,
+                        matched: None,
+                        is_done: false,
+                    }));
                     // Posting order matters only within a rank, so this makes equal states equal.
                     next.requests.sort_by_key(|request| request.rank);
                 }
@@ -120,7 +144,9 @@ impl Machine {
                 None => Some("MPI_Finalize"),
                 Some(Step::Compute) => None,
                 Some(Step::Barrier) => Some("MPI_Barrier"),
-                Some(Step::Exchange { waits_for_all, .. }) => Some(if *waits_for_all { "MPI_Waitall" } else { "MPI_Waitany" }),
+                Some(Step::Exchange { waits_for_all, .. }) => {
+                    Some(if *waits_for_all { "MPI_Waitall" } else { "MPI_Waitany" })
+                }
             };
             let mut rank = job::rank(&mut builder, number as u32, self.0.len() as u32, call);
             job::world(&mut rank).collective_count = Some(state.barriers[number]);
@@ -134,15 +160,25 @@ impl Machine {
                     (Part::Send { to, tag, is_synchronous, .. }, is_done, _) => {
                         job::count(&mut rank, QueueKind::Sends, to as u32, tag);
                         if !is_done {
-                            let mode = if is_synchronous { OperationFlags::SYNCHRONOUS } else { OperationFlags::empty() };
-                            let send = job::post(&mut rank, QueueKind::Sends, Some(to as u32), Some(tag), awaited | mode);
+                            let mode =
+                                if is_synchronous { OperationFlags::SYNCHRONOUS } else { OperationFlags::empty() };
+                            let send =
+                                job::post(&mut rank, QueueKind::Sends, Some(to as u32), Some(tag), awaited | mode);
                             let is_alike = |later: &&&Request| matches!(self.part(later), Part::Send { to: other, tag: its, .. } if other == to && its % 13 == tag % 13);
                             send.later_sends = own[index + 1..].iter().filter(is_alike).count() as u32;
-                            send.status = if knows_completion && self.has_ended(request) { Status::Complete } else { Status::Pending };
+                            send.status = if knows_completion && self.has_ended(request) {
+                                Status::Complete
+                            } else {
+                                Status::Pending
+                            };
                         }
                     }
-                    (Part::Receive { .. }, true, Some((source, tag))) => job::count(&mut rank, QueueKind::Receives, source as u32, tag),
-                    (Part::Receive { from, tag }, ..) => _ = job::post(&mut rank, QueueKind::Receives, from.map(|from| from as u32), tag, awaited),
+                    (Part::Receive { .. }, true, Some((source, tag))) => {
+                        job::count(&mut rank, QueueKind::Receives, source as u32, tag)
+                    }
+                    (Part::Receive { from, tag }, ..) => {
+                        _ = job::post(&mut rank, QueueKind::Receives, from.map(|from| from as u32), tag, awaited)
+                    }
                 }
             }
             builder.snapshot.ranks.push(rank);

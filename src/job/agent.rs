@@ -1,13 +1,13 @@
 //! One node's part: the same work whether it is asked directly or, as `mpiq agent`, from afar.
 
-use super::local::{Processes, is_this_host};
+use super::local::{Processes, is_same_host, is_this_host};
 use super::slurm::SlurmJob;
 use super::{Tools, locate, mpir, run, wire};
 use crate::host::environment::Environment;
 use crate::host::{Depth, Inspector};
 use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Snapshot};
-use crate::target::live;
+use crate::target::{live, procfs};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
@@ -85,9 +85,16 @@ fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
     let fits = |&pid: &u32| {
         let environment = Environment::of(pid);
         let step = SlurmJob::of(&environment);
+        // Nodes that are containers on one machine may see each other's processes.
+        let has_other_node = environment.get("SLURMD_NODENAME").is_some_and(|node| !is_same_host(node, host));
+        let is_elsewhere = has_other_node && procfs::uts_namespace(pid) != procfs::uts_namespace(std::process::id());
         let in_job = wanted.slurm.map(|job| step.is_some_and(|step| job.holds(step) && Some(step) != own_step));
         let in_run = wanted.run.as_deref().map(|mark| environment.get(run::JOB_VARIABLE) == Some(mark));
-        pid != std::process::id() && in_job.or(in_run).is_some() && in_job != Some(false) && in_run != Some(false)
+        pid != std::process::id()
+            && !is_elsewhere
+            && in_job.or(in_run).is_some()
+            && in_job != Some(false)
+            && in_run != Some(false)
     };
     processes.ranks(&processes.all().filter(fits).collect::<Vec<_>>(), &mut inspector.libraries)
 }

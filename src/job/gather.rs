@@ -98,13 +98,22 @@ impl<'a> Job<'a> {
             return;
         }
         let has_call = |rank: &Rank, is_init: bool| {
-            rank.threads.iter().filter_map(|thread| thread.call.as_deref()).any(|call| (calls::kind(call) == CallKind::Init) == is_init)
+            rank.threads
+                .iter()
+                .filter_map(|thread| thread.call.as_deref())
+                .any(|call| (calls::kind(call) == CallKind::Init) == is_init)
         };
         // Until MPI_Init ends, a rank may not have been started yet.
-        let is_starting = |rank: &Rank| rank.library.is_some() && (rank.phase == Some(Phase::NotStarted) || has_call(rank, true));
+        let is_starting =
+            |rank: &Rank| rank.library.is_some() && (rank.phase == Some(Phase::NotStarted) || has_call(rank, true));
         let is_sure = !snapshot.ranks.iter().any(|rank| rank.rank.is_none() || is_starting(rank));
         // Once it has ended, a process without MPI can only be a wrapper that has outlived its rank.
-        if is_sure && snapshot.ranks.iter().any(|rank| rank.library.is_some() && (rank.phase.is_some() || has_call(rank, false))) {
+        if is_sure
+            && snapshot
+                .ranks
+                .iter()
+                .any(|rank| rank.library.is_some() && (rank.phase.is_some() || has_call(rank, false)))
+        {
             snapshot.ranks.retain(|rank| rank.library.is_some() || rank.phase != Some(Phase::NotStarted));
         }
         let present: RankRanges = snapshot.ranks.iter().filter_map(|rank| rank.rank).collect();

@@ -84,6 +84,11 @@ pub fn executable(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
 }
 
+/// Processes in one such namespace have one host name.
+pub fn uts_namespace(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/ns/uts")).ok()
+}
+
 pub fn environment(pid: u32) -> Vec<Vec<u8>> {
     let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     variables.split(|&byte| byte == 0).map(Vec::from).collect()

@@ -17,12 +17,18 @@ pub struct Fixture {
 pub fn load(path: &str) -> Fixture {
     let read = |extension| fs::read_to_string(project(&format!("fixtures/{path}.{extension}"))).unwrap();
     let mut capture: Capture = serde_json::from_str(&read("json")).unwrap();
-    Fixture { name: path.split_once('/').unwrap().1.into(), process: capture.processes.remove(0), posted: read("posted") }
+    Fixture {
+        name: path.split_once('/').unwrap().1.into(),
+        process: capture.processes.remove(0),
+        posted: read("posted"),
+    }
 }
 
 pub fn all() -> Vec<Fixture> {
     let in_folder = |folder: &'static str| {
-        let names = fs::read_dir(project("fixtures").join(folder)).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
+        let names = fs::read_dir(project("fixtures").join(folder))
+            .unwrap()
+            .map(|file| file.unwrap().file_name().into_string().unwrap());
         names.filter_map(move |name| Some(format!("{folder}/{}", name.strip_suffix(".json")?)))
     };
     let mut paths: Vec<_> = in_folder("models").chain(in_folder("real")).collect();

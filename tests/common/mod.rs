@@ -36,7 +36,8 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let output =
+            command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
@@ -55,7 +56,12 @@ impl Outcome {
     #[track_caller]
     pub fn says(self, words: &[&str]) -> Self {
         for word in words {
-            assert!(self.stdout.contains(word) || self.stderr.contains(word), "no {word:?} in:\n{}\n{}", self.stdout, self.stderr);
+            assert!(
+                self.stdout.contains(word) || self.stderr.contains(word),
+                "no {word:?} in:\n{}\n{}",
+                self.stdout,
+                self.stderr
+            );
         }
         self
     }
@@ -82,7 +88,12 @@ pub fn mpiq<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Outcome 
 #[track_caller]
 pub fn shell(folder: &Path, script: &str) -> Outcome {
     let mut command = Command::new("bash");
-    command.args(["-euc", script]).current_dir(folder).env("PROJECT", project("")).env("DLL", dll()).env("MPIQ_CACHE", cache());
+    command
+        .args(["-euc", script])
+        .current_dir(folder)
+        .env("PROJECT", project(""))
+        .env("DLL", dll())
+        .env("MPIQ_CACHE", cache());
     Outcome::of(&mut command).exits(0)
 }
 

@@ -45,7 +45,8 @@ fn report_on(mut snapshot: Snapshot) -> bool {
     ];
     let summary = Selection { summary: true, ..Selection::default() };
     let choices = summary.cut_queues(&mut snapshot);
-    written.iter().all(Result::is_ok) && summary.finish(snapshot, &choices).is_ok_and(|snapshot| report::dump::write(out, &snapshot).is_ok())
+    written.iter().all(Result::is_ok)
+        && summary.finish(snapshot, &choices).is_ok_and(|snapshot| report::dump::write(out, &snapshot).is_ok())
 }
 
 /// Each four bytes say where to damage a captured process, and how. Whether its queues were read.
@@ -53,7 +54,11 @@ pub fn memory(process: &Simulated, damage: &[u8]) -> bool {
     let (mut process, starts) = (process.clone(), Vec::from_iter(process.memory.keys().copied()));
     for &[low, high, offset, value] in damage.as_chunks().0 {
         let at = starts[usize::from(u16::from_le_bytes([low, high])) % starts.len()] + u64::from(offset % 16);
-        if offset < 128 { process.write(at, &[value]) } else { process.set(at & !3, process.pointer_size, starts[usize::from(value) % starts.len()]) }
+        if offset < 128 {
+            process.write(at, &[value])
+        } else {
+            process.set(at & !3, process.pointer_size, starts[usize::from(value) % starts.len()])
+        }
     }
     let error = read_rank(&Dll::built_in(), &process, &mut Builder::default()).error;
     assert!(!error.as_deref().unwrap_or_default().contains("internal error"), "the DLL panicked");

@@ -42,7 +42,12 @@ impl Keeps {
 
 fn members(group: &Value) -> Vec<i64> {
     let number = |run: &Value, index: usize| run[index].as_i64().unwrap();
-    group.as_array().unwrap().iter().flat_map(|run| (0..number(run, 1)).map(move |step| number(run, 0) + step * number(run, 2))).collect()
+    group
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|run| (0..number(run, 1)).map(move |step| number(run, 0) + step * number(run, 2)))
+        .collect()
 }
 
 #[track_caller]
@@ -50,22 +55,37 @@ pub fn check(snapshot: &Value, index: usize, posted: &str, keeps: Keeps, context
     let posted: Vec<Value> = posted.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let rank = &snapshot["ranks"][index];
     assert_eq!(rank["error"], Value::Null, "{context}");
-    let (expected, found): (Vec<_>, _) = (posted.iter().filter(|line| line["queue"].is_null()).collect(), rank["communicators"].as_array().unwrap());
+    let (expected, found): (Vec<_>, _) =
+        (posted.iter().filter(|line| line["queue"].is_null()).collect(), rank["communicators"].as_array().unwrap());
     assert_eq!(found.len(), expected.len(), "{context}: {found:#?}");
     for expected in expected {
         let context = format!("{context}, {}", expected["name"]);
-        let found = found.iter().find(|found| found["name"] == expected["name"]).unwrap_or_else(|| panic!("{context} is missing"));
+        let found = found
+            .iter()
+            .find(|found| found["name"] == expected["name"])
+            .unwrap_or_else(|| panic!("{context} is missing"));
         assert_eq!((&found["rank"], &found["size"]), (&expected["rank"], &expected["size"]), "{context}");
         if !expected["group"].is_null() {
-            assert_eq!(Value::from(members(&snapshot["groups"][found["group"].as_u64().unwrap() as usize])), expected["group"], "{context}");
+            assert_eq!(
+                Value::from(members(&snapshot["groups"][found["group"].as_u64().unwrap() as usize])),
+                expected["group"],
+                "{context}"
+            );
         }
         for queue in ["sends", "receives", "unexpected"] {
             if queue == "unexpected" && !keeps.unexpected {
                 assert_eq!(found.get(queue), Some(&Value::Null), "{context}");
                 continue;
             }
-            let is_here = |line: &&Value| line["queue"] == queue && line["name"] == expected["name"] && keeps.has(&line["needs"]);
-            check_queue(queue, found[queue].as_array().unwrap_or_else(|| panic!("{context}: no {queue}")).iter().collect(), posted.iter().filter(is_here).collect(), keeps, &context);
+            let is_here =
+                |line: &&Value| line["queue"] == queue && line["name"] == expected["name"] && keeps.has(&line["needs"]);
+            check_queue(
+                queue,
+                found[queue].as_array().unwrap_or_else(|| panic!("{context}: no {queue}")).iter().collect(),
+                posted.iter().filter(is_here).collect(),
+                keeps,
+                &context,
+            );
         }
     }
 }
@@ -74,7 +94,9 @@ pub fn check(snapshot: &Value, index: usize, posted: &str, keeps: Keeps, context
 fn check_queue<'a>(queue: &str, mut found: Vec<&'a Value>, mut expected: Vec<&'a Value>, keeps: Keeps, context: &str) {
     // Messages of different peers have no order.
     if queue != "receives" {
-        [&mut found, &mut expected].into_iter().for_each(|operations| operations.sort_by_key(|operation| operation["peer"].as_i64()));
+        [&mut found, &mut expected]
+            .into_iter()
+            .for_each(|operations| operations.sort_by_key(|operation| operation["peer"].as_i64()));
     }
     assert_eq!(found.len(), expected.len(), "{context}, {queue}: {found:#?}");
     for (found, expected) in found.into_iter().zip(expected) {
@@ -85,7 +107,11 @@ fn check_queue<'a>(queue: &str, mut found: Vec<&'a Value>, mut expected: Vec<&'a
         }
         if expected["needs"] == "matched" && keeps.matches {
             let actual = &found["actual"];
-            assert_eq!((&found["status"], &actual["tag"], &actual["bytes"]), (&"complete".into(), &41.into(), &12.into()), "{context}: {found}");
+            assert_eq!(
+                (&found["status"], &actual["tag"], &actual["bytes"]),
+                (&"complete".into(), &41.into(), &12.into()),
+                "{context}: {found}"
+            );
         } else {
             assert_eq!(found["status"], "pending", "{context}, {queue}: {found}");
         }

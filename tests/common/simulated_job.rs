@@ -5,7 +5,12 @@ use mpiq::internal::snapshot::*;
 pub const TID: i32 = 1;
 
 pub fn stack(builder: &mut Builder, place: Place, line: u32) -> StackId {
-    let frame = |function: &str, line| Frame { function: Some(function.into()), file: Some("solver.c".into()), line: Some(line), ..Frame::default() };
+    let frame = |function: &str, line| Frame {
+        function: Some(function.into()),
+        file: Some("solver.c".into()),
+        line: Some(line),
+        ..Frame::default()
+    };
     builder.stack(Stack { frames: vec![frame("step", line), frame("main", 90)], place, site: Some(0) })
 }
 
@@ -23,7 +28,11 @@ pub fn rank(builder: &mut Builder, number: u32, size: u32, call: Option<&str>) -
         unexpected: Queue::Unknown,
         ..Communicator::default()
     };
-    let stack = stack(builder, if call.is_some() { Place::Mpi } else { Place::Program }, call.map_or(5, |call| 10 + call.len() as u32));
+    let stack = stack(
+        builder,
+        if call.is_some() { Place::Mpi } else { Place::Program },
+        call.map_or(5, |call| 10 + call.len() as u32),
+    );
     Rank {
         rank: Some(number),
         host: Some(format!("n{}", number / 128).into()),
@@ -32,7 +41,13 @@ pub fn rank(builder: &mut Builder, number: u32, size: u32, call: Option<&str>) -
         capabilities: Capabilities::all(),
         progress: Some(1),
         activity: Some(Activity::Still),
-        threads: vec![Thread { tid: TID, stack: Some(stack), call: call.map(Name::from), used_mpi: true, ..Thread::default() }],
+        threads: vec![Thread {
+            tid: TID,
+            stack: Some(stack),
+            call: call.map(Name::from),
+            used_mpi: true,
+            ..Thread::default()
+        }],
         communicators: Some(vec![world]),
         ..Rank::default()
     }
@@ -42,18 +57,33 @@ pub fn world(rank: &mut Rank) -> &mut Communicator {
     rank.scopes_mut().next().unwrap()
 }
 
-pub fn post(rank: &mut Rank, queue: QueueKind, peer: Option<u32>, tag: Option<i32>, flags: OperationFlags) -> &mut Operation {
+pub fn post(
+    rank: &mut Rank,
+    queue: QueueKind,
+    peer: Option<u32>,
+    tag: Option<i32>,
+    flags: OperationFlags,
+) -> &mut Operation {
     let peer = peer.map_or(Peer::Any, Peer::Rank);
     let waiter = if flags.contains(OperationFlags::AWAITED) { TID } else { 0 };
     let Queue::Known(operations) = world(rank).queue_mut(queue) else { unreachable!() };
     operations.reserve_exact(1);
-    operations.push_mut(Operation { peer, world_peer: peer, tag, bytes: Some(4), flags, waiter, ..Operation::default() })
+    operations.push_mut(Operation {
+        peer,
+        world_peer: peer,
+        tag,
+        bytes: Some(4),
+        flags,
+        waiter,
+        ..Operation::default()
+    })
 }
 
 /// Adds a message to the sums, as the recorder does.
 pub fn count(rank: &mut Rank, queue: QueueKind, peer: u32, tag: i32) {
     let (traffic, class) = (&mut world(rank).traffic, tag as u32 % 13);
-    let index = traffic.iter().position(|known| (known.world_peer, known.class) == (peer, class)).unwrap_or(traffic.len());
+    let index =
+        traffic.iter().position(|known| (known.world_peer, known.class) == (peer, class)).unwrap_or(traffic.len());
     if index == traffic.len() {
         traffic.reserve_exact(1);
         traffic.push(Traffic { world_peer: peer, class, classes: 13, ..Traffic::default() });
@@ -65,7 +95,8 @@ pub fn count(rank: &mut Rank, queue: QueueKind, peer: u32, tag: i32) {
 
 pub fn enter_barrier(rank: &mut Rank, number: u64) {
     world(rank).collective_count = Some(number);
-    world(rank).collectives = vec![Collective { number, call: "MPI_Barrier".into(), root: None, pending: true, waiter: TID }];
+    world(rank).collectives =
+        vec![Collective { number, call: "MPI_Barrier".into(), root: None, pending: true, waiter: TID }];
 }
 
 pub const SHAPES: [&str; 4] = ["ring", "barrier", "wildcard", "pairs"];

@@ -68,7 +68,11 @@ const SRUN: &str = "exec srun --mpi=pmi2 -N3 -n6 --overcommit env LD_PRELOAD=$(.
 fn assert_cycle(outcome: Outcome, victims: Value) -> Value {
     let answer = outcome.exits(3).json();
     let finding = &answer["findings"][0];
-    assert_eq!(json!([answer["verdict"], finding["kind"], finding["ranks"], finding["victims"]]), json!(["deadlock", "cycle", [1, 2], victims]), "{answer}");
+    assert_eq!(
+        json!([answer["verdict"], finding["kind"], finding["ranks"], finding["victims"]]),
+        json!(["deadlock", "cycle", [1, 2], victims]),
+        "{answer}"
+    );
     answer
 }
 
@@ -97,31 +101,62 @@ fn other_ways_and_selections(cluster: &Cluster, id: &str) {
         assert_cycle(cluster.run(USER, &format!("./mpiq why --json --slurm {id}.0 --via {via}")), json!([0, 3, 4, 5]));
     }
     let table = cluster.run(USER, &format!("./mpiq ps --json --slurm {id}")).exits(0).json();
-    assert_eq!(table["ranks"].as_array().unwrap().iter().map(|rank| &rank["host"]).collect::<Vec<_>>(), ["n1", "n1", "n2", "n2", "n3", "n3"]);
-    let part = cluster.run(USER, &format!("./mpiq dump --json --slurm {id} --rank 4 --comm MPI_COMM_WORLD --queue receives")).exits(0).json();
-    assert_eq!((part["ranks"].as_array().unwrap().len(), &part["ranks"][0]["communicators"][0]["receives"][1]["peer"]), (1, &json!(3)));
-    assert_eq!(cluster.run(USER, &format!("./mpiq dump --json --summary --slurm {id}")).exits(0).json()["summary"]["receives"]["count"], 12);
-    cluster.run(USER, &format!("./mpiq dump --slurm {id} --comm '$(touch owned)'")).fails_with(&["not found", "MPI_COMM_WORLD"]);
+    assert_eq!(
+        table["ranks"].as_array().unwrap().iter().map(|rank| &rank["host"]).collect::<Vec<_>>(),
+        ["n1", "n1", "n2", "n2", "n3", "n3"]
+    );
+    let part = cluster
+        .run(USER, &format!("./mpiq dump --json --slurm {id} --rank 4 --comm MPI_COMM_WORLD --queue receives"))
+        .exits(0)
+        .json();
+    assert_eq!(
+        (part["ranks"].as_array().unwrap().len(), &part["ranks"][0]["communicators"][0]["receives"][1]["peer"]),
+        (1, &json!(3))
+    );
+    assert_eq!(
+        cluster.run(USER, &format!("./mpiq dump --json --summary --slurm {id}")).exits(0).json()["summary"]["receives"]
+            ["count"],
+        12
+    );
+    cluster
+        .run(USER, &format!("./mpiq dump --slurm {id} --comm '$(touch owned)'"))
+        .fails_with(&["not found", "MPI_COMM_WORLD"]);
     cluster.run(USER, "./mpiq why --slurm 9999").fails_with(&["not found", "squeue"]);
     assert!(!cluster.0.path().join("owned").exists());
 }
 
 fn faulty_nodes(cluster: &Cluster, id: &str) {
-    for (fault, words) in [("| head -n 1", "cut off"), ("| sed 's/^@mpiq [^ ]*/@mpiq 0.0.0/'", "version 0.0.0"), ("| sleep 20", "no answer within 4 s")] {
+    for (fault, words) in [
+        ("| head -n 1", "cut off"),
+        ("| sed 's/^@mpiq [^ ]*/@mpiq 0.0.0/'", "version 0.0.0"),
+        ("| sleep 20", "no answer within 4 s"),
+    ] {
         let agent = cluster.0.path().join("faulty");
         let mpiq = cluster.0.path().join("mpiq");
-        std::fs::write(&agent, format!("#!/bin/sh\n[ $(hostname) = n3 ] || exec {mpiq:?} agent\n{mpiq:?} agent {fault}\n")).unwrap();
+        std::fs::write(
+            &agent,
+            format!("#!/bin/sh\n[ $(hostname) = n3 ] || exec {mpiq:?} agent\n{mpiq:?} agent {fault}\n"),
+        )
+        .unwrap();
         cluster.run("root", "chmod 755 faulty").exits(0);
-        let outcome = cluster.run(USER, &format!("MPIQ_AGENT={} ./mpiq why --json --via ssh --timeout 4 --slurm {id}", text(&agent)));
+        let outcome = cluster
+            .run(USER, &format!("MPIQ_AGENT={} ./mpiq why --json --via ssh --timeout 4 --slurm {id}", text(&agent)));
         assert_eq!(assert_cycle(outcome.says(&["node n3", words]), json!([3]))["unread"], json!([[4, 5]]));
     }
 }
 
 fn held_and_ended_by_run(cluster: &Cluster) {
     cluster.run("root", "rm -f ready.*").exits(0);
-    let mut job = Job::spawn(&mut cluster.shell(USER, &format!("exec ./mpiq run --hold --hang-after 4 -- srun --mpi=pmi2 -N3 -n6 --overcommit {HANG}")));
+    let mut job =
+        Job::spawn(&mut cluster.shell(
+            USER,
+            &format!("exec ./mpiq run --hold --hang-after 4 -- srun --mpi=pmi2 -N3 -n6 --overcommit {HANG}"),
+        ));
     eventually("the hold", || job.log("stderr").contains("6 ranks are held").then_some(()));
-    let table = cluster.run("root", &format!("gdb -batch -p {} -ex 'set language c' -ex 'print MPIR_proctable[5].host_name'", job.pid()));
+    let table = cluster.run(
+        "root",
+        &format!("gdb -batch -p {} -ex 'set language c' -ex 'print MPIR_proctable[5].host_name'", job.pid()),
+    );
     table.says(&["\"n3\""]);
     cluster.run(USER, &format!("./mpiq release {}", job.pid())).exits(0).says(&["Released 6 of 6"]);
     job.end().exits(124).says(&["Deadlock: ranks 1 and 2"]);
@@ -131,9 +166,15 @@ fn held_and_ended_by_run(cluster: &Cluster) {
 fn one_node_cut_off(cluster: &Cluster) {
     let (_job, id) = cluster.job(USER, &format!("{SRUN} {HANG}"));
     Outcome::of(&mut cluster.control(&["cut", "n3"])).exits(0);
-    let answer = assert_cycle(cluster.run(USER, &format!("./mpiq why --json --timeout 10 --slurm {id}")).says(&["node n3"]), json!([3]));
+    let answer = assert_cycle(
+        cluster.run(USER, &format!("./mpiq why --json --timeout 10 --slurm {id}")).says(&["node n3"]),
+        json!([3]),
+    );
     assert_eq!(answer["unread"], json!([[4, 5]]));
     // Without half of the cycle there is no proof.
     Outcome::of(&mut cluster.control(&["cut", "n2"])).exits(0);
-    cluster.run(USER, &format!("./mpiq why --timeout 4 --via ssh --slurm {id}")).exits(4).says(&["Unknown", "2 of 6", "n2"]);
+    cluster
+        .run(USER, &format!("./mpiq why --timeout 4 --via ssh --slurm {id}"))
+        .exits(4)
+        .says(&["Unknown", "2 of 6", "n2"]);
 }

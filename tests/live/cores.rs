@@ -20,20 +20,30 @@ pub fn gcore(job: &Job, rank: usize) -> PathBuf {
 
 /// Has a rank write a core file, and returns that.
 fn abort(job: &Job, rank: usize, prefix: &str) -> PathBuf {
-    signal(job.pids[rank], Signal::SIGQUIT);
+    signal(job.pids[rank], Signal::SIGSYS);
     eventually("the core file", || (!procfs::is_alive(job.pids[rank])).then_some(()));
     let is_core = |path: &PathBuf| path.is_file() && path.file_name().unwrap().to_string_lossy().starts_with(prefix);
-    std::fs::read_dir(job.at()).unwrap().map(|file| file.unwrap().path()).find(is_core).expect("kernel.core_pattern must be `core`")
+    std::fs::read_dir(job.at())
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .find(is_core)
+        .expect("kernel.core_pattern must be `core`")
 }
 
 /// Rank 2 of `queues.c` on s390x.
 pub fn big_endian_core() -> (Job, PathBuf) {
     let (folder, prefix) = (TempDir::new().unwrap(), Mpi::cached("mpich-4.0.2-s390x").prefix);
     // The folder named core keeps qemu from writing a core file of its own.
-    let script = format!(r#"p={prefix:?}; mkdir core; s390x-linux-gnu-gcc -g -no-pie -I"$p/include" "$PROJECT/tests/programs/queues.c" -L"$p/lib" -Wl,-rpath,"$p/lib" -lmpi -o queues"#);
+    let script = format!(
+        r#"p={prefix:?}; mkdir core; s390x-linux-gnu-gcc -g -no-pie -I"$p/include" "$PROJECT/tests/programs/queues.c" -L"$p/lib" -Wl,-rpath,"$p/lib" -lmpi -o queues"#
+    );
     shell(folder.path(), &script);
     let launcher = Mpi::debian_mpich().with("MPIR_CVAR_CH3_INTERFACE_HOSTNAME", "127.0.0.1");
-    let job = Job::spawn_in(folder, &mut launch(&launcher, &WITH_CORES, 4, &["qemu-s390x", "-L", "/usr/s390x-linux-gnu", "./queues"])).ready(4);
+    let job = Job::spawn_in(
+        folder,
+        &mut launch(&launcher, &WITH_CORES, 4, &["qemu-s390x", "-L", "/usr/s390x-linux-gnu", "./queues"]),
+    )
+    .ready(4);
     let core = abort(&job, 2, "qemu_");
     (job, core)
 }
@@ -41,8 +51,16 @@ pub fn big_endian_core() -> (Job, PathBuf) {
 #[test]
 fn a_big_endian_core_gives_what_was_posted() {
     let (job, core) = big_endian_core();
-    let arguments = ["dump", "--sysroot", "/usr/s390x-linux-gnu", "--exe", &job.path("queues").display().to_string(), text(&core)].map(String::from);
-    posted::check(&mpiq(arguments.iter().chain([&"--json".into()])).exits(0).json(), 0, &job.posted[2], Keeps::MPICH, "s390x");
+    let arguments =
+        ["dump", "--sysroot", "/usr/s390x-linux-gnu", "--exe", &job.path("queues").display().to_string(), text(&core)]
+            .map(String::from);
+    posted::check(
+        &mpiq(arguments.iter().chain([&"--json".into()])).exits(0).json(),
+        0,
+        &job.posted[2],
+        Keeps::MPICH,
+        "s390x",
+    );
     mpiq(arguments).says(&["in MPI_Probe, at queues.c:"]);
     mpiq(["dump", text(&core)]).fails_with(&["cannot be found", "--exe"]);
 }
@@ -70,7 +88,10 @@ fn why_reads_all_or_some_of_a_jobs_cores() {
         let cores: Vec<_> = (0..4).map(|rank| gcore(&job, rank).display().to_string()).collect();
         let why = |ranks: &[usize]| mpiq(["why", "--json"].into_iter().chain(ranks.iter().map(|&rank| &*cores[rank])));
         let answer = why(&[3, 1, 0, 2]).exits(3).says(&["assumes"]).json();
-        assert_eq!((&answer["verdict"], &answer["findings"][0]["ranks"], &answer["findings"][0]["victims"]), (&json!("deadlock"), &json!([0, 1]), &json!([2, 3])));
+        assert_eq!(
+            (&answer["verdict"], &answer["findings"][0]["ranks"], &answer["findings"][0]["victims"]),
+            (&json!("deadlock"), &json!([0, 1]), &json!([2, 3]))
+        );
         assert_eq!(why(&[0, 1]).exits(3).json()["unread"], json!([[2, 3]]));
         assert_eq!(why(&[0, 2, 3]).exits(4).json()["verdict"], "unknown");
         why(&[0, 0]).fails_with(&["rank 0 is there twice"]);
@@ -80,15 +101,25 @@ fn why_reads_all_or_some_of_a_jobs_cores() {
 #[test]
 fn a_core_is_read_where_its_files_have_moved() {
     let (mpi, folder) = (Mpi::mpich(), TempDir::new().unwrap());
-    shell(folder.path(), &format!("mkdir 'lib dir'; cp {:?} app; cp -L {:?} 'lib dir'", mpi.compile("hangs.c", &[]), mpi.prefix.join("lib/libmpi.so.12")));
+    shell(
+        folder.path(),
+        &format!(
+            "mkdir 'lib dir'; cp {:?} app; cp -L {:?} 'lib dir'",
+            mpi.compile("hangs.c", &[]),
+            mpi.prefix.join("lib/libmpi.so.12")
+        ),
+    );
     let library_path = format!("LD_LIBRARY_PATH={}/lib dir", text(folder.path()));
-    let job = Job::spawn_in(folder, &mut launch(&mpi, &[], 2, &["env", &library_path, "./app", "receive_cycle", "0"])).ready(2);
+    let job = Job::spawn_in(folder, &mut launch(&mpi, &[], 2, &["env", &library_path, "./app", "receive_cycle", "0"]))
+        .ready(2);
     let core = gcore(&job, 0);
     shell(job.at(), r#"mkdir -p "root$PWD"; mv 'lib dir' "root$PWD"; mv app moved"#);
     mpiq(["dump", &job.rank_pid(0)]).exits(0).says(&["from 1, tag 3"]);
     mpiq(["dump", text(&core)]).fails_with(&["libmpi.so.12 cannot be found", "--sysroot"]);
     let (root, program) = (job.path("root"), job.path("moved"));
-    mpiq(["dump", text(&core), "--sysroot", text(&root), "--exe", text(&program)]).exits(0).says(&["from 1, tag 3", "hangs.c:"]);
+    mpiq(["dump", text(&core), "--sysroot", text(&root), "--exe", text(&program)])
+        .exits(0)
+        .says(&["from 1, tag 3", "hangs.c:"]);
     shell(job.at(), "mkdir 'lib dir'; cp -L /usr/lib/*/libmpich.so.12 'lib dir/libmpi.so.12'");
     mpiq(["dump", text(&core)]).fails_with(&["another build"]);
 }
@@ -106,5 +137,7 @@ fn aarch64_stacks_are_unwound_despite_tail_calls() {
         aarch64-linux-gnu-gcc -O2 -g -mbranch-protection=standard app.c -L. -lmpi -Wl,-rpath,"$PWD" -o app
         ulimit -c unlimited; PMI_RANK=0 PMI_SIZE=1 qemu-aarch64 -L /usr/aarch64-linux-gnu "$PWD/app" || mv qemu_*.core app.core"#;
     shell(folder.path(), script);
-    mpiq(["why", "--sysroot", "/usr/aarch64-linux-gnu", text(&folder.path().join("app.core"))]).exits(4).says(&["rank 0  MPI_Waitany  app.c:3"]);
+    mpiq(["why", "--sysroot", "/usr/aarch64-linux-gnu", text(&folder.path().join("app.core"))])
+        .exits(4)
+        .says(&["rank 0  MPI_Waitany  app.c:3"]);
 }

@@ -46,9 +46,15 @@ fn each_form_gives_the_same_queues() {
         ("build gcc; objcopy --compress-debug-sections=zstd libmpi.so", &[]),
         ("build gcc; mkdir .debug; split .debug/d; objcopy --add-gnu-debuglink=.debug/d libmpi.so", &[]),
         ("build gcc; objcopy -R .note.gnu.build-id libmpi.so; split d; objcopy --add-gnu-debuglink=d libmpi.so", &[]),
-        ("build gcc; mkdir -p root/.build-id/$(id | cut -c-2); split root/.build-id/$(id).debug", &["--debug-file", "root"]),
+        (
+            "build gcc; mkdir -p root/.build-id/$(id | cut -c-2); split root/.build-id/$(id).debug",
+            &["--debug-file", "root"],
+        ),
         ("build gcc; split 'a name'", &["--debug-file", "a name"]),
-        ("build gcc; split d; cp d twin; dwz -m shared d twin; objcopy --add-gnu-debuglink=d libmpi.so; readelf -S d | grep -q altlink", &[]),
+        (
+            "build gcc; split d; cp d twin; dwz -m shared d twin; objcopy --add-gnu-debuglink=d libmpi.so; readelf -S d | grep -q altlink",
+            &[],
+        ),
     ];
     for (script, flags) in forms {
         let job = model(script);
@@ -58,7 +64,8 @@ fn each_form_gives_the_same_queues() {
 
 #[test]
 fn missing_or_foreign_debug_info_is_refused() {
-    let job = model("build gcc -DOTHER -O1; split d; build gcc; strip libmpi.so; objcopy --add-gnu-debuglink=d libmpi.so");
+    let job =
+        model("build gcc -DOTHER -O1; split d; build gcc; strip libmpi.so; objcopy --add-gnu-debuglink=d libmpi.so");
     Outcome::of(&mut dump(&job)).fails_with(&["MPIR_Comm", "--debug-file", "mpiq run"]);
     Outcome::of(dump(&job).args(["--debug-file", "d"])).fails_with(&["refused", "build ID"]);
 }
@@ -69,16 +76,32 @@ fn debuginfod_is_asked_only_when_it_is_set_up() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let server = r#"id=$(readelf -n served/d 2>/dev/null | awk '/Build ID/ { print $3 }'); mkdir -p "web/buildid/$id"; cp served/d "web/buildid/$id/debuginfo""#;
     shell(job.at(), server);
-    let _server = Job::spawn(Command::new("python3").args(["-m", "http.server", "--bind", "127.0.0.1", "--directory", text(&job.path("web")), &port.to_string()]));
+    let _server = Job::spawn(Command::new("python3").args([
+        "-m",
+        "http.server",
+        "--bind",
+        "127.0.0.1",
+        "--directory",
+        text(&job.path("web")),
+        &port.to_string(),
+    ]));
     eventually("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
     Outcome::of(dump(&job).env_remove("DEBUGINFOD_URLS")).exits(1);
-    check(&job, dump(&job).env("DEBUGINFOD_URLS", format!("http://127.0.0.1:{port}")).env("DEBUGINFOD_CACHE_PATH", job.path("cache")), "debuginfod");
+    check(
+        &job,
+        dump(&job)
+            .env("DEBUGINFOD_URLS", format!("http://127.0.0.1:{port}"))
+            .env("DEBUGINFOD_CACHE_PATH", job.path("cache")),
+        "debuginfod",
+    );
 }
 
 #[test]
 fn stripped_open_mpi_is_compiled_for_once() {
     let job = Job::hang(&Mpi::debian_openmpi(), &[], "receive_cycle");
-    let dump = |path: &str| Outcome::of(mpiq_command().args(["dump", &job.pid()]).env("MPIQ_CACHE", job.path("cache")).env("PATH", path));
+    let dump = |path: &str| {
+        Outcome::of(mpiq_command().args(["dump", &job.pid()]).env("MPIQ_CACHE", job.path("cache")).env("PATH", path))
+    };
     dump("/nonexistent").fails_with(&["stripped", "C compiler", "mpiq run"]);
     dump("/usr/bin").exits(0).says(&["from 1, tag 3"]);
     dump("/nonexistent").exits(0);

@@ -9,7 +9,12 @@ use tempfile::TempDir;
 
 fn link_flags() -> Vec<String> {
     let folder = dll().parent().unwrap().display().to_string();
-    vec![format!("-I{}", text(&project("include"))), format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lmpiq".into()]
+    vec![
+        format!("-I{}", text(&project("include"))),
+        format!("-L{folder}"),
+        format!("-Wl,-rpath,{folder}"),
+        "-lmpiq".into(),
+    ]
 }
 
 /// Its debugger has no types, so this is the DLL's own reading of DWARF too.
@@ -36,17 +41,34 @@ fn mpichs_own_test_passes() {
                 MPID_Recvq_posted_head_ptr = *(void **)(base + $(at MPID_Recvq_posted_head_ptr));
                 MPID_Recvq_unexpected_head_ptr = *(void **)(base + $(at MPID_Recvq_unexpected_head_ptr)); }}" >stand_ins.c
         includes=$(find "$source/src" "$build/src" -name '*.h' -not -path '*/ch4/*' -not -path '*/sock/*' -not -path '*/pm/*' -not -path '*/romio/*' -printf '-I%h\n' | sort -u)
-        "{prefix}/bin/mpicc" -w -fPIC -DHAVE_CONFIG_H -I"$build/src/include" $includes "$source"/src/mpi/debugger/{{tvtest,dbgstub}}.c stand_ins.c {} -o tvtest"#,
+        "{prefix}/bin/mpicc" -w -fPIC -DHAVE_CONFIG_H -I"$build/src/include" -I"$source/modules/json-c" -I"$build/modules/json-c" $includes "$source"/src/mpi/debugger/{{tvtest,dbgstub}}.c stand_ins.c {} -o tvtest"#,
         link_flags()[1..].join(" ")
     );
     shell(folder.path(), &script);
-    let outcome = Job::spawn(&mut launch(&mpi, &[], 1, &[text(&folder.path().join("tvtest"))])).end().says(&["Version string: mpiq"]);
-    assert!(!["Error", "Failed", "Unexpected value", "Unknown return"].iter().any(|word| outcome.stderr.contains(word)), "{outcome:?}");
+    let outcome = Job::spawn(&mut launch(&mpi, &[], 1, &[text(&folder.path().join("tvtest"))]))
+        .end()
+        .says(&["Version string: mpiq"]);
+    assert!(
+        !["Error", "Failed", "Unexpected value", "Unknown return"].iter().any(|word| outcome.stderr.contains(word)),
+        "{outcome:?}"
+    );
     let stages: Vec<_> = outcome.stdout.split("After a few send/receives").collect();
     let on_dup = "Pending receives for communicator Dup of comm world\n";
-    assert!(stages[0].contains(&format!("{on_dup}tag = 17, rank = 0, length = 4\ntag = 19, rank = 0, length = 40\n")), "{}", stages[0]);
-    assert!(stages[0].contains("Pending sends for communicator MPI_COMM_WORLD\ntag = 18, rank = 0, length = 4\n"), "{}", stages[0]);
-    assert!(stages[1].contains(&format!("{on_dup}tag = 19, rank = 0, length = 40\n")) && !stages[1].contains("tag = 18"), "{}", stages[1]);
+    assert!(
+        stages[0].contains(&format!("{on_dup}tag = 17, rank = 0, length = 4\ntag = 19, rank = 0, length = 40\n")),
+        "{}",
+        stages[0]
+    );
+    assert!(
+        stages[0].contains("Pending sends for communicator MPI_COMM_WORLD\ntag = 18, rank = 0, length = 4\n"),
+        "{}",
+        stages[0]
+    );
+    assert!(
+        stages[1].contains(&format!("{on_dup}tag = 19, rank = 0, length = 40\n")) && !stages[1].contains("tag = 18"),
+        "{}",
+        stages[1]
+    );
 }
 
 #[test]
@@ -67,13 +89,30 @@ fn real_debuggers_call_orders_are_clean_under_valgrind() {
 #[track_caller]
 fn check_gdb(mpi: &Mpi, gdb: &str, arguments: &[&str], posted: &str) {
     let mut command = mpi.command(gdb);
-    command.args(["-batch", "-x", text(&project("gdb/mpiq_gdb.py"))]).args(arguments).args(["-ex", "mpi communicators", "-ex", "mpi queues"]);
+    command.args(["-batch", "-x", text(&project("gdb/mpiq_gdb.py"))]).args(arguments).args([
+        "-ex",
+        "mpi communicators",
+        "-ex",
+        "mpi queues",
+    ]);
     let mut outcome = Outcome::of(&mut command).exits(0).says(&["reversed: rank 1 of 4\n  world ranks: 3 2 1 0"]);
-    for line in posted.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|line| line["needs"] == "" && !line["buffer"].is_null()) {
-        let peer = if line["peer"].is_null() { "any source".into() } else { format!("{} (world {})", line["peer"], line["world_peer"]) };
+    for line in posted
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|line| line["needs"] == "" && !line["buffer"].is_null())
+    {
+        let peer = if line["peer"].is_null() {
+            "any source".into()
+        } else {
+            format!("{} (world {})", line["peer"], line["world_peer"])
+        };
         let tag = if line["tag"].is_null() { "any tag".into() } else { format!("tag {}", line["tag"]) };
         let direction = if line["queue"] == "sends" { "to" } else { "from" };
-        outcome = outcome.says(&[&format!("pending, {} bytes, {direction} {peer}, {tag}, buffer {:#x}", line["bytes"], line["buffer"].as_u64().unwrap())]);
+        outcome = outcome.says(&[&format!(
+            "pending, {} bytes, {direction} {peer}, {tag}, buffer {:#x}",
+            line["bytes"],
+            line["buffer"].as_u64().unwrap()
+        )]);
     }
 }
 
@@ -99,7 +138,10 @@ fn gdb_finds_the_types_that_the_command_compiled() {
 #[test]
 fn gdb_multiarch_shows_a_big_endian_cores_queues() {
     let (job, core) = big_endian_core();
-    let libraries = format!("set solib-search-path /usr/s390x-linux-gnu/lib:{}/lib", text(&Mpi::cached("mpich-4.0.2-s390x").prefix));
+    let libraries = format!(
+        "set solib-search-path /usr/s390x-linux-gnu/lib:{}/lib",
+        text(&Mpi::cached("mpich-4.0.2-s390x").prefix)
+    );
     let (file, core) = (format!("file {}", text(&job.path("queues"))), format!("core-file {}", text(&core)));
     check_gdb(&Mpi::debian_mpich(), "gdb-multiarch", &["-ex", &libraries, "-ex", &file, "-ex", &core], &job.posted[2]);
 }
@@ -124,7 +166,13 @@ fn gdb_acquires_the_ranks_of_mpiq_run() {
     gdb.extend(["--args", MPIQ, "run", "--hang-after", "2", "--"]);
     let mut job = Job::hang(&mpi, &gdb, "receive_cycle");
     let pids = format!("pids {} {} {} {}", job.pids[0], job.pids[1], job.pids[2], job.pids[3]);
-    job.end().says(&["state 1, size 4, ready files 0", &pids, "/hangs\"", "state 2: mpiq found a deadlock", "exited with code 0174"]);
+    job.end().says(&[
+        "state 1, size 4, ready files 0",
+        &pids,
+        "/hangs\"",
+        "state 2: mpiq found a deadlock",
+        "exited with code 0174",
+    ]);
 }
 
 #[test]

@@ -11,7 +11,11 @@ use std::process::Command;
 #[track_caller]
 pub fn check_job(job: &Job, snapshot: &Value, keeps: Keeps, context: &str) {
     for rank in 0..4 {
-        assert_eq!((&snapshot["ranks"][rank]["rank"], &snapshot["ranks"][rank]["pid"]), (&json!(rank), &json!(job.pids[rank])), "{context}");
+        assert_eq!(
+            (&snapshot["ranks"][rank]["rank"], &snapshot["ranks"][rank]["pid"]),
+            (&json!(rank), &json!(job.pids[rank])),
+            "{context}"
+        );
         posted::check(snapshot, rank, &job.posted[rank], keeps, &format!("{context}, rank {rank}"));
     }
 }
@@ -30,7 +34,8 @@ fn every_value_is_what_was_posted() {
 
 #[test]
 fn the_recorder_keeps_the_same_facts() {
-    let blind = [Mpi::debian_mpich(), Mpi::cached("mpich-5"), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()].map(|mpi| (mpi, Keeps::RECORDER));
+    let blind = [Mpi::debian_mpich(), Mpi::cached("mpich-5"), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()]
+        .map(|mpi| (mpi, Keeps::RECORDER));
     let with_own_lists = [(Mpi::debian_openmpi(), Keeps::ALL), (Mpi::mpich(), Keeps { matches: false, ..Keeps::ALL })];
     for (mpi, keeps) in blind.into_iter().chain(with_own_lists) {
         let job = Job::queues(&mpi, &under_run(&[]));
@@ -43,18 +48,28 @@ fn collective_traffic_is_labelled() {
     for mpi in [Mpi::openmpi(), Mpi::mpich()] {
         let job = Job::queues(&mpi, &[]);
         let snapshot = mpiq(["dump", "--json", "--comm", "reversed", &job.rank_pid(3)]).exits(0).json();
-        assert_eq!(snapshot["ranks"][0]["communicators"][0]["collective_traffic"]["receives"][0]["call"], "MPI_Barrier");
+        assert_eq!(
+            snapshot["ranks"][0]["communicators"][0]["collective_traffic"]["receives"][0]["call"],
+            "MPI_Barrier"
+        );
         mpiq(["dump", &job.rank_pid(3)]).exits(0).says(&["collective traffic from", "queues.c:"]);
     }
 }
 
 #[test]
 fn queues_inside_a_network_library_are_unknown() {
-    let cm = Mpi::debian_openmpi().with("OMPI_MCA_pml", "cm").with("OMPI_MCA_mtl", "ofi").with("OMPI_MCA_mtl_ofi_provider_include", "tcp;ofi_rxm").with("FI_PROVIDER", "tcp;ofi_rxm");
+    let cm = Mpi::debian_openmpi()
+        .with("OMPI_MCA_pml", "cm")
+        .with("OMPI_MCA_mtl", "ofi")
+        .with("OMPI_MCA_mtl_ofi_provider_include", "tcp;ofi_rxm")
+        .with("FI_PROVIDER", "tcp;ofi_rxm");
     for (mpi, reason) in [(Mpi::openmpi_ucx(), "pml ucx"), (cm, "pml cm")] {
         let job = Job::hang(&mpi, &[], "receive_cycle");
         let world = &job.ask(&["dump", "--json"]).exits(4).json()["ranks"][0]["communicators"][0];
-        assert!(["sends", "receives", "unexpected"].iter().all(|queue| world.get(queue) == Some(&Value::Null)), "{world}");
+        assert!(
+            ["sends", "receives", "unexpected"].iter().all(|queue| world.get(queue) == Some(&Value::Null)),
+            "{world}"
+        );
         job.ask(&["dump"]).says(&["no information", reason, "mpiq run"]);
         job.ask(&["why"]).exits(4).says(&["Unknown", "MPI_Recv", "hangs.c:", reason]);
     }
@@ -62,10 +77,16 @@ fn queues_inside_a_network_library_are_unknown() {
 
 #[test]
 fn any_dll_can_be_driven() {
-    for (mpi, stock) in [(Mpi::openmpi(), "lib/openmpi/libompi_dbg_msgq.so"), (Mpi::mpich(), "lib/libtvmpich.so")] {
+    for (mpi, stock) in Mpi::with_stock_dlls() {
         let job = Job::queues(&mpi, &[]);
-        check_job(&job, &job.ask(&["dump", "--json", "--dll", text(&dll())]).exits(0).json(), Keeps::of(&mpi.name), &mpi.name);
-        let snapshot = mpiq(["dump", "--json", "--comm", "MPI_COMM_WORLD", "--dll", text(&mpi.prefix.join(stock)), &job.rank_pid(2)]).json();
+        check_job(
+            &job,
+            &job.ask(&["dump", "--json", "--dll", text(&dll())]).exits(0).json(),
+            Keeps::of(&mpi.name),
+            &mpi.name,
+        );
+        let snapshot =
+            mpiq(["dump", "--json", "--comm", "MPI_COMM_WORLD", "--dll", text(&stock), &job.rank_pid(2)]).json();
         let receives = snapshot["ranks"][0]["communicators"][0]["receives"].as_array().unwrap();
         assert!(receives.iter().any(|receive| receive["tag"] == 7 && receive["peer"] == 3), "{receives:?}");
     }
@@ -74,10 +95,14 @@ fn any_dll_can_be_driven() {
 #[test]
 fn selections_work_on_a_live_job() {
     let job = Job::queues(&Mpi::openmpi(), &[]);
-    let snapshot = job.ask(&["dump", "--json", "--rank", "1,3", "--comm", "bridge", "--queue", "sends"]).exits(0).json();
+    let snapshot =
+        job.ask(&["dump", "--json", "--rank", "1,3", "--comm", "bridge", "--queue", "sends"]).exits(0).json();
     assert_eq!(snapshot["ranks"].as_array().unwrap().iter().map(|rank| &rank["rank"]).collect::<Vec<_>>(), [1, 3]);
     let bridge = &snapshot["ranks"][1]["communicators"];
-    assert_eq!((bridge.as_array().unwrap().len(), &bridge[0]["sends"][0]["tag"], bridge[0].get("receives")), (1, &json!(32), None));
+    assert_eq!(
+        (bridge.as_array().unwrap().len(), &bridge[0]["sends"][0]["tag"], bridge[0].get("receives")),
+        (1, &json!(32), None)
+    );
     let posted = job.posted.concat().matches(r#""queue":"sends""#).count();
     assert_eq!(job.ask(&["dump", "--json", "--summary"]).exits(0).json()["summary"]["sends"]["count"], posted);
     job.ask(&["dump", "--comm", "gone"]).fails_with(&["not found", "reversed"]);
@@ -95,7 +120,10 @@ fn each_refusal_names_its_remedy() {
 
     shell(job.at(), &format!("chmod 755 .; cp {MPIQ} mpiq"));
     let mut as_nobody = Command::new("setpriv");
-    as_nobody.args(["--reuid=65534", "--regid=65534", "--clear-groups"]).arg(job.path("mpiq")).args(["dump", &job.rank_pid(0)]);
+    as_nobody
+        .args(["--reuid=65534", "--regid=65534", "--clear-groups"])
+        .arg(job.path("mpiq"))
+        .args(["dump", &job.rank_pid(0)]);
     Outcome::of(&mut as_nobody).fails_with(&["ptrace", "as that user"]);
 }
 
@@ -108,4 +136,14 @@ fn a_traced_rank_is_named_and_the_rest_are_reported() {
     let snapshot = job.ask(&["dump", "--json"]).exits(4).json();
     assert!(snapshot["ranks"][1].get("communicators").is_none() && snapshot["ranks"][2]["communicators"].is_array());
     job.ask(&["why"]).exits(4).says(&["Unknown", "3 of 4", "not read: rank 1", "already traced"]);
+}
+
+#[test]
+fn ten_thousand_receives_take_500_times_fewer_reads_than_the_stock_dll() {
+    for (mpi, stock) in Mpi::with_stock_dlls() {
+        let job = Job::spawn(&mut launch(&mpi, &[], 2, &[text(&mpi.compile("many.c", &[])), "10000", "64"])).ready(2);
+        let [ours, theirs] = [dll(), stock].map(|dll| crate::counted::scan(&dll, job.pids[0]));
+        assert_eq!((ours.receives, theirs.receives), (10_000, 10_000));
+        assert!(ours.reads * 500 <= theirs.reads && ours.bytes <= theirs.bytes, "{ours:?} against {theirs:?}");
+    }
 }

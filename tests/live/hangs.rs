@@ -43,7 +43,11 @@ impl Case {
 
 const CASES: &[Case] = &[
     case("send_ring", "deadlock", "cycle", &[0, REST]).behind(&[]).says(&["8 MiB", "MPI_Sendrecv"]),
-    case("send_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["send to each other", "8 MiB", "hangs.c:"]),
+    case("send_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&[
+        "send to each other",
+        "8 MiB",
+        "hangs.c:",
+    ]),
     case("receive_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Recv"]),
     case("wait_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Wait"]),
     case("waitall_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
@@ -82,7 +86,8 @@ const CASES: &[Case] = &[
     case("probing", "stalled", "cycle", &[0, 1]).behind(&[2, REST]).recorded(),
 ];
 
-const SAMPLE: [&str; 7] = ["send_cycle", "waitall_cycle", "tag_mismatch", "collective_mismatch", "finalized", "wildcard", "healthy"];
+const SAMPLE: [&str; 7] =
+    ["send_cycle", "waitall_cycle", "tag_mismatch", "collective_mismatch", "finalized", "wildcard", "healthy"];
 
 fn ranks(roles: &[usize], shift: usize, size: usize) -> Value {
     let roles = if let [first, REST] = *roles { (first..size).collect() } else { roles.to_vec() };
@@ -110,7 +115,8 @@ fn check(mpi: &Mpi, before: &[&str], case: &Case, shift: usize) -> Result<(), St
             outcome = job.ask(&["why", "--json", "--save", text(&saved)]);
         }
     }
-    let (report, answer) = (mpiq(["why", text(&saved)]), serde_json::from_str::<Value>(&outcome.stdout).unwrap_or_default());
+    let (report, answer) =
+        (mpiq(["why", text(&saved)]), serde_json::from_str::<Value>(&outcome.stdout).unwrap_or_default());
     let first = &answer["findings"][0];
     let is_right = answer["verdict"] == case.verdict
         && outcome.status == if case.kind.is_empty() { 0 } else { 3 }
@@ -118,14 +124,22 @@ fn check(mpi: &Mpi, before: &[&str], case: &Case, shift: usize) -> Result<(), St
         && case.victims.is_none_or(|victims| first["victims"] == ranks(victims, shift, size))
         && case.words.iter().all(|word| report.stdout.contains(word))
         && mpiq(["why", "--json", text(&saved)]).stdout == outcome.stdout;
-    if is_right { Ok(()) } else { Err(format!("{} with shift {shift}, status {}:\n{}{}{first}\n", case.name, outcome.status, report.stdout, outcome.stderr)) }
+    if is_right {
+        Ok(())
+    } else {
+        Err(format!(
+            "{} with shift {shift}, status {}:\n{}{}{first}\n",
+            case.name, outcome.status, report.stdout, outcome.stderr
+        ))
+    }
 }
 
 /// `MPIQ_TEST_CASE` picks one case.
 #[track_caller]
 fn check_all(mpi: &Mpi, before: &[&str], is_wanted: impl Fn(&Case) -> bool) {
     let only = std::env::var("MPIQ_TEST_CASE").ok();
-    let cases = CASES.iter().enumerate().filter(|(_, case)| only.as_ref().map_or(is_wanted(case), |only| only == case.name));
+    let cases =
+        CASES.iter().enumerate().filter(|(_, case)| only.as_ref().map_or(is_wanted(case), |only| only == case.name));
     let failures: Vec<_> = cases.filter_map(|(shift, case)| check(mpi, before, case, shift).err()).collect();
     assert!(failures.is_empty(), "on {}:\n{}", mpi.name, failures.join("\n"));
 }

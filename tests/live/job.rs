@@ -65,8 +65,17 @@ impl Job {
     pub fn spawn_in(folder: TempDir, command: &mut Command) -> Self {
         let log = |name| File::create(folder.path().join(name)).unwrap();
         // What a killed job leaves behind goes with the folder.
-        command.current_dir(&folder).env("TMPDIR", folder.path()).env("OMPI_MCA_btl_sm_backing_directory", folder.path());
-        let child = command.env("OMPI_MCA_btl_vader_backing_directory", folder.path()).stdin(Stdio::null()).stdout(log("stdout")).stderr(log("stderr")).spawn().unwrap();
+        command
+            .current_dir(&folder)
+            .env("TMPDIR", folder.path())
+            .env("OMPI_MCA_btl_sm_backing_directory", folder.path());
+        let child = command
+            .env("OMPI_MCA_btl_vader_backing_directory", folder.path())
+            .stdin(Stdio::null())
+            .stdout(log("stdout"))
+            .stderr(log("stderr"))
+            .spawn()
+            .unwrap();
         Self { folder, child, pids: Vec::new(), posted: Vec::new() }
     }
 
@@ -77,7 +86,11 @@ impl Job {
             let report = eventually("the ranks", || {
                 let has_ended = self.child.try_wait().unwrap().is_some();
                 let report = fs::read_to_string(self.path(&format!("ready.{rank}"))).ok();
-                assert!(report.is_some() || !has_ended, "the job ended early: {}", self.log("stdout") + &self.log("stderr"));
+                assert!(
+                    report.is_some() || !has_ended,
+                    "the job ended early: {}",
+                    self.log("stdout") + &self.log("stderr")
+                );
                 report
             });
             let (pid, posted) = report.split_once('\n').unwrap();
@@ -140,7 +153,10 @@ impl Job {
         for &pid in &self.pids {
             for tid in procfs::tids(pid) {
                 assert_eq!(procfs::Status::of(pid, tid).unwrap().number("TracerPid"), Some(0));
-                assert!(!matches!(procfs::thread(pid, tid).unwrap().1.state, 'T' | 't'), "thread {tid} of {pid} is stopped");
+                assert!(
+                    !matches!(procfs::thread(pid, tid).unwrap().1.state, 'T' | 't'),
+                    "thread {tid} of {pid} is stopped"
+                );
             }
         }
     }
@@ -152,6 +168,8 @@ impl Drop for Job {
             kill_family(self.child.id());
         }
         let _ = self.child.wait();
-        eventually("the ranks' end", || (!self.pids.iter().any(|&pid| procfs::is_alive(pid)) || std::thread::panicking()).then_some(()));
+        eventually("the ranks' end", || {
+            (!self.pids.iter().any(|&pid| procfs::is_alive(pid)) || std::thread::panicking()).then_some(())
+        });
     }
 }

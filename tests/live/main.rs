@@ -6,6 +6,8 @@ mod common;
 
 mod cluster;
 mod cores;
+#[allow(dead_code)] // The benchmark uses the rest.
+mod counted;
 mod debug_info;
 mod debuggers;
 mod dump;

@@ -15,7 +15,9 @@ pub struct Mpi {
 }
 
 pub fn test_cache() -> PathBuf {
-    let home = || std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let home = || {
+        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
+    };
     std::env::var_os("MPIQ_TEST_CACHE").map_or_else(|| home().join("mpiq-test-mpis"), PathBuf::from)
 }
 
@@ -64,7 +66,11 @@ impl Mpi {
     }
 
     pub fn openmpi_ucx() -> Self {
-        let choose_ucx = [("OMPI_MCA_pml", "ucx"), ("OMPI_MCA_opal_common_ucx_tls", "any"), ("OMPI_MCA_opal_common_ucx_devices", "any")];
+        let choose_ucx = [
+            ("OMPI_MCA_pml", "ucx"),
+            ("OMPI_MCA_opal_common_ucx_tls", "any"),
+            ("OMPI_MCA_opal_common_ucx_devices", "any"),
+        ];
         choose_ucx.into_iter().fold(Self::openmpi(), |mpi, (name, value)| mpi.with(name, value))
     }
 
@@ -87,6 +93,11 @@ impl Mpi {
         all
     }
 
+    pub fn with_stock_dlls() -> [(Self, PathBuf); 2] {
+        let stock = |mpi: Self, path| (mpi.clone(), mpi.prefix.join(path));
+        [stock(Self::openmpi(), "lib/openmpi/libompi_dbg_msgq.so"), stock(Self::mpich(), "lib/libtvmpich.so")]
+    }
+
     pub fn with(mut self, name: &'static str, value: &str) -> Self {
         self.environment.push((name, value.into()));
         self
@@ -104,16 +115,29 @@ impl Mpi {
 
     /// Compiles a file of `tests/programs`, unless it has been since it last changed.
     pub fn compile(&self, source: &str, flags: &[&str]) -> PathBuf {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.name).join(format!("{:08x}", crc32fast::hash(flags.concat().as_bytes())));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+            .join(&self.name)
+            .join(format!("{:08x}", crc32fast::hash(flags.concat().as_bytes())));
         let source = project("tests/programs").join(source);
         let program = folder.join(source.file_stem().unwrap());
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-        let newest_source = std::fs::read_dir(project("tests/programs")).unwrap().map(|file| modified(&file.unwrap().path())).max().flatten();
+        let newest_source = std::fs::read_dir(project("tests/programs"))
+            .unwrap()
+            .map(|file| modified(&file.unwrap().path()))
+            .max()
+            .flatten();
         if modified(&program) < newest_source {
             std::fs::create_dir_all(&folder).unwrap();
             let compiler = self.tool(if source.extension().unwrap() == "c" { self.compiler } else { "mpifort" });
             let library_path = format!("-Wl,-rpath,{}/lib", self.prefix.display());
-            Outcome::of(self.command(compiler).args(["-g", "-O2", "-pthread", &library_path, "-o"]).args([&program, &source]).args(flags).current_dir(&folder)).exits(0);
+            Outcome::of(
+                self.command(compiler)
+                    .args(["-g", "-O2", "-pthread", &library_path, "-o"])
+                    .args([&program, &source])
+                    .args(flags)
+                    .current_dir(&folder),
+            )
+            .exits(0);
         }
         program
     }

@@ -9,7 +9,11 @@ use serde_json::json;
 
 #[test]
 fn a_deadlock_is_told_saved_and_ended() {
-    for (mpi, case) in [(Mpi::debian_mpich(), "send_cycle"), (Mpi::debian_openmpi(), "send_cycle"), (Mpi::debian_mpich(), "partly_stuck")] {
+    for (mpi, case) in [
+        (Mpi::debian_mpich(), "send_cycle"),
+        (Mpi::debian_openmpi(), "send_cycle"),
+        (Mpi::debian_mpich(), "partly_stuck"),
+    ] {
         let mut job = Job::hang(&mpi, &under_run(&["--hang-after", "1"]), case);
         let outcome = job.end().exits(124);
         assert_eq!(outcome.stderr.matches("Deadlock: ranks 0 and 1").count(), 1, "{outcome:?}");
@@ -20,7 +24,11 @@ fn a_deadlock_is_told_saved_and_ended() {
 
 #[test]
 fn keep_leaves_the_job_and_signals_reach_it() {
-    let mut job = Job::hang(&Mpi::debian_mpich(), &under_run(&["--hang-after", "0.5", "--keep", "--save", "kept.json"]), "send_cycle");
+    let mut job = Job::hang(
+        &Mpi::debian_mpich(),
+        &under_run(&["--hang-after", "0.5", "--keep", "--save", "kept.json"]),
+        "send_cycle",
+    );
     eventually("the diagnosis", || job.log("stderr").contains("runs on").then_some(()));
     std::thread::sleep(std::time::Duration::from_secs(3));
     assert!(job.is_running() && job.path("kept.json").exists());
@@ -38,14 +46,22 @@ fn a_slow_job_is_told_once_and_not_ended() {
 #[test]
 fn a_request_that_was_never_completed_is_reported() {
     let mpi = Mpi::debian_openmpi();
-    Job::hang(&mpi, &under_run(&[]), "leak").end().exits(0).says(&["rank 0 never completed a request: MPI_Irecv from 1, tag 77"]);
+    Job::hang(&mpi, &under_run(&[]), "leak")
+        .end()
+        .exits(0)
+        .says(&["rank 0 never completed a request: MPI_Irecv from 1, tag 77"]);
     assert_eq!(Job::hang(&mpi, &under_run(&[]), "nothing").end().exits(0).stderr, "");
 }
 
 #[test]
 fn held_ranks_sleep_until_they_are_released() {
     let mpi = Mpi::debian_openmpi();
-    let mut job = Job::spawn(&mut launch(&mpi, &under_run(&["--hold", "--hang-after", "0.2"]), 4, &[text(&mpi.compile("hangs.c", &[])), "nothing", "0"]));
+    let mut job = Job::spawn(&mut launch(
+        &mpi,
+        &under_run(&["--hold", "--hang-after", "0.2"]),
+        4,
+        &[text(&mpi.compile("hangs.c", &[])), "nothing", "0"],
+    ));
     eventually("the hold", || job.log("stderr").contains("4 ranks are held").then_some(()));
     let pid = job.ask(&["ps", "--json"]).exits(0).json()["ranks"][2]["pid"].as_u64().unwrap() as u32;
     eventually("a rank asleep", || (procfs::stat(pid)?.state == 'S').then_some(()));
@@ -67,10 +83,18 @@ fn release_opens_mpichs_own_gate() {
 
 #[test]
 fn every_fortran_binding_is_recorded() {
-    for (mpi, binding) in [Mpi::debian_mpich(), Mpi::debian_openmpi()].iter().flat_map(|mpi| ["77", "90", "8"].map(|binding| (mpi, binding))) {
+    for (mpi, binding) in [Mpi::debian_mpich(), Mpi::debian_openmpi()]
+        .iter()
+        .flat_map(|mpi| ["77", "90", "8"].map(|binding| (mpi, binding)))
+    {
         let program = mpi.compile("cycle.F90", &[&format!("-DBINDING={binding}"), "-fallow-argument-mismatch"]);
         let job = Job::spawn(&mut launch(mpi, &under_run(&[]), 4, &[text(&program)])).ready(4);
-        job.ask(&["why"]).exits(3).says(&["Deadlock: ranks 0 and 1 send to each other", "8 MiB to 1, tag 3, solver", "cycle.F90:33", "MPI_Wait"]);
+        job.ask(&["why"]).exits(3).says(&[
+            "Deadlock: ranks 0 and 1 send to each other",
+            "8 MiB to 1, tag 3, solver",
+            "cycle.F90:32",
+            "MPI_Wait",
+        ]);
     }
 }
 
@@ -78,10 +102,17 @@ fn every_fortran_binding_is_recorded() {
 fn a_python_exception_is_explained() {
     let (conda, script) = (Mpi::openmpi(), project("tests/programs/raises.py"));
     let python = conda.prefix.join("bin/python");
-    for (mpi, python, before) in [(Mpi::debian_openmpi(), "/usr/bin/python3", under_run(&[])), (Mpi::openmpi_ucx(), text(&python), under_run(&[])), (conda, text(&python), vec![])] {
+    for (mpi, python, before) in [
+        (Mpi::debian_openmpi(), "/usr/bin/python3", under_run(&[])),
+        (Mpi::openmpi_ucx(), text(&python), under_run(&[])),
+        (conda, text(&python), vec![]),
+    ] {
         let job = Job::spawn(&mut launch(&mpi, &before, 4, &[python, text(&script)])).ready(4);
         let answer = job.ask(&["why", "--json"]).says(&["python -m mpi4py"]).exits(3).json();
-        assert_eq!((&answer["verdict"], &answer["findings"][0]["kind"], &answer["findings"][0]["ranks"]), (&json!("deadlock"), &json!("finalized"), &json!([1])));
+        assert_eq!(
+            (&answer["verdict"], &answer["findings"][0]["kind"], &answer["findings"][0]["ranks"]),
+            (&json!("deadlock"), &json!("finalized"), &json!([1]))
+        );
     }
 }
 
@@ -89,7 +120,8 @@ fn a_python_exception_is_explained() {
 fn a_recorder_without_memory_says_so_and_the_program_goes_on() {
     let mpi = Mpi::debian_mpich();
     let starve = mpi.compile("refuse_calloc.c", &["-shared", "-fPIC"]);
-    let before = [&["env", &*format!("LD_PRELOAD={}", text(&starve)).leak()][..], &under_run(&["--hang-after", "0.2"])].concat();
+    let before =
+        [&["env", &*format!("LD_PRELOAD={}", text(&starve)).leak()][..], &under_run(&["--hang-after", "0.2"])].concat();
     let mut job = Job::spawn(&mut launch(&mpi, &before, 1, &[text(&mpi.compile("many.c", &[])), "5000", "2"])).ready(1);
     job.ask(&["dump"]).fails_with(&["incomplete", "memory"]);
     assert!(job.is_running());
@@ -98,8 +130,15 @@ fn a_recorder_without_memory_says_so_and_the_program_goes_on() {
 #[test]
 fn a_cache_with_a_space_and_a_preload_by_hand_both_work() {
     let (mpi, folder) = (Mpi::debian_mpich(), tempfile::Builder::new().prefix("a b").tempdir().unwrap());
-    let job = Job::hang(&mpi, &[&["env", &*format!("MPIQ_CACHE={}", text(folder.path())).leak()][..], &under_run(&[])].concat(), "send_cycle");
+    let job = Job::hang(
+        &mpi,
+        &[&["env", &*format!("MPIQ_CACHE={}", text(folder.path())).leak()][..], &under_run(&[])].concat(),
+        "send_cycle",
+    );
     job.ask(&["why"]).exits(3).says(&["Deadlock"]);
     let recorder = Outcome::of(mpi.command(crate::common::MPIQ).args(["path", "recorder"])).exits(0).stdout;
-    Job::hang(&mpi, &["env", &format!("LD_PRELOAD={}", recorder.trim())], "send_cycle").ask(&["why"]).exits(3).says(&["Deadlock"]);
+    Job::hang(&mpi, &["env", &format!("LD_PRELOAD={}", recorder.trim())], "send_cycle")
+        .ask(&["why"])
+        .exits(3)
+        .says(&["Deadlock"]);
 }

@@ -1,6 +1,6 @@
 //! Finding the job, what stacks alone can say, and the reports.
 
-use crate::common::{Outcome, mpiq, mpiq_command, shell, text};
+use crate::common::{MPIQ, Outcome, mpiq, shell, text};
 use crate::job::{Job, eventually, launch, signal};
 use crate::mpi::Mpi;
 use nix::sys::signal::Signal;
@@ -37,7 +37,12 @@ fn a_ranks_own_memory_decides_its_rank() {
     let job = Job::hang(&mpi, &[], "receive_cycle");
     let launcher = mpi.compile("false_launcher.c", &["-g0", "-Wl,--as-needed"]);
     let with_table = |abort: &[&str], entries: [(&str, u32); 4]| {
-        let launcher = Job::spawn(Command::new(&launcher).args(abort).arg("--").args(entries.iter().flat_map(|(host, pid)| [host.to_string(), pid.to_string()])));
+        let launcher = Job::spawn(
+            Command::new(&launcher)
+                .args(abort)
+                .arg("--")
+                .args(entries.iter().flat_map(|(host, pid)| [host.to_string(), pid.to_string()])),
+        );
         eventually("the table", || launcher.ask(&["ps"]).stdout.contains("hangs").then_some(()));
         launcher
     };
@@ -57,16 +62,31 @@ fn without_queues_ranks_are_still_grouped_and_named() {
     let source = std::fs::read_to_string(crate::common::project("tests/programs/hangs.c")).unwrap();
     let line = |mark| format!("hangs.c:{}", source.lines().position(|line| line.contains(mark)).unwrap() + 1);
     let finalized = Job::hang(&mpi, &[], "finalized");
-    finalized.ask(&["why"]).exits(4).says(&["Unknown", "rank 0 has reached MPI_Finalize", &format!("ranks 1-3  MPI_Recv  {}", line("the receive")), "no debugger lists"]);
+    finalized.ask(&["why"]).exits(4).says(&[
+        "Unknown",
+        "rank 0 has reached MPI_Finalize",
+        &format!("ranks 1-3  MPI_Recv  {}", line("the receive")),
+        "no debugger lists",
+    ]);
     drop(finalized);
     // This MPI_Waitany leaves no frame of its own.
-    Job::hang(&mpi, &[], "wait_any").ask(&["why"]).exits(4).says(&["MPI_Waitany", "rank 2 is outside MPI", &format!("compute at {}", line("the computation"))]);
+    Job::hang(&mpi, &[], "wait_any").ask(&["why"]).exits(4).says(&[
+        "MPI_Waitany",
+        "rank 2 is outside MPI",
+        &format!("compute at {}", line("the computation")),
+    ]);
 }
 
 #[test]
 fn what_a_runtime_does_not_keep_is_said() {
-    Job::hang(&Mpi::mpich(), &[], "probe_cycle").ask(&["why"]).exits(4).says(&["cannot see what the calls of rank 1 wait for", "mpiq run"]);
-    Job::hang(&Mpi::cached("mpich-4.0.2-ch4"), &[], "send_cycle").ask(&["why"]).exits(4).says(&["lists neither blocking sends"]);
+    Job::hang(&Mpi::mpich(), &[], "probe_cycle")
+        .ask(&["why"])
+        .exits(4)
+        .says(&["cannot see what the calls of rank 1 wait for", "mpiq run"]);
+    Job::hang(&Mpi::cached("mpich-4.0.2-ch4"), &[], "send_cycle")
+        .ask(&["why"])
+        .exits(4)
+        .says(&["lists neither blocking sends"]);
 }
 
 #[test]
@@ -74,8 +94,14 @@ fn killing_mpiq_leaves_no_rank_stopped() {
     let mpi = Mpi::mpich();
     let job = Job::spawn(&mut launch(&mpi, &[], 2, &[text(&mpi.compile("many.c", &[])), "100000", "2"])).ready(2);
     for kill in [Signal::SIGINT, Signal::SIGKILL] {
-        let mut looking = mpiq_command().args(["why", &job.pid()]).stdout(Stdio::null()).spawn().unwrap();
-        eventually("a stopped rank", || (mpiq::internal::target::procfs::stat(job.pids[0])?.state == 't').then_some(()));
+        let mut looking = Command::new("env")
+            .args(["--default-signal=INT", MPIQ, "why", &job.pid()])
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("a stopped rank", || {
+            (mpiq::internal::target::procfs::stat(job.pids[0])?.state == 't').then_some(())
+        });
         signal(looking.id(), kill);
         assert_eq!(looking.wait().unwrap().code(), None);
         job.assert_undisturbed();
@@ -88,8 +114,18 @@ fn the_page_and_the_graph_open() {
     job.ask(&["why", "--html", text(&job.path("page.html")), "--dot", text(&job.path("graph.dot"))]).exits(3);
     shell(job.at(), "dot -Tsvg graph.dot").says(&["MPI_Probe"]);
     let mut chromium = Command::new("chromium");
-    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]);
-    chromium.args(nix::unistd::geteuid().is_root().then_some("--no-sandbox")).arg(format!("--user-data-dir={}", text(&job.path("profile"))));
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]);
+    chromium
+        .args(nix::unistd::geteuid().is_root().then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", text(&job.path("profile"))));
     let page = Outcome::of(chromium.arg("--dump-dom").arg(job.path("page.html"))).exits(0);
     page.says(&["<svg", "<g class=\"cause\"", "main at queues.c:", "shuffled &lt;b&gt;%s&amp;"]);
 }

@@ -1,0 +1,166 @@
+//! mpiq beside its peers, in one run. docs/performance.md has the results.
+//! An argument picks one part: scan, dump, recorder, growth or scale.
+
+#[path = "../tests/common/mod.rs"]
+mod common;
+#[path = "../tests/live/counted.rs"]
+mod counted;
+#[allow(dead_code)]
+#[path = "../tests/live/job.rs"]
+mod job;
+#[allow(dead_code)]
+#[path = "../tests/live/mpi.rs"]
+mod mpi;
+
+use common::simulated_job::{self, SHAPES};
+use common::{MPIQ, Outcome, dll, text};
+use job::{Job, launch, under_run};
+use mpi::Mpi;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The median seconds, and the peak resident MiB.
+fn cost(runs: usize, program: &str, arguments: &[&str]) -> (f64, f64) {
+    let peak = tempfile::NamedTempFile::new().unwrap();
+    let run = |_| {
+        let mut command = Command::new("time");
+        command
+            .args(["-q", "-f", "%M", "-o"])
+            .arg(peak.path())
+            .arg(program)
+            .args(arguments)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let start = Instant::now();
+        assert!(matches!(command.env_remove("DEBUGINFOD_URLS").status().unwrap().code(), Some(0 | 3)), "{command:?}");
+        start.elapsed().as_secs_f64()
+    };
+    let seconds = median((0..runs).map(run).collect());
+    (seconds, std::fs::read_to_string(peak.path()).unwrap().trim().parse::<f64>().unwrap() / 1024.0)
+}
+
+fn many(mpi: &Mpi, before: &[&str], ranks: usize, arguments: &[&str]) -> Job {
+    Job::spawn(&mut launch(mpi, before, ranks, &[&[text(&mpi.compile("many.c", &[]))], arguments].concat()))
+        .ready(ranks)
+}
+
+fn scan() {
+    for (mpi, stock) in Mpi::with_stock_dlls() {
+        let job = many(&mpi, &[], 2, &["10000", "64"]);
+        let measure = |dll: &std::path::Path, runs| {
+            let costs: Vec<_> = (0..runs).map(|_| counted::scan(dll, job.pids[0])).collect();
+            (costs[0], median(costs.iter().map(|cost| cost.time.as_secs_f64() * 1e3).collect()))
+        };
+        let ((ours, our_time), (theirs, their_time)) = (measure(&dll(), 9), measure(&stock, 3));
+        assert_eq!((ours.receives, theirs.receives), (10_000, 10_000));
+        println!(
+            "scan, {}: {} reads, {} bytes, {our_time:.1} ms; stock {} reads ({}x), {} bytes, {their_time:.0} ms ({:.0}x)",
+            mpi.name,
+            ours.reads,
+            ours.bytes,
+            theirs.reads,
+            theirs.reads / ours.reads,
+            theirs.bytes,
+            their_time / our_time
+        );
+    }
+}
+
+fn dump() {
+    for ranks in [8, 16] {
+        let job = many(&Mpi::mpich(), &[], ranks, &["10", "2", "spin"]);
+        let pids = job.pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
+        let each = |command: &str| cost(3, "sh", &["-ec", &format!("for pid in {pids}; do {command} -p $pid; done")]).0;
+        let ((ours, memory), gdb, eu_stack) =
+            (cost(9, MPIQ, &["dump", &job.pid()]), each("gdb -batch -ex bt"), each("eu-stack -s"));
+        let snapshot = job.ask(&["dump", "--json"]).json();
+        let stopped = snapshot["ranks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|rank| rank["stopped_us"].as_u64().unwrap())
+            .max()
+            .unwrap();
+        println!(
+            "dump, {ranks} ranks: {:.0} ms and {memory:.0} MiB, stopped at most {:.1} ms; gdb {gdb:.2} s ({:.0}x), eu-stack {eu_stack:.2} s ({:.1}x)",
+            ours * 1e3,
+            stopped as f64 / 1e3,
+            gdb / ours,
+            eu_stack / ours
+        );
+    }
+}
+
+fn recorder() {
+    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
+        for (name, in_flight) in [("ping-pong", "1"), ("64 in flight", "64")] {
+            let run = |before: &[&str]| {
+                let program = ["-bind-to", "core", &mpi.compile("latency.c", &[]).display().to_string(), in_flight]
+                    .map(String::from);
+                let outcome =
+                    Outcome::of(&mut launch(&mpi, before, 2, &program.each_ref().map(String::as_str))).exits(0);
+                outcome.stdout.trim().parse::<f64>().unwrap()
+            };
+            // In pairs, since a virtual machine's cores move between runs.
+            let pairs: Vec<_> = (0..11).map(|_| (run(&[]), run(&under_run(&[])))).collect();
+            let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
+            println!(
+                "recorder, {}, {name}: {:.0} ns without, {:.0} ns with, ratio {:.2}",
+                mpi.name,
+                of(|pair| pair.0),
+                of(|pair| pair.1),
+                of(|pair| pair.1 / pair.0)
+            );
+        }
+    }
+}
+
+fn growth() {
+    // MPICH cannot hold a million requests.
+    for (name, mpi, before) in [("Open MPI", Mpi::openmpi(), vec![]), ("recorder", Mpi::openmpi_ucx(), under_run(&[]))]
+    {
+        let [small, large] = ["100000", "1000000"]
+            .map(|count| cost(5, MPIQ, &["dump", "--json", &many(&mpi, &before, 1, &[count, "64"]).pid()]));
+        println!(
+            "growth, {name}: {:.2} s and {:.0} MiB to {:.2} s and {:.0} MiB ({:.1}x, {:.1}x), {:.0} bytes an operation",
+            small.0,
+            small.1,
+            large.0,
+            large.1,
+            large.0 / small.0,
+            large.1 / small.1,
+            (large.1 - small.1) * 1048576.0 / 900_000.0
+        );
+    }
+}
+
+fn scale() {
+    for shape in SHAPES {
+        let [small, large] = [104_858, 1_048_576].map(|ranks| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            serde_json::to_writer(std::io::BufWriter::new(&file), &simulated_job::large(shape, ranks)).unwrap();
+            cost(if ranks < 1 << 20 { 3 } else { 1 }, MPIQ, &["why", "--html", "/dev/null", text(file.path())])
+        });
+        println!(
+            "scale, {shape}: {:.2} s and {:.0} MiB to {:.1} s and {:.0} MiB ({:.1}x, {:.1}x)",
+            small.0,
+            small.1,
+            large.0,
+            large.1,
+            large.0 / small.0,
+            large.1 / small.1
+        );
+    }
+}
+
+fn main() {
+    let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let parts: [(&str, fn()); 5] =
+        [("scan", scan), ("dump", dump), ("recorder", recorder), ("growth", growth), ("scale", scale)];
+    parts.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).for_each(|(_, run)| run());
+}
