@@ -53,7 +53,7 @@ def printable(text: bytes) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text.decode(errors="replace"))
 
 
-@lru_cache(maxsize=None)
+@lru_cache(maxsize=1)
 def load_dll() -> ctypes.CDLL:
     installed = HERE.parent.parent / "lib" / "libmpiq.so"
     path = os.environ.get("MPIQ_DLL") or (str(installed) if installed.exists() else None)

@@ -6,7 +6,7 @@ use super::job::Job;
 use super::waits::Waits;
 use super::{Detail, Finding, FindingKind, NearMiss, State, Subject};
 use crate::calls::{self, CallKind};
-use crate::snapshot::{Communicator, Identity, Name, OperationFlags};
+use crate::snapshot::{Communicator, Name, OperationFlags};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 const NO_COMPONENT: u32 = u32::MAX;
@@ -149,7 +149,7 @@ impl<'a> Knot<'a, '_> {
 
     /// Without counts, a rank that is not in a collective may have left it instead of missing it.
     fn native_collectives(&self, causes: &mut Vec<Cause<'a>>, explained: &mut HashSet<NodeId>) {
-        let mut entered: BTreeMap<Option<Identity>, (&Communicator, Vec<(usize, &Name)>)> = BTreeMap::new();
+        let mut entered = BTreeMap::new();
         for (index, standing) in self
             .waits
             .standings

@@ -75,8 +75,9 @@ pub fn awaited<'a>(rank: &'a Rank, thread: &Thread, call: Option<CallKind>) -> O
     if call == CallKind::Receive && rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME) {
         keep_last_pending(&mut subjects);
     }
-    // Other calls hold their requests in arrays, or behind a collective's schedule.
-    if !matches!(call, CallKind::Collective | CallKind::Poll) && !(is_wait && has_internal) {
+    // A poll's frames come and go, and a collective holds its requests in a schedule.
+    let is_indirect = matches!(call, CallKind::Collective | CallKind::Poll) || (is_wait && has_internal);
+    if !is_indirect {
         subjects = narrowed(subjects, is_named);
     }
     (!subjects.is_empty()).then_some(Awaited { subjects, needs_all: false, is_uncertain })

@@ -69,10 +69,8 @@ impl<'a> Session<'a> {
         // SAFETY: see the module.
         let detail = detailed.map(|extension| text(unsafe { (extension.mpiq_last_error)(self.handle.as_opaque()) }));
         // SAFETY: see the module.
-        let summary = || {
-            format!("the DLL says: {} (code {code})", text(unsafe { (self.dll.standard.mqs_dll_error_string)(code) }))
-        };
-        Err(detail.filter(|detail| !detail.is_empty()).unwrap_or_else(summary))
+        let summary = text(unsafe { (self.dll.standard.mqs_dll_error_string)(code) });
+        Err(detail.filter(|detail| !detail.is_empty()).unwrap_or(format!("the DLL says: {summary} (code {code})")))
     }
 
     /// The message is a printf format, which is never given to printf.

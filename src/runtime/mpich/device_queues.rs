@@ -95,19 +95,14 @@ impl<'a> Scan<'a> {
         }
         let Some(ch4) = &fields.ch4 else { return Ok(()) };
         let alone = |address| self.communicators.is_single_rank(address);
-        match (&ch4.to_self, ch4.is_local) {
-            (Some(to_self), _) if request.communicator()?.is_none_or(alone) => {
-                if operation.status == Status::Pending {
-                    self.request(carrier).add_payload(to_self.payload, operation)?;
-                }
-            }
+        let payload = match (&ch4.to_self, ch4.is_local) {
+            _ if operation.status == Status::Complete => return Ok(()),
+            (Some(to_self), _) if request.communicator()?.is_none_or(alone) => to_self.payload,
             // Only shared-memory sends are active messages; a network's keep no length.
-            (_, Some(is_local)) if self.memory.i32(carrier + is_local)? == 1 && operation.status == Status::Pending => {
-                self.request(carrier).add_payload(ch4.payload, operation)?;
-            }
-            _ => {}
-        }
-        Ok(())
+            (_, Some(is_local)) if self.memory.i32(carrier + is_local)? == 1 => ch4.payload,
+            _ => return Ok(()),
+        };
+        self.request(carrier).add_payload(payload, operation)
     }
 
     fn matching_lists(&mut self) -> Result<()> {

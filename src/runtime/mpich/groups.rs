@@ -14,6 +14,9 @@ pub struct Groups<'a> {
     by_table: HashMap<(u64, u32), Rc<RankList>>,
 }
 
+/// The local group, and an intercommunicator's remote one.
+type Sides = (Rc<RankList>, Option<Rc<RankList>>);
+
 pub struct Shape {
     pub rank: u32,
     pub size: u32,
@@ -25,8 +28,8 @@ impl<'a> Groups<'a> {
         Self { map, memory, by_table: HashMap::new() }
     }
 
-    /// The local and the remote group. `None`: the communicator is not yet filled in.
-    pub fn read(&mut self, comm: u64, shape: &Shape) -> Result<Option<(Rc<RankList>, Option<Rc<RankList>>)>> {
+    /// `None`: the communicator is not yet filled in.
+    pub fn read(&mut self, comm: u64, shape: &Shape) -> Result<Option<Sides>> {
         let inter = shape.remote_size.is_some();
         let (own_field, remote_field) = match *self.map {
             // In these two, an intracommunicator has only the remote side.
