@@ -56,7 +56,7 @@ fn scan() {
             let costs: Vec<_> = (0..runs).map(|_| counted::scan(dll, job.pids[0])).collect();
             (costs[0], median(costs.iter().map(|cost| cost.time.as_secs_f64() * 1e3).collect()))
         };
-        let ((ours, our_time), (theirs, their_time)) = (measure(&dll(), 9), measure(&stock, 3));
+        let ((ours, our_time), (theirs, their_time)) = (measure(&dll(), 9), measure(&stock, 1));
         assert_eq!((ours.receives, theirs.receives), (10_000, 10_000));
         println!(
             "scan, {}: {} reads, {} bytes, {our_time:.1} ms; stock {} reads ({}x), {} bytes, {their_time:.0} ms ({:.0}x)",
@@ -73,9 +73,9 @@ fn scan() {
 
 fn dump() {
     for ranks in [8, 16] {
-        let job = many(&Mpi::mpich(), &[], ranks, &["10", "2", "spin"]);
+        let job = many(&Mpi::mpich(), &[], ranks, &["10", "2"]);
         let pids = job.pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
-        let each = |command: &str| cost(3, "sh", &["-ec", &format!("for pid in {pids}; do {command} -p $pid; done")]).0;
+        let each = |command: &str| cost(1, "sh", &["-ec", &format!("for pid in {pids}; do {command} -p $pid; done")]).0;
         let ((ours, memory), gdb, eu_stack) =
             (cost(9, MPIQ, &["dump", &job.pid()]), each("gdb -batch -ex bt"), each("eu-stack -s"));
         let snapshot = job.ask(&["dump", "--json"]).json();
@@ -107,7 +107,7 @@ fn recorder() {
                 outcome.stdout.trim().parse::<f64>().unwrap()
             };
             // In pairs, since a virtual machine's cores move between runs.
-            let pairs: Vec<_> = (0..11).map(|_| (run(&[]), run(&under_run(&[])))).collect();
+            let pairs: Vec<_> = (0..9).map(|_| (run(&[]), run(&under_run(&[])))).collect();
             let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
             println!(
                 "recorder, {}, {name}: {:.0} ns without, {:.0} ns with, ratio {:.2}",
@@ -125,7 +125,7 @@ fn growth() {
     for (name, mpi, before) in [("Open MPI", Mpi::openmpi(), vec![]), ("recorder", Mpi::openmpi_ucx(), under_run(&[]))]
     {
         let [small, large] = ["100000", "1000000"]
-            .map(|count| cost(5, MPIQ, &["dump", "--json", &many(&mpi, &before, 1, &[count, "64"]).pid()]));
+            .map(|count| cost(3, MPIQ, &["dump", "--json", &many(&mpi, &before, 1, &[count, "64"]).pid()]));
         println!(
             "growth, {name}: {:.2} s and {:.0} MiB to {:.2} s and {:.0} MiB ({:.1}x, {:.1}x), {:.0} bytes an operation",
             small.0,

@@ -93,7 +93,7 @@ fn was_cancelled(status: usize) -> bool {
 #[inline(always)]
 fn finish(record: Ref<Operation>, status: usize) {
     let cancelled = record.shown.flags & flag::DETACHED != 0 && status > 1 && was_cancelled(status);
-    state::with(|state| end(state, record, status, cancelled));
+    state::with_inlined!(|state| end(state, record, status, cancelled));
 }
 
 /// After an error, only the handle tells whether a request has ended, and a persistent one's does not.
@@ -114,7 +114,7 @@ fn settle_after_error(mut record: Ref<Operation>, location: usize) {
 #[inline(always)]
 pub fn one(call: &mut Call, is_poll: bool) -> i32 {
     let (location, status_index, mut own) = (call.arguments[0], call.before_last(0), Status::default());
-    let record = state::with(|state| claim(call, state, location, is_poll));
+    let record = state::with_inlined!(|state| claim(call, state, location, is_poll));
     if record.is_some_and(needs_status) && call.arguments[status_index] == abi().ignored_status {
         call.arguments[status_index] = out(&mut own);
     }
@@ -123,7 +123,7 @@ pub fn one(call: &mut Call, is_poll: bool) -> i32 {
     match record {
         Some(record) if result != 0 => settle_after_error(record, location),
         Some(record) if has_ended => finish(record, call.arguments[status_index]),
-        Some(record) => state::with(|state| put_back(state, record)),
+        Some(record) => state::with_inlined!(|state| put_back(state, record)),
         None => note_untracked(call, has_ended),
     }
     call.thread.shown.polls += u64::from(is_poll);
@@ -134,7 +134,7 @@ pub fn one(call: &mut Call, is_poll: bool) -> i32 {
 #[inline(always)]
 fn note_untracked(call: &Call, has_ended: bool) {
     if has_ended && call.thread.shown.untracked != 0 {
-        state::with(|state| state.table.progress += 1);
+        state::with_inlined!(|state| state.table.progress += 1);
     }
 }
 
@@ -150,13 +150,13 @@ fn borrow<T: Zeroed>(buffer: &mut Array<T>, length: usize) -> Option<Array<T>> {
 pub fn several(call: &mut Call, shape: Shape, is_poll: bool) -> i32 {
     let (count, requests, status_index) = (call.int(0).max(0) as usize, call.arguments[1], call.before_last(0));
     let Some(mut buffer) = borrow(&mut call.thread.claimed, count).filter(|_| requests != 0) else {
-        state::with(|state| state.allocated((requests == 0).then_some(())));
+        state::with_inlined!(|state| state.allocated((requests == 0).then_some(())));
         return call.forward();
     };
     let (claimed, location) = (&mut buffer[..count], |index: usize| requests + index * abi().handle_size());
     let mut wants_statuses = false;
     // From the last, since the map gives the newest of requests that share a handle first.
-    state::with(|state| {
+    state::with_inlined!(|state| {
         for (index, slot) in claimed.iter_mut().enumerate().rev() {
             *slot = claim(call, state, location(index), is_poll);
             wants_statuses |= slot.is_some_and(needs_status);
@@ -196,7 +196,7 @@ pub fn several(call: &mut Call, shape: Shape, is_poll: bool) -> i32 {
             .filter_map(|(index, slot)| Some((index, (*slot)?)))
             .for_each(|(index, record)| settle_after_error(record, location(index)));
     } else if ended < count {
-        state::with(|state| claimed.iter().flatten().for_each(|&record| put_back(state, record)));
+        state::with_inlined!(|state| claimed.iter().flatten().for_each(|&record| put_back(state, record)));
     }
     call.thread.shown.polls += u64::from(is_poll);
     call.thread.claimed = buffer;

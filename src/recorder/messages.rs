@@ -80,9 +80,9 @@ fn end_blocking(state: &mut State, record: Option<Ref<Operation>>, result: i32, 
 #[inline(always)]
 pub fn send(call: &mut Call, mode: u16) -> i32 {
     let posting = posting(call, SEND, mode | flag::AWAITED);
-    let record = state::with(|state| post(call, state, 5, posting));
+    let record = state::with_inlined!(|state| post(call, state, 5, posting));
     let result = call.forward();
-    state::with(|state| end_blocking(state, record, result, 0));
+    state::with_inlined!(|state| end_blocking(state, record, result, 0));
     result
 }
 
@@ -90,9 +90,9 @@ pub fn send(call: &mut Call, mode: u16) -> i32 {
 pub fn receive(call: &mut Call) -> i32 {
     let (posting, mut own) = (posting(call, RECEIVE, flag::AWAITED), Status::default());
     let status = want_status(call, &posting, &mut own);
-    let record = state::with(|state| post(call, state, 5, posting));
+    let record = state::with_inlined!(|state| post(call, state, 5, posting));
     let result = call.forward();
-    state::with(|state| end_blocking(state, record, result, status));
+    state::with_inlined!(|state| end_blocking(state, record, result, status));
     result
 }
 
@@ -101,10 +101,12 @@ pub fn send_receive(call: &mut Call, second: Side) -> i32 {
     let (outgoing, incoming) = (posting(call, SEND, flag::AWAITED), posting(call, second, flag::AWAITED));
     let (communicator, mut own) = (call.before_last(1), Status::default());
     let status = want_status(call, &incoming, &mut own);
-    let (send, receive) =
-        state::with(|state| (post(call, state, communicator, outgoing), post(call, state, communicator, incoming)));
+    let (send, receive) = state::with_inlined!(|state| (
+        post(call, state, communicator, outgoing),
+        post(call, state, communicator, incoming)
+    ));
     let result = call.forward();
-    state::with(|state| {
+    state::with_inlined!(|state| {
         // If it failed, the send may have gone out all the same. Counting too much is the safe side.
         end_blocking(state, send, 0, 0);
         end_blocking(state, receive, result, status);
@@ -118,7 +120,11 @@ pub fn begin(call: &mut Call, side: Side, flags: u16) -> i32 {
     let result = call.forward();
     if result == 0 {
         let posting = posting(call, side, flags);
-        state::with(|state| post(call, state, 5, posting).map(|record| state.file(record, call.arguments[6])));
+        state::with_inlined!(|state| {
+            if let Some(record) = post(call, state, 5, posting) {
+                state.file(record, call.arguments[6]);
+            }
+        });
     }
     result
 }
@@ -144,7 +150,7 @@ pub fn begin_send_receive(call: &mut Call, second: Side) -> i32 {
 pub fn start(call: &mut Call, has_count: bool) -> i32 {
     let count = if has_count { call.int(0).max(0) as usize } else { 1 };
     let (result, requests) = (call.forward(), call.arguments[call.before_last(0)]);
-    state::with(|state| {
+    state::with_inlined!(|state| {
         for index in 0..if result == 0 { count } else { 0 } {
             state.table.progress += 1;
             let Some(mut record) = state.private.by_request.find(abi().handle_at(requests, index)) else { continue };

@@ -147,12 +147,32 @@ pub fn with<R>(body: impl FnOnce(&mut State) -> R) -> R {
     fn lock() -> std::sync::MutexGuard<'static, ()> {
         LOCK.lock().unwrap_or_else(PoisonError::into_inner)
     }
+    #[cold]
+    #[inline(never)]
+    fn unlock(guard: std::sync::MutexGuard<()>) {
+        drop(guard);
+    }
     // Below `MPI_THREAD_MULTIPLE`, the program itself keeps MPI calls from overlapping.
-    let _guard = (MODE.load(Ordering::Relaxed) != ONE_THREAD).then(lock);
+    let guard = (MODE.load(Ordering::Relaxed) != ONE_THREAD).then(lock);
     let (table, private) = (&raw mut TABLE, &raw mut PRIVATE);
     // SAFETY: one thread at a time is here, and `body` does not come back in.
-    body(&mut unsafe { State { table: &mut *table, private: &mut *private } })
+    let result = body(&mut unsafe { State { table: &mut *table, private: &mut *private } });
+    if let Some(guard) = guard {
+        unlock(guard);
+    }
+    result
 }
+
+/// [`with`], for the calls that are on every message's path.
+macro_rules! with_inlined {
+    (|$state:ident| $body:expr) => {
+        $crate::state::with(
+            #[inline(always)]
+            |$state| $body,
+        )
+    };
+}
+pub(crate) use with_inlined;
 
 /// What a call says of an operation.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-/* Each rank posts receives that never match, and waits. Usage: many RECEIVES COMMUNICATORS */
+/* Each rank posts receives that never match, and sleeps. Usage: many RECEIVES COMMUNICATORS */
 #include "ready.h"
 
 int main(int argc, char **argv)
@@ -13,6 +13,5 @@ int main(int argc, char **argv)
     for (int index = 0; index < receives; index++)
         MPI_Irecv(data + index, 1, MPI_INT, 0, index, comms[index % count], &request);
     ready(rank, "");
-    /* With a third argument it waits in MPI, and so spins, as the ranks of a hung job do. */
-    return argc > 3 ? MPI_Recv(data, 1, MPI_INT, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) : pause();
+    return pause();
 }
