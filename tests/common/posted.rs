@@ -25,7 +25,7 @@ impl Keeps {
         match name {
             _ if name.starts_with("record") => Self::RECORDER,
             _ if name.starts_with("openmpi") => Self::ALL,
-            "mpich-4.0.2-ch4" | "mpich-3.4.1-ch4" => Self::OLD_CH4,
+            "mpich-4.0.2-ch4" => Self::OLD_CH4,
             _ => Self::MPICH,
         }
     }
