@@ -19,8 +19,8 @@ pub fn gcore(job: &Job, rank: usize) -> PathBuf {
 }
 
 /// Has a rank write a core file, and returns that.
-fn abort(job: &Job, rank: usize, prefix: &str) -> PathBuf {
-    signal(job.pids[rank], Signal::SIGSYS);
+fn abort(job: &Job, rank: usize, fatal: Signal, prefix: &str) -> PathBuf {
+    signal(job.pids[rank], fatal);
     eventually("the core file", || (!procfs::is_alive(job.pids[rank])).then_some(()));
     let is_core = |path: &PathBuf| path.is_file() && path.file_name().unwrap().to_string_lossy().starts_with(prefix);
     std::fs::read_dir(job.at())
@@ -44,7 +44,7 @@ pub fn big_endian_core() -> (Job, PathBuf) {
         &mut launch(&launcher, &WITH_CORES, 4, &["qemu-s390x", "-L", "/usr/s390x-linux-gnu", "./queues"]),
     )
     .ready(4);
-    let core = abort(&job, 2, "qemu_");
+    let core = abort(&job, 2, Signal::SIGABRT, "qemu_");
     (job, core)
 }
 
@@ -72,7 +72,8 @@ fn a_kernel_core_gives_the_same_facts_as_the_live_rank() {
     for (mpi, before, keeps) in native.chain([recorded]) {
         let job = Job::queues(&mpi, &before);
         check_job(&job, &job.ask(&["dump", "--json"]).json(), keeps, &mpi.name);
-        let core = abort(&job, 2, "core");
+        // Some MPIs catch SIGABRT.
+        let core = abort(&job, 2, Signal::SIGSYS, "core");
         posted::check(&mpiq(["dump", "--json", text(&core)]).exits(0).json(), 0, &job.posted[2], keeps, &mpi.name);
         mpiq(["dump", text(&core)]).says(&["Rank 2", "in MPI_Probe, at queues.c:"]);
         shell(job.at(), &format!("head -c 200000 {core:?} >short; head -c 300 {core:?} >shorter"));

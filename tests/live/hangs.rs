@@ -86,8 +86,9 @@ const CASES: &[Case] = &[
     case("probing", "stalled", "cycle", &[0, 1]).behind(&[2, REST]).recorded(),
 ];
 
+/// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.
 const SAMPLE: [&str; 7] =
-    ["send_cycle", "waitall_cycle", "tag_mismatch", "collective_mismatch", "finalized", "wildcard", "healthy"];
+    ["receive_cycle", "waitall_cycle", "tag_mismatch", "collective_missing", "finalized", "wildcard", "healthy"];
 
 fn ranks(roles: &[usize], shift: usize, size: usize) -> Value {
     let roles = if let [first, REST] = *roles { (first..size).collect() } else { roles.to_vec() };

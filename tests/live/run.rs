@@ -39,7 +39,12 @@ fn keep_leaves_the_job_and_signals_reach_it() {
 
 #[test]
 fn a_slow_job_is_told_once_and_not_ended() {
-    let outcome = Job::hang(&Mpi::debian_mpich(), &under_run(&["--hang-after", "0.5"]), "slow_but_fine").end().exits(0);
+    let mut job = Job::hang(&Mpi::debian_mpich(), &under_run(&["--hang-after", "0.5"]), "slow_but_fine");
+    eventually("the diagnosis", || job.log("stderr").contains("runs on").then_some(()));
+    // Time to tell it again, if it were going to.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    std::fs::write(job.path("go-on"), "").unwrap();
+    let outcome = job.end().exits(0);
     assert_eq!(outcome.stderr.matches("Waiting: rank 0 is outside MPI").count(), 1, "{outcome:?}");
 }
 

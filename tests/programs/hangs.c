@@ -414,8 +414,8 @@ static void finished(void)
 static void slow_but_fine(void)
 {
     go();
-    if (role == 0)
-        sleep(4);
+    while (role == 0 && access("go-on", F_OK))
+        usleep(10000);
     MPI_Barrier(WORLD);
 }
 
