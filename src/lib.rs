@@ -7,6 +7,10 @@ pub mod abi;
 mod debuginfo;
 mod dll;
 mod ranks;
+// The recorder uses parts of the definition that a reader has no need of.
+#[allow(dead_code)]
+#[path = "recorder/table.rs"]
+mod recorder_table;
 mod runtime;
 
 #[cfg(feature = "cli")]

@@ -4,6 +4,7 @@
 //! Pointers stay valid until the next `mqs_update_communicator_list`.
 
 use crate::ranks::Run;
+pub use crate::recorder_table::Tally;
 use bitflags::bitflags;
 
 pub const VERSION: i32 = 1;
@@ -22,6 +23,8 @@ bitflags! {
         const HOST_HAS_ALL_TYPES = 1;
         /// Iterate over windows and files too, as if they were communicators.
         const LIST_WINDOWS_AND_FILES = 2;
+        /// Only [`ProcessFacts`] is wanted, so communicators may be left out.
+        const PROCESS_ONLY = 4;
     }
 
     /// What a rank's runtime keeps.
@@ -151,15 +154,6 @@ pub struct Collective {
     pub call: CallIndex,
     /// Not 0: it has not ended.
     pub pending: u16,
-}
-
-/// Sums over messages. A sender's less its receiver's describes those never received.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub count: u64,
-    pub tags: u64,
-    pub squares: u64,
 }
 
 /// The messages exchanged with one peer whose tags fall in one class.

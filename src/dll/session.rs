@@ -32,7 +32,8 @@ impl Session {
         if self.reader.is_none() {
             self.open(target)?;
         }
-        let mut process = self.reader.as_ref().ok_or(Error::Internal)?.scan(target)?;
+        let read = if self.options.contains(Options::PROCESS_ONLY) { Reader::identify } else { Reader::scan };
+        let mut process = read(self.reader.as_ref().ok_or(Error::Internal)?, target)?;
         if !self.options.contains(Options::LIST_WINDOWS_AND_FILES) {
             process.communicators.retain(|communicator| matches!(communicator.kind, Kind::Intra | Kind::Inter));
         }

@@ -4,6 +4,7 @@ use super::environment::Environment;
 use super::session::{Scanned, Session};
 use super::threads::{ThreadState, add_threads};
 use super::{Dll, openmpi_types};
+use crate::abi::extension::Options;
 use crate::debuginfo::elf::ElfFile;
 use crate::debuginfo::locate::Search;
 use crate::runtime;
@@ -220,6 +221,7 @@ impl<'a> Subject<'a> {
 
     /// The lists of a running rank may be read torn, so they serve only for its rank and count.
     fn identify(&mut self) {
+        self.session.iter().for_each(|session| session.set_options(Options::PROCESS_ONLY));
         let _ = (0..3).find(|_| self.scan(&mut Builder::default()).is_ok());
         (self.rank.threads, self.rank.communicators, self.rank.windows_and_files, self.rank.notes, self.sites) =
             Default::default();

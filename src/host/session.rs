@@ -52,13 +52,20 @@ impl<'a> Session<'a> {
             session.check((calls.mqs_setup_image)(handle.as_opaque(), &callbacks::IMAGE))?;
             session.check_message((calls.mqs_image_has_queues)(handle.as_opaque(), &mut message), message)?;
             session.check((calls.mqs_setup_process)(handle.as_opaque(), &callbacks::PROCESS))?;
-            if let Some(extension) = &dll.extension {
-                (extension.mpiq_set_options)(handle.as_opaque(), Options::all());
-            }
+            session.set_options(Options::empty());
             message = std::ptr::null();
             session.check_message((calls.mqs_process_has_queues)(handle.as_opaque(), &mut message), message)?;
         }
         Ok(session)
+    }
+
+    /// Adds to those that this host always sets. A vendor's DLL has none.
+    pub fn set_options(&self, more: Options) {
+        if let Some(extension) = &self.dll.extension {
+            let options = Options::HOST_HAS_ALL_TYPES | Options::LIST_WINDOWS_AND_FILES | more;
+            // SAFETY: see the module.
+            unsafe { (extension.mpiq_set_options)(self.handle.as_opaque(), options) };
+        }
     }
 
     fn check(&self, code: c_int) -> Result<(), String> {

@@ -23,7 +23,7 @@ pub struct Abi {
     pub null_request: usize,
     null_datatype: usize,
     /// A request whose handle, under this mask, has this value finished as it began.
-    finished: (usize, usize),
+    pub finished: (usize, usize),
     any_source: i32,
     root: i32,
     pub ignored_status: usize,
@@ -160,12 +160,6 @@ impl Abi {
     #[inline(always)]
     pub fn envelope(&self, status: usize) -> (i32, i32) {
         (int_at(status + self.status_source, 0), int_at(status + self.status_source, 1))
-    }
-
-    /// The size that one of MPICH's built-in datatypes carries in its handle.
-    #[inline(always)]
-    pub fn size_in_handle(&self, datatype: usize) -> Option<u64> {
-        (self.kind == table::abi::MPICH && datatype >> 24 == 0x4c).then_some((datatype as u64 >> 8) & 0xff)
     }
 
     /// Asking about a datatype that MPI would refuse could raise another error than the call's own.

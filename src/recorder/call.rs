@@ -1,11 +1,10 @@
 //! One call from the program, on its way to MPI.
 
-use crate::abi;
-use crate::state::{self, Origin, Scope, State, Thread, abi};
+use crate::state::{self, Origin, Thread, abi};
 use crate::store::{Array, Pool, Ref, in_order};
-use crate::system;
 use crate::table::gap;
 use crate::wrappers::{COUNT, NAMES};
+use crate::{abi, lane, system};
 use std::cell::Cell;
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,6 +34,7 @@ impl Drop for ThreadEnd {
             });
         } else {
             // Another thread may be in MPI without the lock, so only the record itself is touched.
+            lane::close_for_this_thread();
             thread.shown.tid = 0;
         }
     }
@@ -73,6 +73,12 @@ pub struct Entry {
 pub fn name(id: u16) -> &'static str {
     let name = NAMES[usize::from(id)].split(|&byte| byte == 0).next().unwrap_or_default();
     str::from_utf8(name).unwrap_or_default()
+}
+
+/// The function that a wrapper passes its call to, or 0 until that has been looked up.
+#[inline(always)]
+pub fn known_next(entry: Entry) -> usize {
+    NEXT[usize::from(entry.id)][usize::from(entry.is_profiling_name)].load(Ordering::Relaxed)
 }
 
 #[inline(always)]
@@ -128,6 +134,7 @@ pub fn record(entry: Entry, arguments: [usize; MAX_ARGUMENTS], body: impl FnOnce
             || is_callback(thread.shown.call, thread.frame, entry.id, entry.is_profiling_name, entry.site, entry.frame)
     };
     let Some(mut thread) = thread.filter(is_programs) else { return pass_through(entry, &arguments) };
+    lane::clear(thread.shown.call != 0);
     let outer = (thread.shown.call, thread.shown.site, thread.frame);
     (thread.shown.call, thread.shown.site, thread.frame, thread.shown.untracked) =
         (entry.id, entry.site as u64, entry.frame, 0);
@@ -177,17 +184,6 @@ impl Call {
         self.entry.arity - 1 - back
     }
 
-    /// The communicator or window that an argument names.
-    #[inline(always)]
-    pub fn scope(&self, state: &mut State, index: usize) -> Option<Ref<Scope>> {
-        let scope = state.scope(self.handle(index));
-        if scope.is_none() && ![0, abi().null_communicator].contains(&self.handle(index)) {
-            state.table.gaps |= gap::UNKNOWN_COMMUNICATOR;
-            state.table.progress += 1;
-        }
-        scope
-    }
-
     /// The length of the data that a count and the datatype after it describe.
     #[inline(always)]
     pub fn bytes(&self, count_index: usize) -> u64 {
@@ -198,12 +194,11 @@ impl Call {
                 .inspect(|&size| state::with(|state| *state.datatype_slot(datatype) = (datatype, size)))
         }
         let (count, datatype) = (self.count(count_index), self.handle(count_index + 1));
-        let size =
-            abi().size_in_handle(datatype).or_else(|| match state::with(|state| *state.datatype_slot(datatype)) {
-                (cached, size) if cached == datatype => Some(size),
-                _ if count == 0 => Some(0),
-                _ => look_up(datatype),
-            });
+        let size = match state::with(|state| *state.datatype_slot(datatype)) {
+            (cached, size) if cached == datatype => Some(size),
+            _ if count == 0 => Some(0),
+            _ => look_up(datatype),
+        };
         size.map_or(u64::MAX, |size| size.saturating_mul(count))
     }
 }

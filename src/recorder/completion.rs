@@ -54,8 +54,7 @@ fn claim(call: &mut Call, state: &mut State, location: usize, is_poll: bool) -> 
 #[inline(always)]
 fn put_back(state: &mut State, record: Ref<Operation>) {
     each_part(record, |mut part| part.shown.flags &= !flag::AWAITED);
-    let filed = state.private.by_request.insert(record.shown.request as usize, record);
-    state.allocated(filed);
+    state.file_again(record);
 }
 
 /// `status` is 0 if there is none to go by.
@@ -91,14 +90,14 @@ fn was_cancelled(status: usize) -> bool {
 
 /// Ends an operation that MPI has reported as ended.
 #[inline(always)]
-fn finish(record: Ref<Operation>, status: usize) {
+pub fn finish(record: Ref<Operation>, status: usize) {
     let cancelled = record.shown.flags & flag::DETACHED != 0 && status > 1 && was_cancelled(status);
     state::with_inlined!(|state| end(state, record, status, cancelled));
 }
 
 /// After an error, only the handle tells whether a request has ended, and a persistent one's does not.
 #[cold]
-fn settle_after_error(mut record: Ref<Operation>, location: usize) {
+pub fn settle_after_error(mut record: Ref<Operation>, location: usize) {
     state::with(|state| {
         record.scope.into_iter().for_each(|mut scope| scope.shown.inexact = 1);
         if abi().handle_at(location, 0) == abi().null_request {

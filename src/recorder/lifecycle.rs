@@ -2,10 +2,10 @@
 
 use crate::abi::{self, ask, out};
 use crate::call::{self, Call, Entry, MAX_ARGUMENTS};
-use crate::state::{self, Operation};
+use crate::state::{self, FIRST_THREADS, Operation};
 use crate::store::{Pool, in_order};
 use crate::table::{ANY, flag, gap, operation, phase};
-use crate::{scopes, wrappers};
+use crate::{lane, scopes, wrappers};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
@@ -58,9 +58,13 @@ fn start() -> Option<()> {
             (abi.kind, rank, size, (level >= abi.thread_multiple).into());
         (table.call_names, table.call_count) =
             (wrappers::NAMES.as_ptr().expose_provenance() as u64, wrappers::COUNT as u32);
+        table.threads.chunks[0] = FIRST_THREADS.first().address();
+        (table.finished_mask, table.finished_value) = (abi.finished.0 as u64, abi.finished.1 as u64);
     });
     state::switch_on(level >= abi.thread_multiple);
-    call::register_thread();
+    if call::register_thread() == Some(FIRST_THREADS.first()) && !state::is_shared() {
+        lane::open();
+    }
     if std::env::var_os("MPIQ_HOLD").is_some_and(|hold| hold == "1") {
         set_phase(phase::HELD);
         while GATE.load(Ordering::Relaxed) == 0 {
@@ -79,6 +83,7 @@ fn set_phase(phase: u32) {
 }
 
 pub fn finalize(call: &mut Call) -> i32 {
+    lane::close();
     set_phase(phase::FINALIZING);
     let result = call.forward();
     set_phase(phase::FINISHED);

@@ -9,9 +9,9 @@ use crate::table::{ANY, flag, operation};
 /// Where a message's arguments are: buffer, count and datatype are adjacent, as are peer and tag.
 #[derive(Clone, Copy)]
 pub struct Side {
-    kind: u32,
-    data: usize,
-    envelope: usize,
+    pub kind: u32,
+    pub data: usize,
+    pub envelope: usize,
 }
 
 pub const SEND: Side = Side { kind: operation::SEND, data: 0, envelope: 3 };
@@ -35,7 +35,7 @@ fn posting(call: &Call, side: Side, flags: u16) -> Posting {
 
 #[inline(always)]
 fn post(call: &Call, state: &mut State, communicator: usize, posting: Posting) -> Option<Ref<Operation>> {
-    let scope = call.scope(state, communicator)?;
+    let scope = state.used_scope(call.handle(communicator))?;
     state.post(scope, posting, call.origin())
 }
 
@@ -64,7 +64,7 @@ pub fn count_received(state: &mut State, record: Ref<Operation>, status: usize) 
 }
 
 #[inline(always)]
-fn end_blocking(state: &mut State, record: Option<Ref<Operation>>, result: i32, status: usize) {
+pub fn end_blocking(state: &mut State, record: Option<Ref<Operation>>, result: i32, status: usize) {
     state.table.progress += 1;
     let Some(record) = record else { return };
     match (record.shown.kind, record.scope) {

@@ -248,6 +248,7 @@ fn handle_of(kind: u32, place: usize) -> usize {
 
 fn forget(state: &mut State, handle: usize) {
     let Some(mut scope) = state.private.by_handle.remove(handle, |_| true) else { return };
+    state.private.lane_peers.fill(None);
     // Polling on it has ended.
     for mut thread in Pool::<state::Thread>::all(&state.table.threads).collect::<Vec<_>>() {
         thread.probe.take_if(|probe| probe.scope == Some(scope)).into_iter().for_each(|probe| state.retire(probe));

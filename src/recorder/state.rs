@@ -1,7 +1,7 @@
 //! The table, the private state beside it, and the basic changes to both.
 
 use crate::abi::{self, Abi};
-use crate::store::{Array, Map, Pool, Ref, Zeroed, in_order, shown_pool};
+use crate::store::{Array, FirstChunk, Map, Pool, Ref, Zeroed, in_order, shown_pool};
 use crate::table::{self, Table, flag, gap, operation};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -64,13 +64,17 @@ static mut TABLE: Table = Table {
     call_count: 0,
     call_names: 0,
     progress: 0,
+    finished_mask: 0,
+    finished_value: 0,
     operations: shown_pool::<Operation>(),
     scopes: shown_pool::<Scope>(),
     peers: shown_pool::<table::Peer>(),
     threads: shown_pool::<Thread>(),
+    lane: 0,
 };
 
-const CACHED_DATATYPES: usize = 16;
+const CACHED_DATATYPES: usize = 64;
+pub const CACHED_PEERS: usize = 64;
 
 pub struct Private {
     pub operations: Pool<Operation>,
@@ -84,6 +88,11 @@ pub struct Private {
     pub datatypes: [(usize, u64); CACHED_DATATYPES],
     /// How many communicators each pair of groups has made without a common parent.
     pub made: BTreeMap<u64, u64>,
+    pub lane_peers: [Option<(u64, i32, Ref<table::Peer>)>; CACHED_PEERS],
+    /// The program's array of the requests that are awaited in the lane.
+    pub awaited_requests: usize,
+    /// What a call was waiting for when it was moved out of the lane, chained by `partner`.
+    pub interrupted: Option<Ref<Operation>>,
 }
 
 static mut PRIVATE: Private = Private {
@@ -95,7 +104,16 @@ static mut PRIVATE: Private = Private {
     by_handle: Map::EMPTY,
     datatypes: [(0, 0); CACHED_DATATYPES],
     made: BTreeMap::new(),
+    lane_peers: [None; CACHED_PEERS],
+    awaited_requests: 0,
+    interrupted: None,
 };
+
+// SAFETY: it holds only integers.
+static mut LANE: table::Lane = unsafe { std::mem::zeroed() };
+
+/// The first chunk of threads. The lane's owner is the first of them, so it needs no look-up.
+pub static FIRST_THREADS: FirstChunk<Thread> = FirstChunk::EMPTY;
 
 static mut ABI: Abi = abi::MPICH;
 
@@ -138,9 +156,20 @@ pub fn switch_off() {
 pub struct State {
     pub table: &'static mut Table,
     pub private: &'static mut Private,
+    pub lane: &'static mut table::Lane,
 }
 
-/// The only way to the state. `body` must not call MPI, which could call a wrapper.
+/// # Safety
+///
+/// No other thread has the state, and this one does not take it again while it has the result.
+#[inline(always)]
+pub unsafe fn unlocked() -> State {
+    let (table, private, lane) = (&raw mut TABLE, &raw mut PRIVATE, &raw mut LANE);
+    // SAFETY: just that.
+    unsafe { State { table: &mut *table, private: &mut *private, lane: &mut *lane } }
+}
+
+/// Lends the state. `body` must not call MPI, which could call a wrapper.
 #[inline(always)]
 pub fn with<R>(body: impl FnOnce(&mut State) -> R) -> R {
     #[cold]
@@ -154,9 +183,8 @@ pub fn with<R>(body: impl FnOnce(&mut State) -> R) -> R {
     }
     // Below `MPI_THREAD_MULTIPLE`, the program itself keeps MPI calls from overlapping.
     let guard = (MODE.load(Ordering::Relaxed) != ONE_THREAD).then(lock);
-    let (table, private) = (&raw mut TABLE, &raw mut PRIVATE);
     // SAFETY: one thread at a time is here, and `body` does not come back in.
-    let result = body(&mut unsafe { State { table: &mut *table, private: &mut *private } });
+    let result = body(&mut unsafe { unlocked() });
     if let Some(guard) = guard {
         unlock(guard);
     }
@@ -208,21 +236,33 @@ impl State {
         self.private.by_handle.find(handle)
     }
 
+    /// The scope of a handle that the program has used.
     #[inline(always)]
-    pub fn datatype_slot(&mut self, datatype: usize) -> &mut (usize, u64) {
-        &mut self.private.datatypes[(datatype.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) % CACHED_DATATYPES]
+    pub fn used_scope(&mut self, handle: usize) -> Option<Ref<Scope>> {
+        let scope = self.scope(handle);
+        if scope.is_none() && ![0, abi().null_communicator].contains(&handle) {
+            self.table.gaps |= gap::UNKNOWN_COMMUNICATOR;
+            self.table.progress += 1;
+        }
+        scope
     }
 
-    /// The counts for a peer and tag. `None` for a wildcard, or a rank that MPI will refuse.
     #[inline(always)]
-    pub fn class<'a>(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) -> Option<&'a mut table::Class> {
-        let class = usize::try_from(tag).ok()? % table::TAG_CLASSES;
-        let mut record = match scope.peers.get(peer as usize) {
-            Some(&Some(record)) => record,
-            _ => self.add_peer(scope, peer)?,
-        };
-        // SAFETY: records are never freed, and the caller drops this within its `with`.
-        Some(unsafe { &mut *std::ptr::from_mut(&mut record.classes[class]) })
+    pub fn datatype_slot(&mut self, datatype: usize) -> &mut (usize, u64) {
+        let hash = (datatype as u32).wrapping_mul(0x9e37_79b9);
+        &mut self.private.datatypes[(hash >> (u32::BITS - CACHED_DATATYPES.ilog2())) as usize]
+    }
+
+    /// `None` for a wildcard, or a rank that MPI will refuse.
+    #[inline(always)]
+    pub fn peer(&mut self, scope: Ref<Scope>, rank: i32) -> Option<Ref<table::Peer>> {
+        scope.peers.get(rank as usize).copied().flatten().or_else(|| self.add_peer(scope, rank))
+    }
+
+    #[inline(always)]
+    fn class<'a>(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) -> Option<&'a mut table::Class> {
+        let tag = tag.try_into().ok()?;
+        Some(class_of(self.peer(scope, peer)?, tag))
     }
 
     #[cold]
@@ -250,15 +290,12 @@ impl State {
     /// Counts a message as sent, and returns its number within its class of tags.
     #[inline(always)]
     pub fn count_send(&mut self, scope: Ref<Scope>, peer: i32, tag: i32, bytes: u64) -> u64 {
-        let Some(class) = self.class(scope, peer, tag) else { return 0 };
-        add(&mut class.sent, tag, 1);
-        (class.last_tag, class.last_bytes) = (tag, bytes);
-        class.sent.count
+        self.class(scope, peer, tag).map_or(0, |class| class.count_send(tag, bytes))
     }
 
     pub fn uncount_send(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
         if let Some(class) = self.class(scope, peer, tag) {
-            add(&mut class.sent, tag, u64::MAX);
+            class.sent.add(tag, u64::MAX);
             class.last_tag = table::ANY;
         }
     }
@@ -266,18 +303,38 @@ impl State {
     #[inline(always)]
     pub fn count_receive(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
         if let Some(class) = self.class(scope, peer, tag) {
-            add(&mut class.received, tag, 1);
+            class.received.add(tag, 1);
+        }
+    }
+
+    pub fn uncount_receive(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
+        if let Some(class) = self.class(scope, peer, tag) {
+            class.received.add(tag, u64::MAX);
         }
     }
 
     /// Shows a new operation. A send that is not persistent counts as sent from here on.
     #[inline(always)]
-    pub fn post(&mut self, mut scope: Ref<Scope>, posting: Posting, origin: Origin) -> Option<Ref<Operation>> {
-        let Posting { kind, flags, peer, tag, bytes, buffer } = posting;
-        let serial = match kind {
-            operation::SEND if flags & flag::INACTIVE == 0 => self.count_send(scope, peer, tag, bytes),
+    pub fn post(&mut self, scope: Ref<Scope>, posting: Posting, origin: Origin) -> Option<Ref<Operation>> {
+        let serial = match posting.kind {
+            operation::SEND if posting.flags & flag::INACTIVE == 0 => {
+                self.count_send(scope, posting.peer, posting.tag, posting.bytes)
+            }
             _ => scope.shown.collective_count,
         };
+        self.show(scope, posting, origin, serial, 0)
+    }
+
+    /// Shows an operation, and counts nothing.
+    #[inline(always)]
+    pub fn show(
+        &mut self,
+        mut scope: Ref<Scope>,
+        Posting { kind, flags, peer, tag, bytes, buffer }: Posting,
+        origin: Origin,
+        serial: u64,
+        request: u64,
+    ) -> Option<Ref<Operation>> {
         let record = self.private.operations.take(&mut self.table.operations);
         let mut record = self.allocated(record)?;
         self.table.progress += 1;
@@ -291,7 +348,7 @@ impl State {
             bytes,
             buffer: buffer as u64,
             site: origin.site as u64,
-            request: 0,
+            request,
             order: self.table.progress,
             polled_at: 0,
             serial,
@@ -309,12 +366,14 @@ impl State {
     /// Files an operation under the handle that MPI has put at `location`.
     #[inline(always)]
     pub fn file(&mut self, mut record: Ref<Operation>, location: usize) {
-        let request = abi().handle_at(location, 0);
-        (record.shown.request, record.location) = (request as u64, location);
-        if abi().is_finished(request) {
-            record.shown.flags |= flag::FINISHED;
-        }
-        let filed = self.private.by_request.insert(request, record);
+        (record.shown.request, record.location) = (abi().handle_at(location, 0) as u64, location);
+        self.file_again(record);
+    }
+
+    /// Files an operation under the handle that it has had.
+    #[inline(always)]
+    pub fn file_again(&mut self, record: Ref<Operation>) {
+        let filed = self.private.by_request.insert(record.shown.request as usize, record);
         self.allocated(filed);
     }
 
@@ -345,11 +404,8 @@ impl State {
     }
 }
 
-/// Adds a message, or with `u64::MAX` takes one away.
 #[inline(always)]
-fn add(tally: &mut table::Tally, tag: i32, times: u64) {
-    let tags = (tag as u64).wrapping_mul(times);
-    tally.count = tally.count.wrapping_add(times);
-    tally.tags = tally.tags.wrapping_add(tags);
-    tally.squares = tally.squares.wrapping_add(tags.wrapping_mul(tag as u64));
+pub fn class_of<'a>(mut peer: Ref<table::Peer>, tag: u32) -> &'a mut table::Class {
+    // SAFETY: records are never freed, and the caller drops this while it has the state.
+    unsafe { &mut *std::ptr::from_mut(&mut peer.classes[(tag % table::TAG_CLASSES as u32) as usize]) }
 }

@@ -3,6 +3,8 @@
 
 use crate::table::{self, CHUNKS, FIRST_CHUNK};
 use std::alloc::{Layout, alloc_zeroed};
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, compiler_fence};
@@ -116,6 +118,22 @@ impl<T: Zeroed> Pool<T> {
     /// The free ones too.
     pub fn all(shown: &table::Pool) -> impl Iterator<Item = Ref<T>> {
         (0..shown.used).filter_map(|index| Self::at(shown, index))
+    }
+}
+
+/// A pool's first chunk, at an address that the linker knows.
+pub struct FirstChunk<T>(UnsafeCell<MaybeUninit<[Slot<T>; FIRST_CHUNK as usize]>>);
+
+// SAFETY: it is reached only through `Ref`s.
+unsafe impl<T> Sync for FirstChunk<T> {}
+
+impl<T: Zeroed> FirstChunk<T> {
+    #[allow(clippy::declare_interior_mutable_const)]
+    pub const EMPTY: Self = Self(UnsafeCell::new(MaybeUninit::zeroed()));
+
+    #[inline(always)]
+    pub fn first(&'static self) -> Ref<T> {
+        Ref(NonNull::from(&self.0).cast())
     }
 }
 

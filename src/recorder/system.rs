@@ -47,6 +47,20 @@ pub fn thread_id() -> i32 {
     unsafe { syscall(SYS_GETTID) as i32 }
 }
 
+/// Differs between threads that are alive, and costs one instruction, unlike a thread-local.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: each machine's ABI keeps it there.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+    }
+    pointer
+}
+
 fn symbol(library: usize, name: &CStr) -> Option<usize> {
     // SAFETY: `library` is an open handle or one of the two special ones.
     let address = unsafe { dlsym(library, name.as_ptr()) };

@@ -15,6 +15,7 @@ pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.
 pub const TAG_CLASSES: usize = 13;
 pub const CALL_NAME_SIZE: usize = 40;
+pub const LANE_LENGTH: u32 = 256;
 
 /// Ranks and tags, whatever the MPI's own constants are.
 pub const ANY: i32 = -1;
@@ -60,10 +61,15 @@ pub struct Table {
     pub call_names: u64,
     /// Counts calls begun and ended, except polls that found nothing.
     pub progress: u64,
+    /// A request whose handle, under this mask, has the value below finished as it began.
+    pub finished_mask: u64,
+    pub finished_value: u64,
     pub operations: Pool,
     pub scopes: Pool,
     pub peers: Pool,
     pub threads: Pool,
+    /// Address of the [`Lane`], or 0.
+    pub lane: u64,
 }
 
 #[repr(C)]
@@ -95,8 +101,6 @@ pub mod flag {
     /// A receive matched by `MPI_Mprobe`, or a lock that was granted.
     pub const CLAIMED: u16 = 64;
     pub const EXCLUSIVE: u16 = 128;
-    /// MPI gave the handle that it shares among requests that finished at once.
-    pub const FINISHED: u16 = 256;
 }
 
 #[repr(C)]
@@ -123,6 +127,44 @@ pub struct Operation {
     /// The thread that awaits it, or that last tested it.
     pub waiter: i32,
     pub reserved: u32,
+}
+
+/// One thread's newest sends and receives. Their indices give their order, which is after that of
+/// every [`Operation`]. While one is moved to the pool, it is in both.
+///
+/// [`Peer`] records lag behind here: they lack a blocking send, and already count an awaited receive.
+#[repr(C)]
+pub struct Lane {
+    pub tid: i32,
+    pub record_size: u32,
+    /// The records from `start` up to `end` are requests.
+    pub start: u32,
+    pub end: u32,
+    /// The records that the current call waits for, which may be outside those.
+    pub awaited_start: u32,
+    pub awaited_count: u32,
+    pub records: [Recent; LANE_LENGTH as usize],
+}
+
+/// An operation in the [`Lane`]. It names no wildcard.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Recent {
+    pub kind: u32,
+    /// `AWAITED` only if it is a blocking call's. Then the last three fields are stale.
+    pub flags: u16,
+    pub call: u16,
+    pub peer: i32,
+    pub tag: i32,
+    /// The handle of its [`Scope`].
+    pub communicator: u64,
+    pub bytes: u64,
+    pub buffer: u64,
+    pub site: u64,
+    pub request: u64,
+    /// Where the program keeps the request.
+    pub location: u64,
+    pub serial: u64,
 }
 
 pub mod scope {
@@ -195,13 +237,35 @@ pub struct Class {
     pub reserved: u32,
 }
 
-/// Wrapping sums over messages of 1, the tag, and the tag squared.
+impl Class {
+    /// Returns the message's number within the class.
+    #[inline(always)]
+    pub fn count_send(&mut self, tag: i32, bytes: u64) -> u64 {
+        self.sent.add(tag, 1);
+        (self.last_tag, self.last_bytes) = (tag, bytes);
+        self.sent.count
+    }
+}
+
+/// Wrapping sums over messages of 1, the tag, and the tag squared. A sender's less its receiver's
+/// describes the messages that were never received.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub count: u64,
     pub tags: u64,
     pub squares: u64,
+}
+
+impl Tally {
+    /// Adds a message, or with `u64::MAX` takes one away.
+    #[inline(always)]
+    pub fn add(&mut self, tag: i32, times: u64) {
+        let tags = (tag as u64).wrapping_mul(times);
+        self.count = self.count.wrapping_add(times);
+        self.tags = self.tags.wrapping_add(tags);
+        self.squares = self.squares.wrapping_add(tags.wrapping_mul(tag as u64));
+    }
 }
 
 #[repr(C)]

@@ -1,4 +1,5 @@
 //! The exported functions. Each line gives some names, their number of arguments, and the handler.
+//! A call that the lane declines goes to the handler after `else`.
 
 use crate::call::{self, Entry, MAX_ARGUMENTS};
 use crate::completion::{self, Shape};
@@ -7,12 +8,26 @@ use crate::scopes::{self, Making};
 use crate::table::CALL_NAME_SIZE;
 use crate::table::flag::{BUFFERED, SYNCHRONOUS};
 use crate::table::scope::{FILE, INTRA, WINDOW};
-use crate::{collectives, lifecycle, system, windows};
+use crate::{collectives, lane, lifecycle, system, windows};
 
 const fn padded(name: &str) -> [u8; CALL_NAME_SIZE] {
     let mut padded = [0; CALL_NAME_SIZE];
     padded.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
     padded
+}
+
+#[inline(always)]
+fn pack(
+    id: Id,
+    is_profiling_name: bool,
+    name: &str,
+    given: &[usize],
+    (site, frame): (usize, usize),
+) -> (Entry, [usize; MAX_ARGUMENTS]) {
+    let is_large = matches!(name.as_bytes(), [.., b'_', b'c']);
+    let mut arguments = [0; MAX_ARGUMENTS];
+    arguments[..given.len()].copy_from_slice(given);
+    (Entry { id: id as u16, is_profiling_name, is_large, arity: given.len(), site, frame }, arguments)
 }
 
 /// Defines `MPI_name` and `PMPI_name`.
@@ -25,30 +40,43 @@ macro_rules! export {
         const _: () = {
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
             extern "C" fn wrapper($($argument: usize),*) -> i32 {
-                let (site, frame) = system::caller_and_frame();
-                let given: &[usize] = &[$($argument),*];
-                let is_large = const { matches!(stringify!($name).as_bytes(), [.., b'_', b'c']) };
-                let entry = Entry { id: Id::$name as u16, is_profiling_name: $is_profiling_name, is_large, arity: given.len(), site, frame };
-                let mut arguments = [0; MAX_ARGUMENTS];
-                arguments[..given.len()].copy_from_slice(given);
-                run!($run, entry, arguments)
+                let caller = system::caller_and_frame();
+                let (entry, arguments) = pack(Id::$name, $is_profiling_name, stringify!($name), &[$($argument),*], caller);
+                run!($run, entry, arguments; $name $is_profiling_name $($argument)*)
             }
         };
     };
 }
 
 macro_rules! run {
-    ((init), $entry:ident, $arguments:ident) => {
+    ((init), $entry:ident, $arguments:ident; $($_:tt)*) => {
         lifecycle::init($entry, $arguments)
     };
+    (
+        (lane::$quick:ident($($option:expr),*) else $($handler:tt)*), $entry:ident, $arguments:ident;
+        $name:ident $is_profiling_name:literal $($argument:ident)*
+    ) => {{
+        // A function of its own, so that the lane saves no register for its sake.
+        #[cold]
+        #[inline(never)]
+        #[allow(clippy::too_many_arguments)]
+        fn general($($argument: usize,)* caller: (usize, usize)) -> i32 {
+            let (entry, arguments) = pack(Id::$name, $is_profiling_name, stringify!($name), &[$($argument),*], caller);
+            run!(($($handler)*), entry, arguments;)
+        }
+        match lane::$quick($entry, &$arguments $(, $option)*) {
+            Some(result) => result,
+            None => general($($argument,)* system::caller_and_frame()),
+        }
+    }};
     // Only point-to-point calls are quick enough for a copy of their own to pay.
-    ((messages $($rest:tt)*), $entry:ident, $arguments:ident) => {
+    ((messages $($rest:tt)*), $entry:ident, $arguments:ident; $($_:tt)*) => {
         run!(record (messages $($rest)*), $entry, $arguments)
     };
-    ((completion $($rest:tt)*), $entry:ident, $arguments:ident) => {
+    ((completion $($rest:tt)*), $entry:ident, $arguments:ident; $($_:tt)*) => {
         run!(record (completion $($rest)*), $entry, $arguments)
     };
-    ($handler:tt, $entry:ident, $arguments:ident) => {
+    ($handler:tt, $entry:ident, $arguments:ident; $($_:tt)*) => {
         run!(record_shared $handler, $entry, $arguments)
     };
     ($record:ident ($module:ident::$handler:ident($($option:expr),*)), $entry:ident, $arguments:ident) => {
@@ -73,7 +101,10 @@ macro_rules! with_arguments {
 }
 
 macro_rules! wrappers {
-    ($([$($name:ident)+] $arity:tt => $module:ident::$handler:ident $options:tt;)*) => {
+    ($($names:tt $arity:tt => $($module:ident::$handler:ident $options:tt)else+;)*) => {
+        wrappers!(@grouped $($names $arity ($($module::$handler $options)else+))*);
+    };
+    (@grouped $([$($name:ident)+] $arity:tt $handlers:tt)*) => {
         #[allow(non_camel_case_types)]
         enum Id { Init = 1, Init_thread, $($($name,)+)* }
 
@@ -83,25 +114,25 @@ macro_rules! wrappers {
 
         with_arguments!(2 Init (init));
         with_arguments!(4 Init_thread (init));
-        $($(with_arguments!($arity $name ($module::$handler $options));)+)*
+        $($(with_arguments!($arity $name $handlers);)+)*
     };
 }
 
 wrappers! {
     // Sends and receives
-    [Send Send_c Rsend Rsend_c] 6 => messages::send(0);
-    [Ssend Ssend_c] 6 => messages::send(SYNCHRONOUS);
+    [Send Send_c Rsend Rsend_c] 6 => lane::blocking([SEND], 0) else messages::send(0);
+    [Ssend Ssend_c] 6 => lane::blocking([SEND], SYNCHRONOUS) else messages::send(SYNCHRONOUS);
     [Bsend Bsend_c] 6 => messages::send(BUFFERED);
-    [Isend Isend_c Irsend Irsend_c] 7 => messages::begin(SEND, 0);
-    [Issend Issend_c] 7 => messages::begin(SEND, SYNCHRONOUS);
+    [Isend Isend_c Irsend Irsend_c] 7 => lane::begin(SEND, 0) else messages::begin(SEND, 0);
+    [Issend Issend_c] 7 => lane::begin(SEND, SYNCHRONOUS) else messages::begin(SEND, SYNCHRONOUS);
     [Ibsend Ibsend_c] 7 => messages::begin(SEND, BUFFERED);
     [Send_init Send_init_c Rsend_init Rsend_init_c] 7 => messages::begin(SEND, PERSISTENT);
     [Ssend_init Ssend_init_c] 7 => messages::begin(SEND, PERSISTENT | SYNCHRONOUS);
     [Bsend_init Bsend_init_c] 7 => messages::begin(SEND, PERSISTENT | BUFFERED);
-    [Recv Recv_c] 7 => messages::receive();
-    [Irecv Irecv_c] 7 => messages::begin(RECEIVE, 0);
+    [Recv Recv_c] 7 => lane::blocking([RECEIVE], 0) else messages::receive();
+    [Irecv Irecv_c] 7 => lane::begin(RECEIVE, 0) else messages::begin(RECEIVE, 0);
     [Recv_init Recv_init_c] 7 => messages::begin(RECEIVE, PERSISTENT);
-    [Sendrecv Sendrecv_c] 12 => messages::send_receive(SECOND);
+    [Sendrecv Sendrecv_c] 12 => lane::blocking([SEND, SECOND], 0) else messages::send_receive(SECOND);
     [Sendrecv_replace Sendrecv_replace_c] 9 => messages::send_receive(REPLACING);
     [Isendrecv Isendrecv_c] 12 => messages::begin_send_receive(SECOND);
     [Isendrecv_replace Isendrecv_replace_c] 9 => messages::begin_send_receive(REPLACING);
@@ -115,9 +146,9 @@ wrappers! {
     [Imrecv Imrecv_c] 5 => messages::receive_claimed(false);
 
     // Completion
-    [Wait] 2 => completion::one(false);
+    [Wait] 2 => lane::wait(false) else completion::one(false);
     [Test] 3 => completion::one(true);
-    [Waitall] 3 => completion::several(Shape::All, false);
+    [Waitall] 3 => lane::wait(true) else completion::several(Shape::All, false);
     [Testall] 4 => completion::several(Shape::All, true);
     [Waitany] 4 => completion::several(Shape::Any, false);
     [Testany] 5 => completion::several(Shape::Any, true);

@@ -1,9 +1,10 @@
 //! The recorder changes nothing, and loses nothing.
 
+use crate::common::posted::{self, Keeps};
 use crate::common::{Outcome, text};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::{Mpi, test_cache};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::Path;
 
 #[test]
@@ -35,6 +36,40 @@ fn results_and_errors_are_the_same_and_the_table_is_exact() {
             };
             assert_eq!((sums(0, "sent").len(), sums(0, "sent")), (13, sums(1, "received")), "{} {mode}", mpi.name);
             assert_eq!(job.ask(&["why", "--json"]).exits(3).json()["findings"][0]["kind"], "cycle");
+        }
+    }
+}
+
+#[test]
+fn any_mix_of_calls_leaves_what_was_posted() {
+    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
+        for seed in 0..5 {
+            let (program, context) = (mpi.compile("mixed.c", &[]), format!("{}, seed {seed}", mpi.name));
+            let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 2, &[text(&program), &seed.to_string()])).ready(2);
+            let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
+            for rank in 0..2 {
+                let (totals, operations) = job.posted[rank].split_once('\n').unwrap();
+                let communicators = snapshot["ranks"][rank]["communicators"].as_array().unwrap();
+                // Open MPI's own lists add these, and the program does not report them.
+                let mut without_unexpected = snapshot.clone();
+                for communicator in without_unexpected["ranks"][rank]["communicators"].as_array_mut().unwrap() {
+                    communicator["unexpected"] = Value::Null;
+                }
+                posted::check(&without_unexpected, rank, operations, Keeps::RECORDER, &context);
+                let classes = communicators[0]["traffic"].as_array().unwrap();
+                let sums = |side: &str| {
+                    [0, 1, 2].map(|sum| classes.iter().map(|class| class[side][sum].as_u64().unwrap()).sum::<u64>())
+                };
+                let queues = communicators.iter().flat_map(|found| [&found["sends"], &found["receives"]]);
+                let awaited =
+                    queues.flat_map(|queue| queue.as_array().unwrap()).filter(|found| found["waiter"].is_i64());
+                assert_eq!(
+                    json!({"sent": sums("sent"), "received": sums("received"), "awaited": awaited.count()}),
+                    serde_json::from_str::<Value>(totals).unwrap(),
+                    "{context}"
+                );
+            }
+            assert_eq!(job.ask(&["why", "--json"]).exits(3).json()["verdict"], "deadlock", "{context}");
         }
     }
 }

@@ -1,20 +1,16 @@
 //! The recorder's table, read as one more runtime.
 
-// The recorder uses parts of the definition that a reader has no need of.
-#[allow(dead_code)]
-#[path = "../recorder/table.rs"]
-pub mod table;
-
 use super::memory::{MAX_ITEMS, Memory, followable};
-use super::model::{self, Capabilities, Communicator, Kind, Operation, OperationFlags, Phase, Process, Status};
+use super::model::{self, Capabilities, Communicator, Kind, OperationFlags, Phase, Process, Status};
 use super::{Error, Result, Runtime};
 use crate::ranks::RankList;
-use std::collections::HashMap;
+use crate::recorder_table::{self as table, gap};
+use std::collections::{BTreeMap, HashMap};
 use std::mem::offset_of;
 use std::rc::Rc;
-use table::{flag, gap, operation};
 
 pub const ANCHOR: &str = "mpiq_recorder_table";
+const UNKNOWN_COMMUNICATOR: &str = "a communicator made by a call that the recorder does not know is not listed";
 
 /// The address of a field of the record at `$base`.
 macro_rules! at {
@@ -23,14 +19,8 @@ macro_rules! at {
     };
 }
 
-const FLAGS: [(u16, OperationFlags); 6] = [
-    (flag::SYNCHRONOUS, OperationFlags::SYNCHRONOUS),
-    (flag::BUFFERED, OperationFlags::BUFFERED),
-    (flag::AWAITED, OperationFlags::AWAITED),
-    (flag::DETACHED, OperationFlags::DETACHED),
-    (flag::CLAIMED, OperationFlags::CLAIMED),
-    (flag::EXCLUSIVE, OperationFlags::EXCLUSIVE),
-];
+// After the macro, which it uses.
+mod operations;
 
 pub struct Recorded {
     table: u64,
@@ -44,15 +34,25 @@ impl Recorded {
 
 impl Runtime for Recorded {
     fn scan(&self, memory: &Memory) -> Result<Process> {
-        let mut scan = Scan { memory, process: self.header(memory)?, scopes: HashMap::new(), sent: HashMap::new() };
+        let (table, process) = (self.table, self.header(memory)?);
+        let (scopes, handles, traffic) = Default::default();
+        let mut scan = Scan { memory, table, process, scopes, handles, traffic };
         if scan.process.phase != Phase::NotStarted {
             scan.each::<table::Thread>(at!(self.table, Table.threads), Scan::thread)?;
         }
         if !matches!(scan.process.phase, Phase::NotStarted | Phase::Finished) {
             scan.each::<table::Scope>(at!(self.table, Table.scopes), Scan::scope)?;
             scan.each::<table::Peer>(at!(self.table, Table.peers), Scan::peer)?;
-            scan.each::<table::Operation>(at!(self.table, Table.operations), Scan::operation)?;
+            scan.operations()?;
         }
+        for ((index, ..), traffic) in scan.traffic {
+            scan.process.communicators[index].traffic.push(traffic);
+        }
+        let mut index = 0;
+        scan.process.communicators.retain(|communicator| {
+            index += 1;
+            scan.handles.get(&communicator.handle) == Some(&(index - 1)) || is_in_use(communicator)
+        });
         for communicator in &mut scan.process.communicators {
             for queue in [&mut communicator.sends, &mut communicator.receives].into_iter().flatten() {
                 queue.sort_unstable_by_key(|operation| operation.sequence);
@@ -64,8 +64,15 @@ impl Runtime for Recorded {
     }
 }
 
+/// One that the program has freed stays in the table for as long as an inactive request names it.
+fn is_in_use(communicator: &Communicator) -> bool {
+    [&communicator.sends, &communicator.receives].into_iter().flatten().any(|queue| !queue.is_empty())
+        || communicator.collectives.iter().any(|collective| collective.pending != 0)
+}
+
 impl Recorded {
-    fn header(&self, memory: &Memory) -> Result<Process> {
+    /// All but the threads and communicators.
+    pub fn header(&self, memory: &Memory) -> Result<Process> {
         let base = self.table;
         if memory.uint(at!(base, Table.magic), 8)? != table::MAGIC {
             return Err(Error::Damaged("the recorder's table has the wrong magic number"));
@@ -101,7 +108,7 @@ impl Recorded {
             _ => return Err(Error::Damaged("the recorder's table is in no known phase")),
         };
         if gaps & gap::UNKNOWN_COMMUNICATOR != 0 {
-            process.notes.push("a communicator made by a call that the recorder does not know is not listed".into());
+            process.notes.push(UNKNOWN_COMMUNICATOR.into());
         }
         process.capabilities = Capabilities::PROGRESS_COUNT | Capabilities::BLOCKING_SENDS | Capabilities::RECORDED;
         process
@@ -126,15 +133,18 @@ fn address(memory: &Memory, field: u64) -> Result<u64> {
 
 struct Scan<'a> {
     memory: &'a Memory<'a>,
+    table: u64,
     process: Process,
     /// From a scope's address to its index among the communicators.
     scopes: HashMap<u64, usize>,
-    /// Messages sent, by scope, peer and class of tags.
-    sent: HashMap<(u64, i32, u32), u64>,
+    /// The same from its handle, unless the program has freed it.
+    handles: HashMap<u64, usize>,
+    /// By that index, the peer, and the class of tags.
+    traffic: BTreeMap<(usize, i32, u32), model::Traffic>,
 }
 
 impl Scan<'_> {
-    fn each<Record>(&mut self, pool: u64, visit: fn(&mut Self, u64) -> Result<()>) -> Result<()> {
+    fn each<Record>(&mut self, pool: u64, mut visit: impl FnMut(&mut Self, u64) -> Result<()>) -> Result<()> {
         let memory = self.memory;
         let (size, mut left) = (memory.uint(at!(pool, Pool.record_size), 8)?, memory.uint(at!(pool, Pool.used), 8)?);
         if left > MAX_ITEMS || !(size_of::<Record>() as u64..1 << 20).contains(&size) {
@@ -225,6 +235,9 @@ impl Scan<'_> {
                 communicator.collectives.push(model::Collective { number, root, call, ..Default::default() });
             }
         }
+        if memory.u32(at!(record, Scope.freed))? == 0 {
+            self.handles.insert(communicator.handle, self.process.communicators.len());
+        }
         self.scopes.insert(record, self.process.communicators.len());
         self.process.communicators.push(communicator);
         Ok(())
@@ -253,69 +266,9 @@ impl Scan<'_> {
                 let (last_tag, last_bytes) =
                     (memory.i32(at!(entry, Class.last_tag))?, memory.uint(at!(entry, Class.last_bytes), 8)?);
                 let traffic = model::Traffic { sent, received, last_bytes, last_tag, world_peer, class, classes };
-                self.process.communicators[index].traffic.push(traffic);
-                self.sent.insert((scope, rank, class), sent.count);
+                self.traffic.insert((index, rank, class), traffic);
             }
         }
-        Ok(())
-    }
-
-    fn operation(&mut self, record: u64) -> Result<()> {
-        let memory = self.memory;
-        let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
-        let kind = memory.u32(at!(record, Operation.kind))?;
-        if kind == 0 || kind == operation::NOTHING {
-            return Ok(());
-        }
-        let flags = memory.uint(at!(record, Operation.flags), 2)? as u16;
-        if flags & flag::INACTIVE != 0 {
-            return Ok(());
-        }
-        let polled = flags & flag::AWAITED == 0 && long(at!(record, Operation.polled_at))? == self.process.progress;
-        let waiter = if polled || flags & flag::AWAITED != 0 { int(at!(record, Operation.waiter))? } else { 0 };
-        let (scope, serial) = (long(at!(record, Operation.scope))?, long(at!(record, Operation.serial))?);
-        let (peer, tag, call) = (
-            int(at!(record, Operation.peer))?,
-            int(at!(record, Operation.tag))?,
-            self.call(at!(record, Operation.call), 2)?,
-        );
-        let index = *self.scopes.get(&scope).ok_or(Error::Damaged("an operation has no communicator"))?;
-        let communicator = &mut self.process.communicators[index];
-        if kind == operation::COLLECTIVE {
-            let root = world_root(communicator, peer);
-            communicator.collectives.push(model::Collective { number: serial, root, waiter, call, pending: 1 });
-            return Ok(());
-        }
-        // A blocking call with a bad rank is about to fail, and a probe of old is no longer one.
-        let is_valid = peer >= table::ANY && peer < communicator.peers().map_or(0, |peers| peers.len() as i32);
-        if !is_valid || (kind == operation::PROBE && waiter == 0) {
-            return Ok(());
-        }
-        let (bytes, buffer) = (long(at!(record, Operation.bytes))?, long(at!(record, Operation.buffer))?);
-        let mut found =
-            Operation::new(long(at!(record, Operation.request))?, peer, (tag >= 0).then_some(tag), bytes, buffer);
-        found.place_in(communicator.peers())?;
-        found.sequence = long(at!(record, Operation.order))?;
-        (found.facts.site, found.facts.waiter, found.facts.call) = (long(at!(record, Operation.site))?, waiter, call);
-        found.facts.flags = FLAGS.iter().filter(|(bit, _)| flags & bit != 0).map(|(_, flag)| *flag).collect();
-        found.facts.flags.set(OperationFlags::POLLED, polled);
-        found.facts.flags.set(OperationFlags::PROBE, kind == operation::PROBE);
-        found.facts.flags.set(OperationFlags::LOCK, kind == operation::LOCK);
-        if flags & flag::FINISHED != 0 && kind == operation::SEND {
-            found.status = Status::Complete;
-        } else if flags & flag::CLAIMED != 0 {
-            found.status = Status::Matched;
-            found.matched(peer, tag, model::UNKNOWN_LENGTH);
-            found.place_in(communicator.peers())?;
-        }
-        if kind == operation::SEND {
-            let sent = self.sent.get(&(scope, peer, tag as u32 % table::TAG_CLASSES as u32));
-            found.facts.later_sends = sent.map_or(0, |sent| sent.saturating_sub(serial).try_into().unwrap_or(u32::MAX));
-        }
-        let is_outgoing = [operation::SEND, operation::LOCK].contains(&kind);
-        if is_outgoing { &mut communicator.sends } else { &mut communicator.receives }
-            .get_or_insert_default()
-            .push(found);
         Ok(())
     }
 }

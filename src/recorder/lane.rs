@@ -1,0 +1,340 @@
+//! The quick way for the commonest calls: no lock, no allocation and no map of requests.
+//!
+//! Sends and receives without wildcards are appended to an array, and a wait for a run at either
+//! end of it drops that run. Any other call first moves the array into the pool of operations.
+//! Counting is done where a rank would idle: after a send has gone, and before a receive blocks.
+
+use crate::call::{self, Entry, MAX_ARGUMENTS};
+use crate::messages::{Side, end_blocking};
+use crate::state::{self, CACHED_PEERS, FIRST_THREADS, Operation, Origin, Posting, State, abi};
+use crate::store::{Ref, in_order};
+use crate::table::{LANE_LENGTH, Lane, Peer, Recent, flag, operation};
+use crate::{abi, completion, system};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+type Arguments = [usize; MAX_ARGUMENTS];
+
+/// The thread pointer of the one thread that may use the lane, or 0.
+static OWNER: AtomicUsize = AtomicUsize::new(0);
+
+/// Gives the lane to this thread, which is the first, in a program whose MPI calls do not overlap.
+pub fn open() {
+    state::with(|state| {
+        (state.lane.tid, state.lane.record_size) = (FIRST_THREADS.first().shown.tid, size_of::<Recent>() as u32);
+        in_order();
+        state.table.lane = abi::out(state.lane) as u64;
+    });
+    OWNER.store(system::thread_pointer(), Ordering::Relaxed);
+}
+
+pub fn close() {
+    OWNER.store(0, Ordering::Relaxed);
+}
+
+/// A later thread may be given the pointer of one that ends.
+pub fn close_for_this_thread() {
+    if OWNER.load(Ordering::Relaxed) == system::thread_pointer() {
+        close();
+    }
+}
+
+/// Proof that the owner is making a call of its own, outside any other.
+#[derive(Clone, Copy)]
+struct Turn(Entry);
+
+impl Turn {
+    #[inline(always)]
+    fn take(entry: Entry) -> Option<Self> {
+        let is_owner = OWNER.load(Ordering::Relaxed) == system::thread_pointer();
+        (is_owner && FIRST_THREADS.first().shown.call == 0 && call::known_next(entry) != 0).then_some(Self(entry))
+    }
+
+    /// The result must be dropped before MPI is called.
+    #[inline(always)]
+    fn state(self) -> State {
+        // SAFETY: the lane is open only where the program keeps MPI calls from overlapping.
+        unsafe { state::unlocked() }
+    }
+
+    #[inline(always)]
+    fn forward(self, arguments: &Arguments) -> i32 {
+        let (mut thread, (site, frame)) = (FIRST_THREADS.first(), system::caller_and_frame());
+        (thread.shown.call, thread.shown.untracked, thread.shown.site, thread.frame) =
+            (self.0.id, 0, site as u64, frame);
+        let result = abi::invoke(call::known_next(self.0), &arguments[..self.0.arity]);
+        thread.shown.call = 0;
+        result
+    }
+
+    /// Fills in a record after the last request's. `None` unless the message is of the plain kind.
+    ///
+    /// The fences keep the compiler from loading all at once, which would cost saved registers.
+    #[inline(always)]
+    fn write(self, offset: usize, arguments: &Arguments, side: Side, communicator: usize, flags: u16) -> Option<()> {
+        let mut state = self.state();
+        let (count, datatype) = (arguments[side.data + 1], arguments[side.data + 2]);
+        let count = if self.0.is_large { count as i64 } else { (count as i32).into() };
+        let (peer, tag) = (arguments[side.envelope] as i32, arguments[side.envelope + 1] as i32);
+        let (cached, size) = *state.datatype_slot(datatype);
+        if cached != datatype || (peer | tag | (count >> 32) as i32) < 0 {
+            return None;
+        }
+        let bytes = count.checked_mul(size as i64)?;
+        in_order();
+        let record = state.lane.records.get_mut(state.lane.end as usize + offset)?;
+        (record.bytes, record.buffer, record.peer, record.tag) = (bytes as u64, arguments[side.data] as u64, peer, tag);
+        in_order();
+        (record.kind, record.flags, record.call) = (side.kind, flags, self.0.id);
+        record.communicator = (arguments[communicator] & abi().handle_mask) as u64;
+        record.site = system::caller_and_frame().0 as u64;
+        if flags & flag::AWAITED == 0 {
+            record.location = arguments[self.0.arity - 1] as u64;
+        }
+        in_order();
+        Some(())
+    }
+
+    #[inline(always)]
+    fn await_records(self, start: u32, count: u32) {
+        self.state().lane.awaited_start = start;
+        in_order();
+        self.state().lane.awaited_count = count;
+        in_order();
+    }
+
+    /// `false` if the call failed, or its records have been moved.
+    #[inline(always)]
+    fn stop_waiting(self, result: i32) -> bool {
+        let state = self.state();
+        if result != 0 || state.lane.awaited_count == 0 {
+            return false;
+        }
+        state.lane.awaited_count = 0;
+        state.table.progress += 1;
+        true
+    }
+}
+
+#[inline(always)]
+fn record(lane: &mut Lane, index: u32) -> &mut Recent {
+    &mut lane.records[(index % LANE_LENGTH) as usize]
+}
+
+/// Adds a record's message to the counts of its peer.
+#[inline(always)]
+fn add_to_counts(turn: Turn, index: u32, kind: u32) {
+    #[inline(always)]
+    fn add(peer: Ref<Peer>, record: &mut Recent, kind: u32) {
+        let class = state::class_of(peer, record.tag as u32);
+        match kind {
+            operation::SEND => record.serial = class.count_send(record.tag, record.bytes),
+            _ => class.received.add(record.tag, 1),
+        }
+    }
+    #[cold]
+    #[inline(never)]
+    fn look_up_and_add(index: u32) -> Option<()> {
+        // SAFETY: the caller has the turn, and does not use the state meanwhile.
+        let mut state = unsafe { state::unlocked() };
+        let Recent { communicator, peer: rank, kind, .. } = *record(state.lane, index);
+        let scope = state.used_scope(communicator as usize)?;
+        let peer = state.peer(scope, rank)?;
+        state.private.lane_peers[rank as usize % CACHED_PEERS] = Some((communicator, rank, peer));
+        add(peer, record(state.lane, index), kind);
+        Some(())
+    }
+    let state = turn.state();
+    let record = record(state.lane, index);
+    match state.private.lane_peers[record.peer as usize % CACHED_PEERS] {
+        Some((communicator, rank, peer)) if (communicator, rank) == (record.communicator, record.peer) => {
+            add(peer, record, kind)
+        }
+        _ => _ = look_up_and_add(index),
+    }
+}
+
+/// `MPI_Send`, `MPI_Recv` and `MPI_Sendrecv`.
+#[inline(always)]
+pub fn blocking<const N: usize>(entry: Entry, arguments: &Arguments, sides: [Side; N], mode: u16) -> Option<i32> {
+    let (turn, receives) = (Turn::take(entry)?, sides[N - 1].kind == operation::RECEIVE);
+    let (communicator, flags) = (entry.arity - 1 - usize::from(receives), mode | flag::AWAITED);
+    turn.write(0, arguments, sides[0], communicator, flags)?;
+    if N > 1 {
+        turn.write(1, arguments, sides[N - 1], communicator, flags)?;
+    }
+    if receives {
+        add_to_counts(turn, turn.state().lane.end + N as u32 - 1, operation::RECEIVE);
+    }
+    turn.state().table.progress += 1;
+    turn.await_records(turn.state().lane.end, N as u32);
+    let result = turn.forward(arguments);
+    if !turn.stop_waiting(result) {
+        return Some(end_slowly(result));
+    }
+    if sides[0].kind == operation::SEND {
+        add_to_counts(turn, turn.state().lane.end, operation::SEND);
+    }
+    Some(0)
+}
+
+/// `MPI_Isend` and `MPI_Irecv`.
+#[inline(always)]
+pub fn begin(entry: Entry, arguments: &Arguments, side: Side, mode: u16) -> Option<i32> {
+    let turn = Turn::take(entry)?;
+    turn.write(0, arguments, side, 5, mode)?;
+    let result = turn.forward(arguments);
+    if result != 0 {
+        return Some(result);
+    }
+    let index = turn.state().lane.end;
+    let posted = record(turn.state().lane, index);
+    posted.request = abi().handle_at(posted.location as usize, 0) as u64;
+    if side.kind == operation::SEND {
+        add_to_counts(turn, index, operation::SEND);
+    }
+    turn.state().table.progress += 1;
+    in_order();
+    turn.state().lane.end += 1;
+    Some(0)
+}
+
+/// Whether the records from `start` on are those of the program's array of requests.
+#[inline(always)]
+fn holds(lane: &Lane, start: u32, count: u32, requests: usize) -> bool {
+    #[inline(always)]
+    fn each(records: &[Recent], mut location: usize, size: usize, read: impl Fn(usize) -> usize) -> bool {
+        for record in records {
+            let request = read(location);
+            // A handle that many requests share says less than where it was put.
+            if record.request != request as u64 || (record.location != location as u64 && abi().is_finished(request)) {
+                return false;
+            }
+            location += size;
+        }
+        true
+    }
+    let Some(records) = lane.records.get(start as usize..start as usize + count as usize) else { return false };
+    match abi().handle_size() {
+        _ if requests == 0 => false,
+        4 => each(records, requests, 4, |at| abi::int_at(at, 0) as u32 as usize),
+        _ => each(records, requests, 8, |at| abi::pointer_at(at, 0)),
+    }
+}
+
+/// `MPI_Wait` and `MPI_Waitall`.
+#[inline(always)]
+pub fn wait(entry: Entry, arguments: &Arguments, has_count: bool) -> Option<i32> {
+    let turn = Turn::take(entry)?;
+    let (count, requests) = if has_count { (arguments[0] as u32, arguments[1]) } else { (1, arguments[0]) };
+    let lane = &*turn.state().lane;
+    let end = lane.end;
+    if count.wrapping_sub(1) >= end - lane.start {
+        return None;
+    }
+    let is_newest = holds(lane, end - count, count, requests);
+    if !is_newest && !holds(lane, lane.start, count, requests) {
+        return None;
+    }
+    let start = if is_newest { end - count } else { lane.start };
+    for index in (0..count).map(|offset| start + offset) {
+        if record(turn.state().lane, index).kind == operation::RECEIVE {
+            add_to_counts(turn, index, operation::RECEIVE);
+        }
+    }
+    turn.await_records(start, count);
+    let State { lane, private, .. } = turn.state();
+    private.awaited_requests = requests;
+    if !is_newest {
+        lane.start += count;
+    } else if start > lane.start {
+        lane.end = start;
+    } else {
+        rewind(lane);
+    }
+    let result = turn.forward(arguments);
+    Some(if turn.stop_waiting(result) { 0 } else { end_slowly(result) })
+}
+
+#[inline(always)]
+fn rewind(lane: &mut Lane) {
+    lane.end = 0;
+    in_order();
+    lane.start = 0;
+}
+
+/// Makes way for a call that does not use the lane. `is_nested`: it is made during another.
+#[inline(always)]
+pub fn clear(is_nested: bool) {
+    if !state::is_shared() && state::with(|state| state.lane.end | state.lane.awaited_count != 0) {
+        state::with(|state| move_to_pool(state, is_nested));
+    }
+}
+
+#[inline(never)]
+fn move_to_pool(state: &mut State, is_nested: bool) {
+    let requests = state.lane.start..state.lane.end;
+    let awaited = state.lane.awaited_start..state.lane.awaited_start + state.lane.awaited_count;
+    let (older, newer) =
+        if awaited.start < requests.start { (awaited.clone(), requests) } else { (requests, awaited.clone()) };
+    for index in older.chain(newer) {
+        let (recent, is_awaited) = (*record(state.lane, index), awaited.contains(&index));
+        let moved = to_operation(state, recent, is_awaited);
+        in_order();
+        state.lane.start += u32::from(!is_awaited);
+        let Some(mut moved) = moved else { continue };
+        if is_awaited {
+            moved.location = state.private.awaited_requests + (index - awaited.start) as usize * abi().handle_size();
+            moved.partner = state.private.interrupted.replace(moved);
+        } else {
+            moved.location = recent.location as usize;
+            state.file_again(moved);
+        }
+    }
+    state.lane.awaited_count = 0;
+    // An outer `begin` may have filled in the record at the end.
+    if !is_nested {
+        rewind(state.lane);
+    }
+}
+
+#[inline(always)]
+fn to_operation(state: &mut State, recent: Recent, is_awaited: bool) -> Option<Ref<Operation>> {
+    let Recent { kind, peer, tag, bytes, .. } = recent;
+    let scope = state.used_scope(recent.communicator as usize)?;
+    if is_awaited && kind == operation::RECEIVE {
+        state.uncount_receive(scope, peer, tag);
+    }
+    let flags = recent.flags | if is_awaited { flag::AWAITED } else { 0 };
+    let posting = Posting { kind, flags, peer, tag, bytes, buffer: recent.buffer as usize };
+    let origin = Origin { call: recent.call, site: recent.site as usize, tid: state.lane.tid };
+    if recent.flags & flag::AWAITED != 0 {
+        state.post(scope, posting, origin)
+    } else {
+        state.show(scope, posting, origin, recent.serial, recent.request)
+    }
+}
+
+/// Ends a call that failed, or during which a callback made calls, as the general way would have.
+#[cold]
+#[inline(never)]
+fn end_slowly(result: i32) -> i32 {
+    clear(false);
+    let mut next = state::with(|state| {
+        state.table.progress += 1;
+        state.private.interrupted.take()
+    });
+    // The send of an `MPI_Sendrecv` that failed may have gone out all the same.
+    let has_two_sides = next.is_some_and(|last| last.partner.is_some());
+    while let Some(mut record) = next {
+        next = record.partner.take();
+        match record.shown.request {
+            0 if has_two_sides && record.shown.kind == operation::SEND => {
+                state::with(|state| end_blocking(state, Some(record), 0, 0))
+            }
+            0 => state::with(|state| end_blocking(state, Some(record), result, 0)),
+            _ if result == 0 => completion::finish(record, 0),
+            _ => completion::settle_after_error(record, record.location),
+        }
+    }
+    result
+}
