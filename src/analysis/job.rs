@@ -9,13 +9,6 @@ pub struct Job<'a> {
     pub size: u32,
 }
 
-/// Snapshots are sorted, and usually whole, so a rank is usually at its own number.
-pub fn position(snapshot: &Snapshot, rank: u32) -> Option<usize> {
-    let is_at = |index: usize| snapshot.ranks.get(index).is_some_and(|found| found.rank == Some(rank));
-    let search = || snapshot.ranks.partition_point(|other| other.rank.is_some_and(|other| other < rank));
-    Some(rank as usize).filter(|&index| is_at(index)).or_else(|| Some(search()).filter(|&index| is_at(index)))
-}
-
 impl<'a> Job<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let ranks = &snapshot.ranks[..snapshot.ranks.partition_point(|rank| rank.rank.is_some())];
@@ -24,7 +17,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn index(&self, rank: u32) -> Option<usize> {
-        position(self.snapshot, rank)
+        self.snapshot.position(rank)
     }
 
     pub fn index_of(&self, peer: Peer) -> Option<usize> {

@@ -9,16 +9,15 @@ mod collectives;
 mod findings;
 mod graph;
 mod job;
-mod ledger;
-pub mod looks;
 mod matching;
 mod native;
 mod overview;
+mod standing;
 mod waits;
 
 pub use overview::{Class, Link, Overview, Role};
 
-use crate::snapshot::select::RankRanges;
+use crate::snapshot::RankRanges;
 use crate::snapshot::{Activity, Communicator, Name, Operation, QueueKind, Snapshot, Thread};
 use graph::Evidence;
 use job::Job;
@@ -160,7 +159,7 @@ pub enum Caveat {
 
 impl<'a> Diagnosis<'a> {
     pub fn standing(&self, rank: u32) -> Option<&Standing<'a>> {
-        self.standings.get(job::position(self.snapshot, rank)?)
+        self.standings.get(self.snapshot.position(rank)?)
     }
 }
 

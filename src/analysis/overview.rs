@@ -4,7 +4,7 @@ use super::graph::NodeId;
 use super::job::Job;
 use super::waits::Waits;
 use super::{Finding, State};
-use crate::snapshot::select::RankRanges;
+use crate::snapshot::RankRanges;
 use crate::snapshot::{Frame, Name};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};

@@ -70,6 +70,10 @@ impl Encoding {
         }
     }
 
+    pub fn endian(self) -> gimli::RunTimeEndian {
+        if self.big_endian { gimli::RunTimeEndian::Big } else { gimli::RunTimeEndian::Little }
+    }
+
     pub fn uint_at(self, bytes: &[u8], offset: u64, width: u64) -> Option<u64> {
         let rest = bytes.get(usize::try_from(offset).ok()?..)?;
         Some(self.uint(rest.get(..width as usize)?))

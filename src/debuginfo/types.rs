@@ -39,7 +39,7 @@ impl Sections {
             })
             .ok()
         };
-        let endian = if file.encoding().big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
+        let endian = file.encoding().endian();
         Some(Self { main: load(file.has_dwarf().then_some(file)?)?, supplement: supplement.and_then(load), endian })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::environment::Environment;
 use super::session::{Scanned, Session};
+use super::stack::Symbolizer;
 use super::threads::{ThreadState, add_threads};
 use super::{Dll, openmpi_types};
 use crate::abi::extension::Options;
@@ -10,7 +11,6 @@ use crate::debuginfo::locate::Search;
 use crate::runtime;
 use crate::snapshot::{Builder, Name, Phase, Rank, Snapshot};
 use crate::target::modules::Libraries;
-use crate::target::stack::Symbolizer;
 use crate::target::stop::Stopped;
 use crate::target::{self, Inferior, Process, core_file, live, procfs};
 use serde::{Deserialize, Serialize};
@@ -152,7 +152,7 @@ impl Inspector {
     }
 
     fn provide_types(&mut self, process: &Process) -> Result<(), String> {
-        let Some(library) = process.queue_keeper() else { return Ok(()) };
+        let Some(library) = process.mpi() else { return Ok(()) };
         self.compiled
             .entry(library.path.to_string_lossy().into())
             .or_insert_with(|| openmpi_types::provide(process))

@@ -8,6 +8,7 @@ pub mod environment;
 mod inspect;
 mod openmpi_types;
 mod session;
+mod stack;
 mod threads;
 
 pub use dll::Dll;

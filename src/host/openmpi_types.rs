@@ -28,9 +28,8 @@ typedef int peruse_comm_callback_f(peruse_event_h, MPI_Aint, peruse_comm_spec_t 
 
 /// Makes sure that a process with a stripped Open MPI has types, or says what stands in the way.
 pub fn provide(process: &Process) -> Result<(), String> {
-    let keeper = process.queue_keeper().filter(|module| module.defines(OPEN_MPI_ANCHOR));
-    let Some(library) =
-        keeper.and_then(|module| module.library.as_ref().ok()).filter(|library| library.dwarf().is_none())
+    let mpi = process.mpi().filter(|module| module.defines(OPEN_MPI_ANCHOR));
+    let Some(library) = mpi.and_then(|module| module.library.as_ref().ok()).filter(|library| library.dwarf().is_none())
     else {
         return Ok(());
     };

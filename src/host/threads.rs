@@ -1,8 +1,8 @@
 //! Adds each thread's stack to a rank, and what the stack says about its operations.
 
+use super::stack::{self, Position, Symbolizer};
 use crate::calls::{self, CallKind};
 use crate::snapshot::{Builder, Operation, OperationFlags, Place, Queue, QueueKind, Rank, Schedule, Status, Thread};
-use crate::target::stack::{self, Position, Symbolizer};
 use crate::target::unwind::{self, Backtrace};
 use crate::target::{Inferior, Process};
 

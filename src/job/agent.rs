@@ -80,7 +80,7 @@ fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
         return locate::ranks_under(pids, &processes, inspector);
     }
     let own = Environment::of(std::process::id());
-    let own_step = SlurmJob::of(&own).filter(|_| own.get("SLURM_JOB_NAME") == Some(super::remote::STEP_NAME));
+    let own_step = SlurmJob::of(&own).filter(|_| own.get("SLURM_JOB_NAME") == Some(super::via::STEP_NAME));
     // The environment of another user's process cannot be read, so it never fits.
     let fits = |&pid: &u32| {
         let environment = Environment::of(pid);

@@ -3,12 +3,12 @@
 use super::agent::{self, Answer, Question, Request};
 use super::local::is_same_host;
 use super::remote::{self, Reach};
-use super::{Error, Where};
-use crate::analysis::looks;
+use super::{Error, Where, looks};
 use crate::calls::{self, CallKind};
 use crate::debuginfo::locate::Search;
 use crate::host::{Depth, Dll, Inspector};
-use crate::snapshot::select::{Choices, RankRanges, Selection};
+use crate::snapshot::RankRanges;
+use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Phase, Rank, Snapshot};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -6,17 +6,20 @@ mod gather;
 mod launcher;
 mod local;
 mod locate;
+pub mod looks;
 mod mpir;
 mod remote;
 pub mod run;
 mod slurm;
+mod via;
 mod watchdog;
 mod wire;
 
 pub use gather::{Job, Tools};
 pub use locate::{Scope, Where, find_jobs};
-pub use remote::{Progress, Reach, Via};
+pub use remote::{Progress, Reach};
 pub use slurm::SlurmJob;
+pub use via::Via;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,26 +2,18 @@
 
 use super::agent::{Answer, Request, Wanted};
 use super::slurm::SlurmJob;
-use super::{run, wire};
+use super::via::{Via, command, is_plain};
+use super::wire;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-pub const STEP_NAME: &str = "mpiq-agent";
 const MAX_AT_ONCE: usize = 64;
 const MAX_LINE: u64 = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Via {
-    Srun,
-    Clush,
-    Ssh,
-}
 
 /// Told how many nodes have answered, of how many.
 pub type Progress = fn(usize, usize);
@@ -35,13 +27,6 @@ pub struct Reach {
 
 /// Each host's answer, or what went wrong.
 pub(super) type Answers = BTreeMap<String, Result<Answer, String>>;
-
-/// Anything else could be an option, a pattern or code to one of the tools.
-fn is_plain(host: &str) -> bool {
-    host.len() < 256
-        && host.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c))
-}
 
 pub(super) fn ask(mut request: Request, reach: &Reach, allocation: Option<SlurmJob>) -> Answers {
     let refused = request.hosts.extract_if(.., |host| !is_plain(host));
@@ -74,66 +59,6 @@ pub(super) fn ask(mut request: Request, reach: &Reach, allocation: Option<SlurmJ
     }
     (reach.progress)(total, total);
     answers
-}
-
-fn command(
-    via: Via,
-    hosts: &[String],
-    list: &std::path::Path,
-    allocation: Option<SlurmJob>,
-    timeout: Duration,
-) -> io::Result<Command> {
-    let agent = std::env::var_os("MPIQ_AGENT").map_or_else(std::env::current_exe, |path| Ok(PathBuf::from(path)))?;
-    // The only text that a remote shell sees. The request goes to the agent's input.
-    let for_shell = || {
-        agent
-            .to_str()
-            .map(|agent| shell_words::join([agent, "agent"]))
-            .ok_or_else(|| io::Error::other("mpiq's path is not UTF-8"))
-    };
-    let (count, seconds) = (hosts.len().to_string(), timeout.as_secs().max(1).to_string());
-    let mut command = Command::new(match via {
-        Via::Srun => "srun",
-        Via::Clush => "clush",
-        Via::Ssh => "ssh",
-    });
-    match via {
-        Via::Srun => {
-            let job = allocation
-                .ok_or_else(|| io::Error::other("--via srun needs a Slurm job; give --slurm JOB, or use --via ssh"))?;
-            command.args([
-                "--overlap",
-                "--jobid",
-                &job.job.to_string(),
-                "--nodes",
-                &count,
-                "--ntasks",
-                &count,
-                "--ntasks-per-node=1",
-            ]);
-            command.args([
-                "--cpus-per-task=1",
-                "--mpi=none",
-                "--kill-on-bad-exit=0",
-                "--wait=0",
-                "--input=all",
-                "--chdir=/",
-                "--job-name",
-                STEP_NAME,
-            ]);
-            command.arg("--nodelist").args([list, &agent]).arg("agent").env_remove(run::JOB_VARIABLE)
-        }
-        Via::Clush => command.args(["--connect_timeout", &seconds, "--hostfile"]).arg(list).args(["--", &for_shell()?]),
-        Via::Ssh => command.args([
-            "-T",
-            "-oBatchMode=yes",
-            &format!("-oConnectTimeout={seconds}"),
-            "--",
-            &hosts[0],
-            &for_shell()?,
-        ]),
-    };
-    Ok(command)
 }
 
 enum Event {

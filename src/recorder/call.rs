@@ -1,11 +1,10 @@
 //! One call from the program, on its way to MPI.
 
 use crate::state::{self, Origin, Thread, abi};
-use crate::store::{Array, Pool, Ref, in_order};
+use crate::store::Ref;
 use crate::table::gap;
 use crate::wrappers::{COUNT, NAMES};
-use crate::{abi, lane, system};
-use std::cell::Cell;
+use crate::{abi, lane, system, threads};
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -15,48 +14,6 @@ const NO_SUCH_FUNCTION: i32 = 15;
 
 /// For each wrapper, the next `MPI_` and `PMPI_` function.
 static NEXT: [[AtomicUsize; 2]; COUNT] = [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; COUNT];
-
-thread_local! {
-    static THREAD: Cell<Option<Ref<Thread>>> = const { Cell::new(None) };
-    static THREAD_END: ThreadEnd = const { ThreadEnd };
-}
-
-struct ThreadEnd;
-
-impl Drop for ThreadEnd {
-    fn drop(&mut self) {
-        let Some(mut thread) = THREAD.take() else { return };
-        if state::is_shared() {
-            state::with(|state| {
-                thread.probe.take().into_iter().for_each(|probe| state.retire(probe));
-                thread.shown.tid = 0;
-                state.private.threads.give_back(thread);
-            });
-        } else {
-            // Another thread may be in MPI without the lock, so only the record itself is touched.
-            lane::close_for_this_thread();
-            thread.shown.tid = 0;
-        }
-    }
-}
-
-#[cold]
-pub fn register_thread() -> Option<Ref<Thread>> {
-    let thread = state::with(|state| {
-        let ended =
-            Pool::<Thread>::all(&state.table.threads).find(|thread| thread.shown.tid == 0 && !state::is_shared());
-        let record = ended.or_else(|| state.private.threads.take(&mut state.table.threads));
-        let mut thread = state.allocated(record)?;
-        (thread.shown.call, thread.claimed, thread.statuses) = (0, Array::EMPTY, Array::EMPTY);
-        in_order();
-        thread.shown.tid = system::thread_id();
-        Some(thread)
-    });
-    THREAD.set(thread);
-    // This fails in a thread that is already ending, such as one that finalizes from `atexit`.
-    let _ = THREAD_END.try_with(|_| {});
-    thread
-}
 
 /// What each exported function knows of itself.
 #[derive(Clone, Copy)]
@@ -128,7 +85,7 @@ fn is_callback(outer: u16, outer_frame: usize, id: u16, is_profiling_name: bool,
 /// Runs a wrapper's body with the thread's current call set, if the call is one to record.
 #[inline(always)]
 pub fn record(entry: Entry, arguments: [usize; MAX_ARGUMENTS], body: impl FnOnce(&mut Call) -> i32) -> i32 {
-    let thread = if state::is_on() { THREAD.get().or_else(register_thread) } else { None };
+    let thread = if state::is_on() { threads::own_record() } else { None };
     let is_programs = |thread: &Ref<Thread>| {
         thread.shown.call == 0
             || is_callback(thread.shown.call, thread.frame, entry.id, entry.is_profiling_name, entry.site, entry.frame)

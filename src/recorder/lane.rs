@@ -9,7 +9,7 @@ use crate::messages::{Side, end_blocking};
 use crate::state::{self, CACHED_PEERS, FIRST_THREADS, Operation, Origin, Posting, State, abi};
 use crate::store::{Ref, in_order};
 use crate::table::{LANE_LENGTH, Lane, Peer, Recent, flag, operation};
-use crate::{abi, completion, system};
+use crate::{abi, completion, system, traffic};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 type Arguments = [usize; MAX_ARGUMENTS];
@@ -125,7 +125,7 @@ fn record(lane: &mut Lane, index: u32) -> &mut Recent {
 fn add_to_counts(turn: Turn, index: u32, kind: u32) {
     #[inline(always)]
     fn add(peer: Ref<Peer>, record: &mut Recent, kind: u32) {
-        let class = state::class_of(peer, record.tag as u32);
+        let class = traffic::class_of(peer, record.tag as u32);
         match kind {
             operation::SEND => record.serial = class.count_send(record.tag, record.bytes),
             _ => class.received.add(record.tag, 1),

@@ -16,6 +16,7 @@ mod completion;
 mod lane;
 mod lifecycle;
 mod messages;
+mod probes;
 mod scopes;
 mod state;
 mod store;
@@ -23,5 +24,7 @@ mod system;
 // The reader uses parts of the definition that the recorder has no need of.
 #[allow(dead_code)]
 mod table;
+mod threads;
+mod traffic;
 mod windows;
 mod wrappers;

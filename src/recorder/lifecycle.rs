@@ -5,7 +5,7 @@ use crate::call::{self, Call, Entry, MAX_ARGUMENTS};
 use crate::state::{self, FIRST_THREADS, Operation};
 use crate::store::{Pool, in_order};
 use crate::table::{ANY, flag, gap, operation, phase};
-use crate::{lane, scopes, wrappers};
+use crate::{lane, scopes, threads, wrappers};
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
@@ -62,7 +62,7 @@ fn start() -> Option<()> {
         (table.finished_mask, table.finished_value) = (abi.finished.0 as u64, abi.finished.1 as u64);
     });
     state::switch_on(level >= abi.thread_multiple);
-    if call::register_thread() == Some(FIRST_THREADS.first()) && !state::is_shared() {
+    if threads::own_record() == Some(FIRST_THREADS.first()) && !state::is_shared() {
         lane::open();
     }
     if std::env::var_os("MPIQ_HOLD").is_some_and(|hold| hold == "1") {

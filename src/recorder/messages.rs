@@ -1,6 +1,6 @@
-//! Sends, receives and probes.
+//! Sends and receives.
 
-use crate::abi::{self, Status, out};
+use crate::abi::{Status, out};
 use crate::call::Call;
 use crate::state::{self, Operation, Posting, State, abi};
 use crate::store::Ref;
@@ -23,7 +23,7 @@ pub const REPLACING: Side = Side { kind: operation::RECEIVE, data: 0, envelope: 
 pub const PERSISTENT: u16 = flag::PERSISTENT | flag::INACTIVE;
 
 #[inline(always)]
-fn envelope(call: &Call, index: usize) -> (i32, i32) {
+pub fn envelope(call: &Call, index: usize) -> (i32, i32) {
     (abi().peer(call.int(index)), call.int(index + 1).max(ANY))
 }
 
@@ -34,14 +34,14 @@ fn posting(call: &Call, side: Side, flags: u16) -> Posting {
 }
 
 #[inline(always)]
-fn post(call: &Call, state: &mut State, communicator: usize, posting: Posting) -> Option<Ref<Operation>> {
+pub fn post(call: &Call, state: &mut State, communicator: usize, posting: Posting) -> Option<Ref<Operation>> {
     let scope = state.used_scope(call.handle(communicator))?;
     state.post(scope, posting, call.origin())
 }
 
 /// Has MPI fill in a status of ours if the program wants none and only a status can tell the sender.
 #[inline(always)]
-fn want_status(call: &mut Call, posting: &Posting, own: &mut Status) -> usize {
+pub fn want_status(call: &mut Call, posting: &Posting, own: &mut Status) -> usize {
     let index = call.before_last(0);
     if (posting.peer == ANY || posting.tag == ANY) && call.arguments[index] == abi().ignored_status {
         call.arguments[index] = out(own);
@@ -160,95 +160,6 @@ pub fn start(call: &mut Call, has_count: bool) -> i32 {
             record.shown.order = state.table.progress;
             record.shown.flags &= !(flag::INACTIVE | flag::DETACHED);
         }
-    });
-    result
-}
-
-fn probe_posting(call: &Call, flags: u16) -> Posting {
-    let (peer, tag) = envelope(call, 0);
-    Posting { kind: operation::PROBE, flags, peer, tag, bytes: 0, buffer: 0 }
-}
-
-/// A matched probe takes its message out of the matching, so the message counts as received.
-fn claim(call: &Call, state: &mut State, wanted: Posting, status: usize) -> Option<()> {
-    let (peer, tag) =
-        if wanted.peer == ANY || wanted.tag == ANY { abi().envelope(status) } else { (wanted.peer, wanted.tag) };
-    let peer = if wanted.peer < ANY { wanted.peer } else { peer };
-    let record = post(
-        call,
-        state,
-        2,
-        Posting { kind: operation::RECEIVE, flags: flag::CLAIMED, peer, tag, bytes: u64::MAX, buffer: 0 },
-    )?;
-    count_received(state, record, 0);
-    state.file(record, call.arguments[call.before_last(1)]);
-    Some(())
-}
-
-pub fn probe(call: &mut Call, is_matched: bool) -> i32 {
-    let (posting, mut own) = (probe_posting(call, flag::AWAITED), Status::default());
-    let status = if is_matched { want_status(call, &posting, &mut own) } else { 0 };
-    let record = state::with(|state| post(call, state, 2, posting));
-    let result = call.forward();
-    state::with(|state| {
-        end_blocking(state, record, result, 0);
-        (is_matched && result == 0).then(|| claim(call, state, posting, status));
-    });
-    result
-}
-
-pub fn poll_probe(call: &mut Call, is_matched: bool) -> i32 {
-    let (posting, mut own) = (probe_posting(call, 0), Status::default());
-    let status = if is_matched { want_status(call, &posting, &mut own) } else { 0 };
-    let result = call.forward();
-    state::with(|state| {
-        if is_matched && result == 0 && abi::int_at(call.arguments[3], 0) != 0 {
-            claim(call, state, posting, status);
-        } else {
-            call.thread.shown.polls += 1;
-            remember_probe(call, state, posting);
-        }
-    });
-    result
-}
-
-/// Keeps one record for a thread's polling. Probes that differ make it wider.
-fn remember_probe(call: &mut Call, state: &mut State, posting: Posting) -> Option<()> {
-    let (scope, progress) = (state.scope(call.handle(2)).filter(|_| posting.peer >= ANY)?, state.table.progress);
-    match call.thread.probe.filter(|last| last.shown.polled_at == progress) {
-        Some(mut last) if last.scope == Some(scope) => {
-            last.shown.peer = if last.shown.peer == posting.peer { posting.peer } else { ANY };
-            last.shown.tag = if last.shown.tag == posting.tag { posting.tag } else { ANY };
-        }
-        // One record cannot stand for two communicators.
-        Some(mut last) => last.shown.flags |= flag::DETACHED,
-        None => {
-            call.thread.probe.take().into_iter().for_each(|last| state.retire(last));
-            let mut record = state.post(scope, posting, call.origin())?;
-            (state.table.progress, record.shown.polled_at) = (progress, progress);
-            call.thread.probe = Some(record);
-        }
-    }
-    Some(())
-}
-
-/// `MPI_Mrecv` and `MPI_Imrecv`.
-pub fn receive_claimed(call: &mut Call, is_blocking: bool) -> i32 {
-    let (bytes, location) = (call.bytes(1), call.arguments[3]);
-    let record = state::with(|state| {
-        state.table.progress += 1;
-        let mut record =
-            state.private.by_request.remove(abi().handle_at(location, 0), |record| record.location == location)?;
-        (record.shown.bytes, record.shown.buffer, record.shown.waiter) =
-            (bytes, call.arguments[0] as u64, call.origin().tid);
-        record.shown.flags |= if is_blocking { flag::AWAITED } else { 0 };
-        Some(record)
-    });
-    let result = call.forward();
-    state::with(|state| {
-        record.map(|record| {
-            if is_blocking || result != 0 { state.retire(record) } else { state.file(record, call.arguments[4]) }
-        })
     });
     result
 }

@@ -253,66 +253,6 @@ impl State {
         &mut self.private.datatypes[(hash >> (u32::BITS - CACHED_DATATYPES.ilog2())) as usize]
     }
 
-    /// `None` for a wildcard, or a rank that MPI will refuse.
-    #[inline(always)]
-    pub fn peer(&mut self, scope: Ref<Scope>, rank: i32) -> Option<Ref<table::Peer>> {
-        scope.peers.get(rank as usize).copied().flatten().or_else(|| self.add_peer(scope, rank))
-    }
-
-    #[inline(always)]
-    fn class<'a>(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) -> Option<&'a mut table::Class> {
-        let tag = tag.try_into().ok()?;
-        Some(class_of(self.peer(scope, peer)?, tag))
-    }
-
-    #[cold]
-    fn add_peer(&mut self, mut scope: Ref<Scope>, peer: i32) -> Option<Ref<table::Peer>> {
-        let size = if scope.shown.kind == table::scope::INTER {
-            scope.shown.remote_group.size
-        } else {
-            scope.shown.group.size
-        };
-        if peer as u32 >= size {
-            return None;
-        }
-        if scope.peers.is_empty() {
-            scope.peers = self.allocated(Array::new(size as usize))?;
-        }
-        let record = self.private.peers.take(&mut self.table.peers);
-        let mut record = self.allocated(record)?;
-        (record.rank, record.classes) = (peer, Default::default());
-        in_order();
-        record.scope = scope.address();
-        scope.peers[peer as usize] = Some(record);
-        Some(record)
-    }
-
-    /// Counts a message as sent, and returns its number within its class of tags.
-    #[inline(always)]
-    pub fn count_send(&mut self, scope: Ref<Scope>, peer: i32, tag: i32, bytes: u64) -> u64 {
-        self.class(scope, peer, tag).map_or(0, |class| class.count_send(tag, bytes))
-    }
-
-    pub fn uncount_send(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
-        if let Some(class) = self.class(scope, peer, tag) {
-            class.sent.add(tag, u64::MAX);
-            class.last_tag = table::ANY;
-        }
-    }
-
-    #[inline(always)]
-    pub fn count_receive(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
-        if let Some(class) = self.class(scope, peer, tag) {
-            class.received.add(tag, 1);
-        }
-    }
-
-    pub fn uncount_receive(&mut self, scope: Ref<Scope>, peer: i32, tag: i32) {
-        if let Some(class) = self.class(scope, peer, tag) {
-            class.received.add(tag, u64::MAX);
-        }
-    }
-
     /// Shows a new operation. A send that is not persistent counts as sent from here on.
     #[inline(always)]
     pub fn post(&mut self, scope: Ref<Scope>, posting: Posting, origin: Origin) -> Option<Ref<Operation>> {
@@ -402,10 +342,4 @@ impl State {
         scope.lists = [Array::EMPTY; 2];
         self.private.scopes.give_back(scope);
     }
-}
-
-#[inline(always)]
-pub fn class_of<'a>(mut peer: Ref<table::Peer>, tag: u32) -> &'a mut table::Class {
-    // SAFETY: records are never freed, and the caller drops this while it has the state.
-    unsafe { &mut *std::ptr::from_mut(&mut peer.classes[(tag % table::TAG_CLASSES as u32) as usize]) }
 }

@@ -5,6 +5,8 @@
 //! without a new [`VERSION`]. A record is filled in before its first field is set, and that field
 //! is cleared first, so a rank stopped at any instruction shows only whole records.
 
+/// The table's name in the recorder.
+pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
 pub const VERSION: u32 = 1;
 

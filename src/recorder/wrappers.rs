@@ -8,7 +8,7 @@ use crate::scopes::{self, Making};
 use crate::table::CALL_NAME_SIZE;
 use crate::table::flag::{BUFFERED, SYNCHRONOUS};
 use crate::table::scope::{FILE, INTRA, WINDOW};
-use crate::{collectives, lane, lifecycle, system, windows};
+use crate::{collectives, lane, lifecycle, probes, system, windows};
 
 const fn padded(name: &str) -> [u8; CALL_NAME_SIZE] {
     let mut padded = [0; CALL_NAME_SIZE];
@@ -138,12 +138,12 @@ wrappers! {
     [Isendrecv_replace Isendrecv_replace_c] 9 => messages::begin_send_receive(REPLACING);
     [Start] 1 => messages::start(false);
     [Startall] 2 => messages::start(true);
-    [Probe] 4 => messages::probe(false);
-    [Mprobe] 5 => messages::probe(true);
-    [Iprobe] 5 => messages::poll_probe(false);
-    [Improbe] 6 => messages::poll_probe(true);
-    [Mrecv Mrecv_c] 5 => messages::receive_claimed(true);
-    [Imrecv Imrecv_c] 5 => messages::receive_claimed(false);
+    [Probe] 4 => probes::probe(false);
+    [Mprobe] 5 => probes::probe(true);
+    [Iprobe] 5 => probes::poll_probe(false);
+    [Improbe] 6 => probes::poll_probe(true);
+    [Mrecv Mrecv_c] 5 => probes::receive_claimed(true);
+    [Imrecv Imrecv_c] 5 => probes::receive_claimed(false);
 
     // Completion
     [Wait] 2 => lane::wait(false) else completion::one(false);

@@ -1,7 +1,7 @@
 //! The wait-for graph for Graphviz.
 
-use super::words::{self, printable};
-use super::{picture, story};
+use super::words::printable;
+use super::{picture, rows, story};
 use crate::analysis::{Diagnosis, Role};
 use std::io::{self, Write};
 
@@ -21,9 +21,7 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         escape(&title)
     )?;
     for (index, class) in overview.classes.iter().take(MAX_NODES).enumerate() {
-        let lines = [words::ranks(&class.ranks), story::class_call(class).into()]
-            .into_iter()
-            .chain(class.site.map(words::site));
+        let lines = rows::label(class).into_iter().filter(|line| !line.is_empty());
         let (fill, border) = match class.role {
             Role::Cause => ("#fde2e0", "#c62828"),
             Role::Victim => ("#fff4d6", "#a07400"),

@@ -1,47 +1,24 @@
-//! Queues, their sizes, and the process table, as text.
+//! Queues as text.
 
-use super::story;
-use super::words::{self, printable, table};
+use super::notes;
+use super::totals::{self, Totals};
+use super::words::{self, printable};
 use crate::snapshot::{
-    Communicator, Kind, Name, Operation, OperationFlags, Phase, Place, Queue, QueueKind, Rank, Snapshot, Status, Total,
+    Communicator, Kind, Operation, OperationFlags, Phase, Place, Queue, QueueKind, Rank, Snapshot, Status,
 };
-use serde::Serialize;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
-
-const FULLEST: usize = 5;
 
 pub fn write(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
     let body: Box<dyn Iterator<Item = String>> = if snapshot.selection.summary {
-        Box::new(summary_lines(&Totals::new(snapshot)).into_iter())
+        Box::new(totals::lines(&Totals::new(snapshot)).into_iter())
     } else {
         Box::new(snapshot.ranks.iter().flat_map(|rank| rank_lines(snapshot, rank)))
     };
     let errors =
-        story::by_text(&snapshot.ranks, |rank| if snapshot.selection.summary { rank.error.as_slice() } else { &[] });
-    let notes = [errors, story::by_text(&snapshot.ranks, |rank| &rank.notes), job_notes(snapshot)].concat();
+        notes::by_text(&snapshot.ranks, |rank| if snapshot.selection.summary { rank.error.as_slice() } else { &[] });
+    let notes = [errors, notes::by_text(&snapshot.ranks, |rank| &rank.notes), notes::of_job(snapshot)].concat();
     body.chain(notes.into_iter().map(|note| format!("Note: {note}")))
         .try_for_each(|line| writeln!(out, "{}", printable(&line)))
-}
-
-fn job_notes(snapshot: &Snapshot) -> Vec<String> {
-    story::aborting(snapshot).into_iter().chain(snapshot.problems.iter().cloned()).collect()
-}
-
-pub fn write_processes(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
-    let known = |value: Option<String>| value.unwrap_or_else(|| "?".into());
-    let row = |rank: &Rank| {
-        let name = |name: &Option<Name>| name.as_deref().map(String::from);
-        let [number, host, pid] =
-            [rank.rank.map(|rank| rank.to_string()), name(&rank.host), rank.pid.map(|pid| pid.to_string())].map(known);
-        [number, host, pid, known(name(&rank.executable)), name(&rank.error).unwrap_or_default()]
-    };
-    let rows: Vec<_> = [["RANK", "HOST", "PID", "EXECUTABLE", ""].map(String::from)]
-        .into_iter()
-        .chain(snapshot.ranks.iter().map(row))
-        .collect();
-    let notes = job_notes(snapshot).into_iter().map(|note| printable(&format!("Note: {note}")));
-    table(&rows).into_iter().chain(notes).try_for_each(|line| writeln!(out, "{line}"))
 }
 
 /// A heading, then the rank's threads and queues. They are not yet safe to print.
@@ -151,87 +128,4 @@ fn operation_line(snapshot: &Snapshot, kind: QueueKind, operation: &Operation) -
     facts.extend(snapshot.site(operation.posted_at).map(words::site));
     facts.extend(operation.flags.contains(OperationFlags::AWAITED).then(|| "awaited".into()));
     format!("    {:10}  {status:8}  {}", ["send", "receive", "unexpected"][kind as usize], facts.join(", "))
-}
-
-/// A summary over all ranks, by queue.
-#[derive(Serialize)]
-pub struct Totals(BTreeMap<&'static str, QueueTotals>);
-
-#[derive(Serialize)]
-struct QueueTotals {
-    /// Of the ranks in which the queue can be seen; `null` if there is none.
-    count: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<u64>,
-    unknown_ranks: u64,
-    fullest: Vec<Fullest>,
-}
-
-#[derive(Serialize)]
-struct Fullest {
-    rank: Option<u32>,
-    #[serde(flatten)]
-    total: Total,
-}
-
-fn sum(totals: impl Iterator<Item = Total>) -> Total {
-    totals.fold(Total { count: 0, bytes: Some(0) }, |sum, total| Total {
-        count: sum.count.saturating_add(total.count),
-        bytes: sum.bytes.zip(total.bytes).and_then(|(one, other)| one.checked_add(other)),
-    })
-}
-
-impl Totals {
-    pub fn new(snapshot: &Snapshot) -> Self {
-        let of_queue = |kind: QueueKind| {
-            let of_rank = |rank: &Rank| {
-                let totals =
-                    rank.communicators.as_ref()?.iter().map(|scope| *scope.summary.as_ref()?.get(kind.name())?);
-                Some(Fullest { rank: rank.rank, total: sum(totals.collect::<Option<Vec<_>>>()?.into_iter()) })
-            };
-            let mut fullest: Vec<_> = snapshot.ranks.iter().filter_map(of_rank).collect();
-            let all = (!fullest.is_empty()).then(|| sum(fullest.iter().map(|rank| rank.total)));
-            let unknown_ranks = (snapshot.ranks.len() - fullest.len()) as u64;
-            fullest.retain(|rank| rank.total.count > 0);
-            fullest.sort_by_key(|rank| std::cmp::Reverse(rank.total.count));
-            fullest.truncate(FULLEST);
-            (
-                kind.name(),
-                QueueTotals {
-                    count: all.map(|all| all.count),
-                    bytes: all.and_then(|all| all.bytes),
-                    unknown_ranks,
-                    fullest,
-                },
-            )
-        };
-        Self(
-            QueueKind::ALL
-                .into_iter()
-                .filter(|&kind| snapshot.selection.queue.is_none_or(|only| only == kind))
-                .map(of_queue)
-                .collect(),
-        )
-    }
-}
-
-fn summary_lines(totals: &Totals) -> Vec<String> {
-    let row = |(name, totals): (&&str, &QueueTotals)| {
-        let fullest = totals.fullest.iter().map(|rank| {
-            format!("rank {} ({})", rank.rank.map_or("?".into(), |rank| rank.to_string()), rank.total.count)
-        });
-        [
-            name.to_string(),
-            totals.count.map_or("no information".into(), |count| count.to_string()),
-            totals.bytes.map_or("unknown".into(), words::bytes),
-            fullest.collect::<Vec<_>>().join(", "),
-            if totals.unknown_ranks > 0 {
-                format!("no information from {} ranks", totals.unknown_ranks)
-            } else {
-                String::new()
-            },
-        ]
-    };
-    let heading = ["QUEUE", "COUNT", "BYTES", "FULLEST", ""].map(String::from);
-    table(&[heading].into_iter().chain(totals.0.iter().map(row)).collect::<Vec<_>>())
 }

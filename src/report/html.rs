@@ -1,9 +1,9 @@
 //! The diagnosis as one page that needs no other file and runs no script.
 
+use super::rows::{self, Row};
 use super::stack_tree::{self, Branch};
-use super::story::{self, Row};
 use super::words::{self, printable};
-use super::{dump, picture};
+use super::{dump, notes, picture, story};
 use crate::analysis::{Diagnosis, Role};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -57,7 +57,7 @@ fn findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         if index > 0 {
             writeln!(out, "<h3>Also: {}</h3>", escape(&story::summary(diagnosis, finding)))?;
         }
-        rows(out, &story::rows(diagnosis, finding))?;
+        rows(out, &rows::of_finding(diagnosis, finding))?;
         if index == 0 {
             writeln!(out, "<p><b>Try:</b> {}</p>", escape(story::advice(diagnosis, finding)))?;
         }
@@ -69,12 +69,12 @@ fn findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
             diagnosis.findings.len() - shown.len()
         )?;
     }
-    let victims = story::role_rows(diagnosis, Role::Victim, shown);
+    let victims = rows::of_role(diagnosis, Role::Victim, shown);
     if !victims.is_empty() {
         writeln!(out, "<h3>Behind them</h3>")?;
         rows(out, &victims)?;
     }
-    story::notes(diagnosis).iter().try_for_each(|note| writeln!(out, "<p><b>Note:</b> {}</p>", escape(note)))
+    notes::of_diagnosis(diagnosis).iter().try_for_each(|note| writeln!(out, "<p><b>Note:</b> {}</p>", escape(note)))
 }
 
 fn tree(out: &mut dyn Write, branches: &[Branch], budget: &mut usize) -> io::Result<()> {

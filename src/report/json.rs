@@ -1,8 +1,8 @@
-//! The diagnosis and the process table as JSON. A snapshot is its own JSON report.
+//! The diagnosis as JSON. A snapshot is its own JSON report.
 
-use super::{story, words};
+use super::{notes, story, words};
 use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, Role, State, Verdict};
-use crate::snapshot::select::RankRanges;
+use crate::snapshot::RankRanges;
 use crate::snapshot::{FORMAT, Frame, Snapshot};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -66,7 +66,7 @@ impl<'a> Why<'a> {
             size: diagnosis.size,
             partial: diagnosis.is_partial,
             unread: &diagnosis.unread,
-            notes: story::notes(diagnosis),
+            notes: notes::of_diagnosis(diagnosis),
             groups: groups.collect(),
         }
     }

@@ -5,9 +5,13 @@ pub mod dot;
 pub mod dump;
 pub mod html;
 pub mod json;
+mod notes;
 mod picture;
+pub mod processes;
+mod rows;
 mod stack_tree;
 mod story;
+pub mod totals;
 pub mod why;
 mod words;
 

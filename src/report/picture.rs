@@ -1,7 +1,7 @@
 //! The wait-for graph as SVG: a ring of boxes, causes first.
 
 use super::html::escape;
-use super::{story, words};
+use super::rows;
 use crate::analysis::{Overview, Role};
 use std::f64::consts::TAU;
 use std::io::{self, Write};
@@ -68,11 +68,7 @@ pub fn write(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
         writeln!(out, r#"<path class="link{style}" d="{path}" marker-end="url(#tip)"/>"#)?;
     }
     for (index, class) in classes.iter().enumerate() {
-        let lines = [
-            words::ranks(&class.ranks),
-            story::class_call(class).into(),
-            class.site.map(words::site).unwrap_or_default(),
-        ];
+        let lines = rows::label(class);
         let (x, y) = centre(index);
         write!(
             out,

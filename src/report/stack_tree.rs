@@ -1,7 +1,7 @@
 //! All ranks' stacks merged into one tree, from the outermost frame in.
 
 use super::words;
-use crate::snapshot::select::RankRanges;
+use crate::snapshot::RankRanges;
 use crate::snapshot::{Name, Place, Snapshot};
 use std::collections::HashMap;
 

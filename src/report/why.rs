@@ -1,7 +1,8 @@
 //! The diagnosis as text: the cause first, on one screen at any job size.
 
-use super::story::{self, Row};
+use super::rows::{self, Row};
 use super::words::{printable, table};
+use super::{notes, story};
 use crate::analysis::{Diagnosis, Role, Verdict};
 use std::io::{self, Write};
 
@@ -29,11 +30,11 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis, colour: bool) -> io::Re
                 printable(&story::summary(diagnosis, finding))
             )?;
         }
-        let mut new = story::rows(diagnosis, finding);
+        let mut new = rows::of_finding(diagnosis, finding);
         new.retain(|row| !printed.contains(row));
         rows(out, &new)?;
         printed.extend(new);
-        story::outside_stack(diagnosis, finding)
+        rows::outside_stack(diagnosis, finding)
             .iter()
             .try_for_each(|frame| writeln!(out, "    in {}", printable(frame)))?;
     }
@@ -42,13 +43,13 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis, colour: bool) -> io::Re
     }
     let others = if diagnosis.findings.is_empty() { "Where the ranks are:" } else { "The other ranks:" };
     for (role, title) in [(Role::Victim, "Behind them:"), (Role::Bystander, others)] {
-        let found = story::role_rows(diagnosis, role, shown);
+        let found = rows::of_role(diagnosis, role, shown);
         if !found.is_empty() && !matches!(diagnosis.verdict, Verdict::Finished) {
             writeln!(out, "{}", paint("1", title))?;
             rows(out, &found)?;
         }
     }
-    for note in story::notes(diagnosis).iter().take(MAX_NOTES) {
+    for note in notes::of_diagnosis(diagnosis).iter().take(MAX_NOTES) {
         writeln!(out, "{} {}", paint("1", "Note:"), printable(note))?;
     }
     match diagnosis.findings.first().filter(|_| diagnosis.verdict != Verdict::Unknown) {

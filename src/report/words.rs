@@ -1,6 +1,7 @@
 //! Small things in words, the same in every report.
 
-use crate::snapshot::select::{RankRanges, SHORT_ID};
+use crate::snapshot::RankRanges;
+use crate::snapshot::select::SHORT_ID;
 use crate::snapshot::{Communicator, Frame, Kind, Operation, OperationFlags, Peer, QueueKind, Snapshot};
 
 /// Text from a target as one line that cannot steer a terminal.

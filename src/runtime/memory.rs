@@ -141,6 +141,16 @@ impl<'a> Memory<'a> {
         Ok(text)
     }
 
+    /// The nodes of a list, from `first` until a link is `end`.
+    pub fn nodes(&self, first: u64, link: u64, end: u64) -> Result<Vec<u64>> {
+        let mut nodes = Vec::new();
+        self.walk(first, link, end, |node| {
+            nodes.push(node);
+            Ok(())
+        })?;
+        Ok(nodes)
+    }
+
     /// Visits the nodes of a list, from `first` until a link is `end`.
     pub fn walk(&self, first: u64, link: u64, end: u64, mut visit: impl FnMut(u64) -> Result<()>) -> Result<()> {
         // Brent's method: a cycle returns to the marked node once the laps are long enough.

@@ -5,12 +5,13 @@ mod memory;
 pub mod model;
 mod mpich;
 mod openmpi;
-pub mod recorded;
+mod recorded;
 mod target;
 
 pub use error::{Error, Result};
 pub use target::Target;
 
+use crate::recorder_table;
 use memory::Memory;
 use model::Process;
 use target::Lookup;
@@ -30,13 +31,11 @@ struct Family {
 const FAMILIES: [Family; 2] =
     [Family { anchor: mpich::ANCHOR, open: mpich::open }, Family { anchor: openmpi::ANCHOR, open: openmpi::open }];
 
-/// Symbols that mark a library whose own queues can be read, given its types.
-pub const ANCHORS: &[&str] = &[mpich::ANCHOR, openmpi::ANCHOR];
 pub const OPEN_MPI_ANCHOR: &str = openmpi::ANCHOR;
 
 /// Whether an image has a runtime that we know, judged by symbols alone.
 pub fn recognise(symbol: impl Fn(&str) -> Option<u64>) -> Result<()> {
-    if ANCHORS.iter().chain(&[recorded::ANCHOR]).any(|name| symbol(name).is_some()) {
+    if FAMILIES.iter().map(|family| family.anchor).chain([recorder_table::SYMBOL]).any(|name| symbol(name).is_some()) {
         Ok(())
     } else if symbol("PMPI_Init").is_some() {
         Err(Error::NoLists)
@@ -55,7 +54,7 @@ impl Reader {
     pub fn open(target: &dyn Target) -> Result<Self> {
         recognise(|name| target.symbol(name))?;
         let family = FAMILIES.iter().find_map(|family| Some((family, target.symbol(family.anchor)?)));
-        let recorded = target.symbol(recorded::ANCHOR).map(recorded::Recorded::at);
+        let recorded = target.symbol(recorder_table::SYMBOL).map(recorded::Recorded::at);
         let native =
             family.map_or(Err(Error::NoLists), |(family, anchor)| (family.open)(Lookup::new(target, anchor), anchor));
         match native {

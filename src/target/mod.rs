@@ -1,13 +1,12 @@
 //! What can be looked at: a live process, a core file, or simulated memory.
 
-mod callee;
+pub mod callee;
 pub mod core_file;
 pub mod live;
 pub mod modules;
 mod process;
 pub mod procfs;
 pub mod simulated;
-pub mod stack;
 pub mod stop;
 pub mod unwind;
 

@@ -118,7 +118,7 @@ impl Module {
     }
 
     pub fn is_recorder(&self) -> bool {
-        self.defines(crate::runtime::recorded::ANCHOR)
+        self.defines(crate::recorder_table::SYMBOL)
     }
 
     pub fn symbol(&self, name: &str) -> Option<u64> {

@@ -62,11 +62,6 @@ impl Process {
         self.searched().filter_map(move |module| module.symbol(name))
     }
 
-    /// The module whose own queues could be read, given its types.
-    pub fn queue_keeper(&self) -> Option<&Module> {
-        self.searched().find(|module| crate::runtime::ANCHORS.iter().any(|anchor| module.symbol(anchor).is_some()))
-    }
-
     /// The environment, for a process that /proc does not know.
     pub fn environment(&self) -> Vec<Vec<u8>> {
         const MAX_VARIABLES: u64 = 10_000;
@@ -115,10 +110,8 @@ impl Inferior for Process {
 
     fn find_type(&self, name: &str) -> Option<Arc<Layout>> {
         // Not the program's own debug info, which may be huge, and whose types may share a name.
-        let libraries = self.searched().filter(|module| module.name.starts_with("libopen") || is_mpi(module));
-        self.queue_keeper()
-            .into_iter()
-            .chain(libraries)
-            .find_map(|module| module.library.as_ref().ok()?.find_type(name))
+        let is_library = |module: &&Module| module.role != Role::Program && !module.is_recorder() && !is_mpi(module);
+        let mut libraries = self.mpi().into_iter().chain(self.searched().filter(is_library));
+        libraries.find_map(|module| module.library.as_ref().ok()?.find_type(name))
     }
 }

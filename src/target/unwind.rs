@@ -141,7 +141,7 @@ fn by_table(
 ) -> Option<Step> {
     let module = process.module_at(frame.address())?;
     let (file, address) = (&module.library.as_ref().ok()?.elf, frame.address().wrapping_sub(module.bias));
-    let endian = if file.encoding().big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
+    let endian = file.encoding().endian();
     let mut bases = BaseAddresses::default();
     let index = file.segments_of(program_header::PT_GNU_EH_FRAME).next().and_then(|segment| {
         bases = bases.clone().set_eh_frame_hdr(segment.p_vaddr);

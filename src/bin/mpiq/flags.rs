@@ -3,7 +3,7 @@
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use mpiq::internal::job::{SlurmJob, Via};
 use mpiq::internal::snapshot::QueueKind;
-use mpiq::internal::snapshot::select::RankRanges;
+use mpiq::internal::snapshot::RankRanges;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,5 +1,6 @@
 //! The `mpiq` command.
 
+mod doctor;
 mod flags;
 mod maintain;
 mod output;
@@ -15,12 +16,11 @@ use mpiq::internal::analysis::diagnose;
 use mpiq::internal::host::capture::Capture;
 use mpiq::internal::host::{Depth, Dll};
 use mpiq::internal::job::{self, Scope, files};
-use mpiq::internal::report::{self, doctor, json};
+use mpiq::internal::report::{self, json};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Rank, Snapshot};
-use mpiq::internal::target::{self, procfs};
 use output::{DONE, ERROR, PARTIAL};
-use source::{DEFAULT_INTERVAL, Looks, NoJob, Source};
+use source::{DEFAULT_INTERVAL, Looks, Source, require_any};
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         Command::Ps { targets, json } => ps(&targets, json),
         Command::Run(flags) => Ok(run::run(flags)),
         Command::Release(targets) => release(&targets),
-        Command::Doctor(targets) => examine(&targets),
+        Command::Doctor(targets) => doctor::examine(&targets),
         Command::Demo(reports) => demo(&reports),
         Command::Path { library } => path(library),
         Command::Agent => output::print(|out| job::agent::serve(&mut io::stdin().lock(), out)).map(|()| DONE),
@@ -43,26 +43,6 @@ fn main() -> ExitCode {
         output::complain(&format!("{error:#}"));
         ERROR
     }))
-}
-
-/// If no rank gave anything of use, the first one's reason is the command's error.
-fn require_any(snapshot: &Snapshot, is_useful: impl Fn(&Rank) -> bool) -> Result<()> {
-    match snapshot
-        .ranks
-        .iter()
-        .filter(|rank| rank.error.is_some())
-        .min_by_key(|rank| rank.dead)
-        .and_then(|rank| rank.error.clone())
-    {
-        Some(error) if !snapshot.ranks.iter().any(is_useful) => bail!(
-            snapshot
-                .problems
-                .iter()
-                .filter(|problem| !error.contains(*problem))
-                .fold(error.to_string(), |all, problem| all + "; " + problem)
-        ),
-        _ => Ok(()),
-    }
 }
 
 fn why(flags: &Why) -> Result<u8> {
@@ -85,7 +65,7 @@ fn dump(flags: Dump) -> Result<u8> {
     struct WithTotals<'a> {
         #[serde(flatten)]
         snapshot: &'a Snapshot,
-        summary: report::dump::Totals,
+        summary: report::totals::Totals,
     }
     let selection =
         Selection { ranks: flags.rank, communicator: flags.comm, queue: flags.queue, summary: flags.summary };
@@ -100,7 +80,7 @@ fn dump(flags: Dump) -> Result<u8> {
     output::print(|out| match (flags.json, snapshot.selection.summary) {
         _ if flags.save.as_deref() == Some(Path::new("-")) => Ok(()),
         (true, true) => {
-            json::write(out, &WithTotals { snapshot: &snapshot, summary: report::dump::Totals::new(&snapshot) })
+            json::write(out, &WithTotals { snapshot: &snapshot, summary: report::totals::Totals::new(&snapshot) })
         }
         (true, false) => json::write(out, &snapshot),
         (false, _) if has_queues.is_ok() => report::dump::write(out, &snapshot),
@@ -132,7 +112,7 @@ fn ps(targets: &Targets, as_json: bool) -> Result<u8> {
         };
     }
     (found.groups, found.stacks) = Default::default();
-    output::print(|out| if as_json { json::write(out, &found) } else { report::dump::write_processes(out, &found) })?;
+    output::print(|out| if as_json { json::write(out, &found) } else { report::processes::write(out, &found) })?;
     Ok(completeness(&found))
 }
 
@@ -149,43 +129,6 @@ fn release(targets: &Targets) -> Result<u8> {
     snapshot.problems.iter().for_each(|problem| output::complain(problem));
     output::print(|out| writeln!(out, "Released {released} of {} ranks", snapshot.ranks.len()))?;
     Ok(completeness(&snapshot))
-}
-
-fn examine(targets: &Targets) -> Result<u8> {
-    let found = Source::new(targets)?.snapshot(Scope::Rank, Looks::One(Depth::Everything), &Selection::default());
-    let denial =
-        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(job::Error::Target(target::Error::Denied { .. })));
-    let (ranks, ptrace) = match found {
-        Ok(snapshot) => {
-            require_any(&snapshot, |rank| rank.library.is_some() || rank.error.is_none() || rank.rank.is_some())?;
-            (snapshot.ranks, None)
-        }
-        Err(error) if error.is::<NoJob>() => (Vec::new(), None),
-        Err(error) if denial(&error) => {
-            (vec![Rank { error: Some(error.to_string().into()), ..Rank::default() }], Some(Err("denied".into())))
-        }
-        Err(error) => return Err(error),
-    };
-    let rank = ranks.iter().min_by_key(|rank| rank.threads.is_empty());
-    let ptrace = ptrace.unwrap_or_else(|| match procfs::ptrace_scope() {
-        _ if rank.is_some_and(|rank| rank.stopped_us.is_some()) => Ok("allowed".into()),
-        Some(scope @ 1..) => Err(format!(
-            "restricted, as kernel.yama.ptrace_scope is {scope}; `sudo sysctl kernel.yama.ptrace_scope=0` allows it"
-        )),
-        _ => Ok("the kernel allows it for your own processes".into()),
-    });
-    let shown =
-        |path: Result<std::path::PathBuf, String>| path.map_or_else(|reason| reason, |path| path.display().to_string());
-    let launcher = files::on_path(Path::new("mpiexec"))
-        .and_then(|path| path.canonicalize().ok())
-        .ok_or("no mpiexec is on PATH".into());
-    let host = doctor::Host {
-        ptrace,
-        dll: shown(files::dll()),
-        recorder: shown(files::recorder()),
-        launcher: shown(launcher),
-    };
-    output::print(|out| doctor::write(out, &host, rank)).map(|()| DONE)
 }
 
 fn demo(reports: &Reports) -> Result<u8> {

@@ -7,7 +7,7 @@ use mpiq::internal::debuginfo::elf::ElfFile;
 use mpiq::internal::host::{Depth, Inspector};
 use mpiq::internal::job::{self, Job, Reach, Scope, Tools, Where};
 use mpiq::internal::snapshot::select::Selection;
-use mpiq::internal::snapshot::{Builder, Snapshot};
+use mpiq::internal::snapshot::{Builder, Rank, Snapshot};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -41,7 +41,7 @@ pub struct Source<'a> {
     pub inspector: Inspector,
 }
 
-pub fn as_pid(target: &Path) -> Option<u32> {
+fn as_pid(target: &Path) -> Option<u32> {
     let pid = target.to_str()?.parse().ok()?;
     // A core file may be named by a number too.
     (!target.is_file() || Path::new("/proc").join(target).exists()).then_some(pid)
@@ -147,5 +147,25 @@ impl<'a> Source<'a> {
             anyhow::Ok(Snapshot::load(bar.wrap_read(file))?)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
+    }
+}
+
+/// If no rank gave anything of use, the first one's reason is the command's error.
+pub fn require_any(snapshot: &Snapshot, is_useful: impl Fn(&Rank) -> bool) -> Result<()> {
+    match snapshot
+        .ranks
+        .iter()
+        .filter(|rank| rank.error.is_some())
+        .min_by_key(|rank| rank.dead)
+        .and_then(|rank| rank.error.clone())
+    {
+        Some(error) if !snapshot.ranks.iter().any(is_useful) => bail!(
+            snapshot
+                .problems
+                .iter()
+                .filter(|problem| !error.contains(*problem))
+                .fold(error.to_string(), |all, problem| all + "; " + problem)
+        ),
+        _ => Ok(()),
     }
 }

@@ -43,17 +43,12 @@ pub struct Communicators {
 impl Communicators {
     pub fn read(layout: &Layout, memory: &Memory) -> Result<Self> {
         let fields = &layout.communicator;
-        let mut addresses = Vec::new();
-        memory.walk(memory.pointer(fields.head)?, fields.next, 0, |address| {
-            addresses.push(address);
-            Ok(())
-        })?;
-        addresses.reverse();
+        let addresses = memory.nodes(memory.pointer(fields.head)?, fields.next, 0)?;
         let internal_bits = if layout.mpich2 { 3 } else { COLLECTIVE | NODE_HELPER | LOCAL_HELPER };
         let mut all =
             Self { entries: Vec::new(), by_address: HashMap::new(), by_context: HashMap::new(), internal_bits };
         let mut groups = layout.rank_map.as_ref().map(|map| Groups::new(map, memory));
-        for address in addresses {
+        for address in addresses.into_iter().rev() {
             if all.add(layout, memory, groups.as_mut(), address)? {
                 for helper in &fields.helpers {
                     match memory.pointer(address + helper)? {

@@ -33,11 +33,7 @@ pub fn read(
     let mut scan = Scan { layout, queues, memory, communicators };
     let mut sends = HashSet::new();
     for (head, queue) in [queues.sends, queues.receives, queues.unexpected].into_iter().zip(QueueKind::ALL) {
-        let mut nodes = Vec::new();
-        memory.walk(memory.pointer(head)?, queues.node.next, 0, |node| {
-            nodes.push(node);
-            Ok(())
-        })?;
+        let nodes = memory.nodes(memory.pointer(head)?, queues.node.next, 0)?;
         for node in nodes.into_iter().rev() {
             let request = Request { layout, memory, address: memory.pointer(node + queues.node.request)? };
             if queue == QueueKind::Sends {

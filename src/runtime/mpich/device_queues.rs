@@ -54,11 +54,7 @@ impl<'a> Scan<'a> {
 
     fn sends(&mut self) -> Result<()> {
         let (memory, node) = (self.memory, &self.queues.node);
-        let mut nodes = Vec::new();
-        memory.walk(memory.pointer(self.queues.sends)?, node.next, 0, |address| {
-            nodes.push(address);
-            Ok(())
-        })?;
+        let nodes = memory.nodes(memory.pointer(self.queues.sends)?, node.next, 0)?;
         for address in nodes.into_iter().rev() {
             let request = self.request(memory.pointer(address + node.request)?);
             let rank = memory.i32(address + node.rank)?;

@@ -151,16 +151,11 @@ impl Scan<'_> {
     }
 
     fn ring(&self, first: u64) -> Result<Vec<u64>> {
-        let next = self.layout.opal.list_next;
-        let mut members = Vec::new();
-        if first != 0 {
-            members.push(first);
-            self.memory.walk(self.memory.pointer(first + next)?, next, first, |member| {
-                members.push(member);
-                Ok(())
-            })?;
+        if first == 0 {
+            return Ok(Vec::new());
         }
-        Ok(members)
+        let next = self.layout.opal.list_next;
+        Ok([vec![first], self.memory.nodes(self.memory.pointer(first + next)?, next, first)?].concat())
     }
 
     /// The header's size varies by version, so the fields after it are counted from the end.

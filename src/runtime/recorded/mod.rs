@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem::offset_of;
 use std::rc::Rc;
 
-pub const ANCHOR: &str = "mpiq_recorder_table";
 const UNKNOWN_COMMUNICATOR: &str = "a communicator made by a call that the recorder does not know is not listed";
 
 /// The address of a field of the record at `$base`.

@@ -12,7 +12,7 @@ const ENOUGH_SWITCHES: u64 = 40;
 pub fn compare(earlier: &Snapshot, later: &mut Snapshot) {
     for index in 0..later.ranks.len() {
         let now = &later.ranks[index];
-        let before = now.rank.and_then(|rank| super::job::position(earlier, rank)).map(|index| &earlier.ranks[index]);
+        let before = now.rank.and_then(|rank| earlier.position(rank)).map(|index| &earlier.ranks[index]);
         let Some(before) =
             before.filter(|before| before.pid == now.pid && !before.threads.is_empty() && !now.threads.is_empty())
         else {

@@ -1,12 +1,12 @@
 //! Names a backtrace's frames, and finds where the program entered MPI.
 
-use super::Process;
-use super::callee::callee;
-use super::modules::{Module, Role};
-use super::unwind::{Backtrace, RawFrame};
 use crate::calls;
 use crate::debuginfo::elf::Bytes;
 use crate::snapshot::{Frame, Name, Place, Stack};
+use crate::target::Process;
+use crate::target::callee::callee;
+use crate::target::modules::{Module, Role};
+use crate::target::unwind::{Backtrace, RawFrame};
 use gimli::{EndianReader, RunTimeEndian};
 use std::collections::HashMap;
 use std::path::PathBuf;

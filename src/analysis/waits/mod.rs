@@ -3,19 +3,18 @@
 //! A wait that many ranks share, on a collective, a wildcard or a lock, is one further node, so
 //! the graph is linear in the ranks.
 
-use super::collectives::{self, Attendance};
+mod needs;
+
+use super::collectives::Attendance;
 use super::graph::{Condition, Graph, NodeId};
 use super::job::Job;
-use super::matching::{Match, Matches};
+use super::matching::Matches;
 use super::native::{self, Awaited};
+use super::standing::{is_in_mpi, kind, standing};
 use super::{Standing, State, Subject};
-use crate::calls::{self, CallKind};
-use crate::snapshot::{Activity, Capabilities, Collective, Communicator, GroupId, Identity, Name};
-use crate::snapshot::{Operation, OperationFlags, Peer, Phase, Place, QueueKind, Rank, Status, Thread};
+use crate::calls::CallKind;
+use crate::snapshot::{Activity, Communicator, GroupId, Identity, Name, Operation, Peer, QueueKind, Rank, Thread};
 use std::collections::HashMap;
-
-/// A message this long may still have been moving at both looks.
-const LONG_TRANSFER: u64 = 16 << 20;
 
 pub struct Waits<'a> {
     pub graph: Graph,
@@ -100,48 +99,6 @@ impl<'a> Waits<'a> {
     pub fn rank_at(&self, node: NodeId) -> Option<usize> {
         ((node as usize) < self.standings.len()).then_some(node as usize)
     }
-}
-
-fn kind(thread: &Thread) -> Option<CallKind> {
-    if thread.polling { Some(CallKind::Poll) } else { thread.call.as_deref().map(calls::kind) }
-}
-
-fn is_in_mpi(job: &Job, thread: &Thread) -> bool {
-    kind(thread).map_or(job.snapshot.place(thread) == Place::Mpi, |kind| kind != CallKind::Local)
-}
-
-/// A rank's state as far as it shows by itself. `InMpi` becomes `Blocked` once its waits are known.
-fn standing<'a>(job: &Job, rank: &'a Rank) -> Standing<'a> {
-    let place = |thread: &Thread| job.snapshot.place(thread);
-    let inside = rank.threads.iter().find(|thread| is_in_mpi(job, thread));
-    // A thread that never used MPI may yet, if the thread level lets it.
-    let may_call = inside.is_none() || !rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME);
-    let others = rank
-        .threads
-        .iter()
-        .filter(|thread| !is_in_mpi(job, thread) && !matches!(place(thread), Place::Helper | Place::Joining));
-    let outside = others
-        .filter(|thread| thread.used_mpi || may_call)
-        .min_by_key(|thread| (!thread.used_mpi, place(thread) == Place::Unknown));
-    let is_ending =
-        |thread: &Thread| kind(thread).map_or(rank.phase == Some(Phase::Finalizing), |kind| kind == CallKind::Finalize);
-    let state = match inside {
-        _ if rank.dead => State::Dead,
-        _ if rank.phase == Some(Phase::Finished) => State::Finished,
-        _ if rank.activity == Some(Activity::Moved) => State::Progressing,
-        Some(_) if rank.phase == Some(Phase::Held) => State::Outside,
-        Some(thread) if is_ending(thread) => State::Finalizing,
-        Some(_) => State::InMpi,
-        None if outside.is_some_and(|thread| place(thread) != Place::Unknown || rank.is_recorded()) => State::Outside,
-        None => State::Unread,
-    };
-    let thread = inside.or(outside);
-    let outside = match state {
-        State::Outside => thread,
-        State::InMpi => outside,
-        _ => None,
-    };
-    Standing { state, thread, subject: None, outside }
 }
 
 impl<'a> Builder<'a, '_> {
@@ -271,125 +228,6 @@ impl<'a> Builder<'a, '_> {
     fn is_attending(&self, index: usize) -> bool {
         matches!(self.waits.standings[index].state, State::InMpi | State::Blocked | State::Polling)
             || self.job.ranks[index].activity == Some(Activity::Stopped)
-    }
-
-    fn node_of(&mut self, scope: &Communicator, peer: Peer) -> NodeId {
-        if peer != Peer::Any {
-            return self.job.index_of(peer).map_or(self.unread(), |index| index as NodeId);
-        }
-        if let Some(&node) = self.wildcards.get(&scope.peers()) {
-            return node;
-        }
-        let (members, has_others) = self.job.members(scope.peers());
-        let node = self.add_node(Condition::any, &members, has_others);
-        *self.wildcards.entry(scope.peers()).or_insert(node)
-    }
-
-    fn add_node(&mut self, condition: fn(Vec<NodeId>) -> Condition, ranks: &[usize], and_unread: bool) -> NodeId {
-        let targets = ranks.iter().map(|&index| index as NodeId).chain(and_unread.then_some(self.unread()));
-        self.waits.graph.add(condition(targets.collect()))
-    }
-
-    fn operation(&mut self, rank: &Rank, scope: &'a Communicator, queue: QueueKind, operation: &Operation) -> Need {
-        let has = |flags| operation.flags.intersects(flags);
-        if has(OperationFlags::LOCK) {
-            return self.lock(scope, operation);
-        }
-        if has(OperationFlags::DETACHED) {
-            return Need::Unknown;
-        }
-        if operation.status == Status::Complete || (has(OperationFlags::BUFFERED) && rank.is_recorded()) {
-            return Need::Transfer { peer: None, is_long: false };
-        }
-        let is_long = operation.bytes.is_none_or(|bytes| bytes > LONG_TRANSFER);
-        // Only the MPI itself knows whether it has buffered a standard send.
-        let may_be_buffered = queue == QueueKind::Sends && rank.is_recorded() && !has(OperationFlags::SYNCHRONOUS);
-        match self.matches.of(operation) {
-            // The program can see that message, and does something else.
-            Match::Yes(_) if has(OperationFlags::PROBE) && has(OperationFlags::POLLED) => Need::Unknown,
-            Match::Yes(Some(peer)) if self.job.index(peer).is_none() => {
-                Need::Possible { node: self.unread(), may_be_moving: true }
-            }
-            Match::Yes(peer) => Need::Transfer { peer: peer.and_then(|peer| self.job.index(peer)), is_long },
-            Match::No if !may_be_buffered => Need::Certain(self.node_of(scope, operation.world_peer)),
-            found => {
-                let node = self.node_of(scope, operation.world_peer);
-                Need::Possible { node, may_be_moving: found == Match::Maybe && is_long && !self.has_ended(node) }
-            }
-        }
-    }
-
-    fn collective(&mut self, scope: &'a Communicator, collective: &'a Collective) -> Need {
-        let key = (scope.id, collective.number);
-        if let Some(&need) = self.collectives.get(&key) {
-            return need;
-        }
-        let attendance = collectives::attendance(self.job, scope, collective.number);
-        let Attendance { members, missing, has_unread, .. } = &attendance;
-        let is_quiet = |member: usize| matches!(self.job.ranks[member].activity, None | Some(Activity::Still));
-        let away: Vec<_> = attendance.inside.iter().copied().filter(|&member| !self.is_attending(member)).collect();
-        let may_be_moving = !attendance.inside.iter().all(|&member| is_quiet(member));
-        let need = if attendance.mismatch.is_some() {
-            // A later message of any member's could be taken for one of this collective.
-            Need::Possible { node: self.add_node(Condition::any, members, *has_unread), may_be_moving: false }
-        } else if !missing.is_empty() && calls::synchronises(&collective.call) {
-            Need::Certain(self.add_node(Condition::all, missing, false))
-        } else if !missing.is_empty() || !away.is_empty() || *has_unread {
-            Need::Possible {
-                node: self.add_node(Condition::any, &[&missing[..], &away].concat(), *has_unread),
-                may_be_moving,
-            }
-        } else if calls::is_open_ended(&collective.call) {
-            Need::Unknown
-        } else {
-            Need::Transfer { peer: None, is_long: true }
-        };
-        if let Need::Certain(node) | Need::Possible { node, .. } = need {
-            self.waits.gatherings.push(Gathering { node, scope, call: &collective.call, attendance });
-        }
-        *self.collectives.entry(key).or_insert(need)
-    }
-
-    /// Locks are granted lazily, so any rank that has asked for a conflicting one may hold it.
-    fn lock(&mut self, window: &'a Communicator, wanted: &Operation) -> Need {
-        let is_exclusive = |lock: &Operation| lock.flags.contains(OperationFlags::EXCLUSIVE);
-        let (job, key) = (self.job, (window.id, wanted.world_peer, is_exclusive(wanted)));
-        if !self.lock_nodes.contains_key(&key) {
-            let (locks, has_others) = self.locks.entry(window.id).or_insert_with(|| {
-                let (members, has_others) = job.members(window.group);
-                let held = |member| {
-                    job.scope(member, window.id)
-                        .into_iter()
-                        .flat_map(|scope| scope.sends.seen())
-                        .map(move |lock| (member, lock))
-                };
-                (
-                    members
-                        .into_iter()
-                        .flat_map(held)
-                        .filter(|(_, lock)| lock.flags.contains(OperationFlags::LOCK))
-                        .collect(),
-                    has_others,
-                )
-            });
-            let has_others = *has_others;
-            let overlaps = |lock: &Operation| [lock.world_peer, key.1].contains(&Peer::Any) || lock.world_peer == key.1;
-            let mut holders: Vec<_> = locks
-                .iter()
-                .filter(|(_, lock)| overlaps(lock) && (key.2 || is_exclusive(lock)))
-                .map(|(member, _)| *member)
-                .collect();
-            // An exclusive request conflicts with itself here.
-            let is_contended = holders.len() > usize::from(key.2);
-            holders.extend(job.index_of(key.1).filter(|&target| !self.is_attending(target)));
-            let node = (is_contended || has_others).then(|| self.add_node(Condition::any, &holders, has_others));
-            self.lock_nodes.insert(key, node);
-        }
-        match self.lock_nodes[&key] {
-            Some(node) => Need::Possible { node, may_be_moving: false },
-            None if key.1 == Peer::Any => Need::Unknown,
-            None => Need::Transfer { peer: job.index_of(key.1), is_long: true },
-        }
     }
 }
 

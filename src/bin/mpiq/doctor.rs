@@ -1,0 +1,50 @@
+//! Gathers what `mpiq doctor` tells.
+
+use crate::flags::Targets;
+use crate::output::{self, DONE};
+use crate::source::{Looks, NoJob, Source, require_any};
+use anyhow::Result;
+use mpiq::internal::host::Depth;
+use mpiq::internal::job::{self, Scope, files};
+use mpiq::internal::report::doctor;
+use mpiq::internal::snapshot::Rank;
+use mpiq::internal::snapshot::select::Selection;
+use mpiq::internal::target::{self, procfs};
+use std::path::Path;
+
+pub fn examine(targets: &Targets) -> Result<u8> {
+    let found = Source::new(targets)?.snapshot(Scope::Rank, Looks::One(Depth::Everything), &Selection::default());
+    let denial =
+        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(job::Error::Target(target::Error::Denied { .. })));
+    let (ranks, ptrace) = match found {
+        Ok(snapshot) => {
+            require_any(&snapshot, |rank| rank.library.is_some() || rank.error.is_none() || rank.rank.is_some())?;
+            (snapshot.ranks, None)
+        }
+        Err(error) if error.is::<NoJob>() => (Vec::new(), None),
+        Err(error) if denial(&error) => {
+            (vec![Rank { error: Some(error.to_string().into()), ..Rank::default() }], Some(Err("denied".into())))
+        }
+        Err(error) => return Err(error),
+    };
+    let rank = ranks.iter().min_by_key(|rank| rank.threads.is_empty());
+    let ptrace = ptrace.unwrap_or_else(|| match procfs::ptrace_scope() {
+        _ if rank.is_some_and(|rank| rank.stopped_us.is_some()) => Ok("allowed".into()),
+        Some(scope @ 1..) => Err(format!(
+            "restricted, as kernel.yama.ptrace_scope is {scope}; `sudo sysctl kernel.yama.ptrace_scope=0` allows it"
+        )),
+        _ => Ok("the kernel allows it for your own processes".into()),
+    });
+    let shown =
+        |path: Result<std::path::PathBuf, String>| path.map_or_else(|reason| reason, |path| path.display().to_string());
+    let launcher = files::on_path(Path::new("mpiexec"))
+        .and_then(|path| path.canonicalize().ok())
+        .ok_or("no mpiexec is on PATH".into());
+    let host = doctor::Host {
+        ptrace,
+        dll: shown(files::dll()),
+        recorder: shown(files::recorder()),
+        launcher: shown(launcher),
+    };
+    output::print(|out| doctor::write(out, &host, rank)).map(|()| DONE)
+}

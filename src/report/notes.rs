@@ -1,0 +1,86 @@
+//! What an answer assumes, and what could not be seen.
+
+use super::words::{self, rank_list};
+use crate::analysis::{Caveat, Diagnosis};
+use crate::snapshot::{Name, Phase, Rank, Snapshot};
+use std::collections::HashMap;
+
+const MAX_NOTES_OF_A_KIND: usize = 2;
+
+fn caveat(caveat: &Caveat) -> String {
+    match caveat {
+        Caveat::CoreFiles => "core files give one look, so this assumes that the job was hung when they were written, with no message in flight".into(),
+        Caveat::SingleLook => "this snapshot holds one look at a live job, which proves nothing; `mpiq why --save` takes two".into(),
+        Caveat::NoProgressCount => "no proof: this MPI keeps no count of completed operations, so a tight loop would look the same; `mpiq run` gives one".into(),
+        Caveat::Starved(ranks) => format!("no proof: {} hardly ran between the looks; try a longer --interval", words::ranks(ranks)),
+        Caveat::Stopped(ranks) => format!("{}: stopped by a signal; SIGCONT resumes a process", words::ranks(ranks)),
+        Caveat::UncertainRequests(ranks) => format!("no proof: this MPI does not keep which requests the calls of {} wait for; `mpiq run` does", words::ranks(ranks)),
+        Caveat::NotKept(ranks) => format!("cannot see what the calls of {} wait for, as that is not kept", words::ranks(ranks)),
+    }
+}
+
+/// Each distinct text that ranks have, with those ranks.
+pub fn by_text<'a>(ranks: &'a [Rank], texts: impl Fn(&'a Rank) -> &'a [Name]) -> Vec<String> {
+    let mut groups: HashMap<&str, Vec<u32>> = HashMap::new();
+    for rank in ranks {
+        texts(rank).iter().for_each(|text| groups.entry(text).or_default().extend(rank.rank));
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_unstable_by_key(|(text, ranks)| (ranks.first().copied(), *text));
+    groups
+        .into_iter()
+        .map(|(text, ranks)| if ranks.is_empty() { text.into() } else { format!("{}: {text}", rank_list(&ranks)) })
+        .collect()
+}
+
+pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
+    let snapshot = diagnosis.snapshot;
+    let few = |mut lines: Vec<String>| {
+        let more = lines.len().saturating_sub(MAX_NOTES_OF_A_KIND);
+        lines.truncate(MAX_NOTES_OF_A_KIND);
+        lines
+            .last_mut()
+            .into_iter()
+            .filter(|_| more > 0)
+            .for_each(|last| *last += &format!(" (and {more} more like this)"));
+        lines
+    };
+    let mut notes = Vec::from_iter(aborting(snapshot));
+    notes.extend(diagnosis.caveats.iter().map(caveat));
+    notes.extend((!diagnosis.unread.0.is_empty()).then(|| format!("not read: {}", words::ranks(&diagnosis.unread))));
+    notes.extend(few(snapshot.problems.clone()));
+    notes.extend(few(by_text(&snapshot.ranks, |rank| if rank.dead { &[] } else { rank.error.as_slice() })));
+    let is_held = |rank: &&Rank| rank.phase == Some(Phase::Held);
+    let held: Vec<_> = snapshot.ranks.iter().filter(is_held).filter_map(|rank| rank.rank).collect();
+    notes.extend(
+        (!held.is_empty()).then(|| format!("{}: held at MPIR_debug_gate; `mpiq release` opens it", rank_list(&held))),
+    );
+    if diagnosis.caveats.iter().any(|caveat| matches!(caveat, Caveat::NotKept(_)))
+        && !snapshot.ranks.iter().all(Rank::is_recorded)
+    {
+        notes.extend(few(by_text(&snapshot.ranks, |rank| &rank.notes)));
+        notes.push("start the job with `mpiq run -- mpiexec ...` to see more".into());
+    }
+    notes
+}
+
+fn aborting(snapshot: &Snapshot) -> Option<String> {
+    const ABORTING: i32 = 2;
+    let launcher = snapshot.launcher.as_ref().filter(|launcher| launcher.debug_state == Some(ABORTING));
+    let by_launcher = launcher.map(|launcher| {
+        format!(
+            "the job is aborting (MPIR_debug_state 2): {}",
+            launcher.abort_string.as_deref().unwrap_or("no reason given")
+        )
+    });
+    by_launcher.or_else(|| {
+        by_text(&snapshot.ranks, |rank| rank.abort_string.as_slice())
+            .first()
+            .map(|text| format!("the job is aborting: {text}"))
+    })
+}
+
+/// Those about the job as a whole.
+pub fn of_job(snapshot: &Snapshot) -> Vec<String> {
+    aborting(snapshot).into_iter().chain(snapshot.problems.iter().cloned()).collect()
+}

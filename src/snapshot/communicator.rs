@@ -1,0 +1,250 @@
+//! A communicator, its queues, and what else was recorded on it.
+
+use super::encoding::{flag_names, is_default};
+use super::{GroupId, Name, OperationFlags, StackId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Communicator {
+    pub name: Name,
+    /// The same in every member, and in no other communicator.
+    #[serde(skip_serializing_if = "is_default")]
+    pub id: Option<Identity>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: Kind,
+    pub rank: i64,
+    pub size: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: Option<GroupId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub remote_group: Option<GroupId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sends: Queue,
+    #[serde(skip_serializing_if = "is_default")]
+    pub receives: Queue,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unexpected: Queue,
+    /// Messages that MPI exchanges inside collective calls, kept apart from the program's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub collective_traffic: Option<Box<CollectiveTraffic>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary: Option<Box<Summary>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub collective_count: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub collectives: Vec<Collective>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub traffic: Vec<Traffic>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub traffic_inexact: bool,
+}
+
+impl Communicator {
+    pub fn queue(&self, kind: QueueKind) -> &Queue {
+        [&self.sends, &self.receives, &self.unexpected][kind as usize]
+    }
+
+    pub fn queue_mut(&mut self, kind: QueueKind) -> &mut Queue {
+        match kind {
+            QueueKind::Sends => &mut self.sends,
+            QueueKind::Receives => &mut self.receives,
+            QueueKind::Unexpected => &mut self.unexpected,
+        }
+    }
+
+    pub fn internal(&self, kind: QueueKind) -> &[Operation] {
+        self.collective_traffic
+            .as_ref()
+            .map_or(&[], |traffic| [&traffic.sends, &traffic.receives, &traffic.unexpected][kind as usize])
+    }
+
+    pub fn internal_mut(&mut self, kind: QueueKind) -> &mut Vec<Operation> {
+        let traffic = self.collective_traffic.get_or_insert_default();
+        match kind {
+            QueueKind::Sends => &mut traffic.sends,
+            QueueKind::Receives => &mut traffic.receives,
+            QueueKind::Unexpected => &mut traffic.unexpected,
+        }
+    }
+
+    /// The group that a peer's rank indexes.
+    pub fn peers(&self) -> Option<GroupId> {
+        if self.kind == Kind::Inter { self.remote_group } else { self.group }
+    }
+}
+
+/// Written as 16 hexadecimal digits, since not every JSON reader has 64-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Identity(pub u64);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    #[default]
+    Intra,
+    Inter,
+    Window,
+    File,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum QueueKind {
+    Sends,
+    Receives,
+    Unexpected,
+}
+
+impl QueueKind {
+    pub const ALL: [Self; 3] = [Self::Sends, Self::Receives, Self::Unexpected];
+
+    pub fn name(self) -> &'static str {
+        ["sends", "receives", "unexpected"][self as usize]
+    }
+}
+
+/// In JSON: left out, `null`, or a list in matching order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Queue {
+    #[default]
+    NotAsked,
+    Unknown,
+    Known(Vec<Operation>),
+}
+
+impl Queue {
+    pub fn known(&self) -> Option<&[Operation]> {
+        if let Self::Known(operations) = self { Some(operations) } else { None }
+    }
+
+    /// For callers that have dealt with the unknown case.
+    pub fn seen(&self) -> &[Operation] {
+        self.known().unwrap_or_default()
+    }
+
+    pub fn seen_mut(&mut self) -> &mut [Operation] {
+        if let Self::Known(operations) = self { operations } else { &mut [] }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CollectiveTraffic {
+    #[serde(skip_serializing_if = "is_default")]
+    pub sends: Vec<Operation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub receives: Vec<Operation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unexpected: Vec<Operation>,
+}
+
+/// By queue; `null` for one that cannot be seen.
+pub type Summary = std::collections::BTreeMap<String, Option<Total>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Total {
+    pub count: u64,
+    /// Left out if any length is unknown.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
+}
+
+/// In JSON: a number, `null`, or left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Peer {
+    Rank(u32),
+    Any,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    #[default]
+    Pending,
+    Matched,
+    Complete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Operation {
+    pub status: Status,
+    #[serde(skip_serializing_if = "is_default")]
+    pub peer: Peer,
+    #[serde(skip_serializing_if = "is_default")]
+    pub world_peer: Peer,
+    /// `None` is any tag.
+    pub tag: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub buffer: u64,
+    /// The message that a receive has matched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub actual: Option<Box<Actual>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub call: Option<Name>,
+    /// A stack of one frame: where the program posted it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub posted_at: Option<StackId>,
+    #[serde(with = "flag_names", skip_serializing_if = "is_default")]
+    pub flags: OperationFlags,
+    /// The thread that waits for it or polls it, or 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiter: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: u64,
+    /// For a recorded send: how many messages of its class of tags followed it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub later_sends: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Actual {
+    #[serde(skip_serializing_if = "is_default")]
+    pub peer: Peer,
+    #[serde(skip_serializing_if = "is_default")]
+    pub world_peer: Peer,
+    pub tag: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Collective {
+    /// Counted from 1 on its communicator.
+    pub number: u64,
+    pub call: Name,
+    /// As a world rank.
+    #[serde(skip_serializing_if = "is_default")]
+    pub root: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pending: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiter: i32,
+}
+
+/// Wrapping sums over messages of 1, the tag, and the tag squared.
+pub type Tally = [u64; 3];
+
+/// All messages exchanged with one peer whose `tag % classes == class`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    pub world_peer: u32,
+    pub class: u32,
+    pub classes: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sent: Tally,
+    #[serde(skip_serializing_if = "is_default")]
+    pub received: Tally,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_tag: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_bytes: u64,
+}
