@@ -186,3 +186,13 @@ pub struct OperationFacts {
     pub call: CallIndex,
     pub flags: OperationFlags,
 }
+
+/// What a waiting thread's stack leads to. Valid until the next `mpiq_follow_stack`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StackFacts {
+    /// Queued requests that it names through another request or an array.
+    pub requests: Slice<u64>,
+    /// Not 0: it also names an unfinished request that no queue holds, as for I/O.
+    pub has_other: u32,
+}

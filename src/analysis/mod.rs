@@ -123,6 +123,8 @@ pub struct Standing<'a> {
     /// The thread that gives it that state.
     pub thread: Option<&'a Thread>,
     pub subject: Option<Subject<'a>>,
+    /// How many operations the call waits for, or may: `subject` is one of them.
+    pub candidates: u32,
     /// A thread that is outside MPI, and may yet come back.
     pub outside: Option<&'a Thread>,
 }

@@ -44,5 +44,5 @@ pub fn standing<'a>(job: &Job, rank: &'a Rank) -> Standing<'a> {
         State::InMpi => outside,
         _ => None,
     };
-    Standing { state, thread, subject: None, outside }
+    Standing { state, thread, subject: None, candidates: 0, outside }
 }

@@ -9,7 +9,7 @@
 use super::debugger::{Debugger, Image};
 use super::output;
 use super::session::Session;
-use crate::abi::extension::{self, CommunicatorFacts, OperationFacts, Options, ProcessFacts};
+use crate::abi::extension::{self, CommunicatorFacts, OperationFacts, Options, ProcessFacts, Slice, StackFacts};
 use crate::abi::{self, BasicCallbacks, END_OF_LIST, NO_INFORMATION, OK};
 use crate::runtime::model::QueueKind;
 use crate::runtime::{self, Error, Result};
@@ -74,6 +74,13 @@ unsafe fn with_session(process: *mut abi::Process, body: impl FnOnce(&mut Sessio
     code(guard(|| body(&mut unsafe { process_info(process) }?.session)))
 }
 
+unsafe fn debugger<'a>(process: *mut abi::Process, info: &ProcessInfo) -> Result<Debugger<'a>> {
+    let get_image = info.callbacks.get_image.ok_or(Error::Misuse("get_image is NULL"))?;
+    // SAFETY: the caller's handle, and the image that the debugger gives for it.
+    let image = unsafe { image_info(get_image(process)) }?;
+    Debugger::new(image, process, info.callbacks, !info.session.options.contains(Options::HOST_HAS_ALL_TYPES))
+}
+
 /// Runs a step that reads the target. A failure leaves its text, and no earlier answer.
 unsafe fn with_target(process: *mut abi::Process, step: fn(&mut Session, &dyn runtime::Target) -> Result<()>) -> c_int {
     code(guard(|| {
@@ -81,11 +88,9 @@ unsafe fn with_target(process: *mut abi::Process, step: fn(&mut Session, &dyn ru
         let info = unsafe { process_info(process) }?;
         info.session.forget_scan(Error::Misuse("the communicator list was never updated"));
         let result = guard(|| {
-            let get_image = info.callbacks.get_image.ok_or(Error::Misuse("get_image is NULL"))?;
-            // SAFETY: the caller's handle, and the image that the debugger gives for it.
-            let image = unsafe { image_info(get_image(process)) }?;
-            let may_open_files = !info.session.options.contains(Options::HOST_HAS_ALL_TYPES);
-            step(&mut info.session, &Debugger::new(image, process, info.callbacks, may_open_files)?).map(|()| OK)
+            // SAFETY: the caller's handle.
+            let debugger = unsafe { debugger(process, info) }?;
+            step(&mut info.session, &debugger).map(|()| OK)
         });
         if let Err(error) = &result {
             // Hosts use this as a printf format.
@@ -354,4 +359,22 @@ pub unsafe extern "C" fn mpiq_get_operation(process: *mut abi::Process, out: *mu
             _ => Ok(END_OF_LIST),
         })
     }
+}
+
+/// Follows the words of a waiting thread's stack, after an update. Most are no addresses, so this
+/// is only for a host whose reads may fail.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mpiq_follow_stack(
+    process: *mut abi::Process,
+    words: Slice<u64>,
+    out: *mut StackFacts,
+) -> c_int {
+    // SAFETY: the caller's handle, slice and pointer.
+    code(guard(|| unsafe {
+        let info = process_info(process)?;
+        let debugger = debugger(process, info)?;
+        info.session.follow_stack(&debugger, std::slice::from_raw_parts(words.items, words.count))?;
+        put(out, output::stack_facts(&info.session.followed))
+    }))
 }

@@ -1,9 +1,10 @@
 //! A scan's findings as the interface's structs.
 
 use crate::abi::extension::{
-    self, ANY, CommunicatorFacts, OperationFlags, ProcessFacts, Slice, UNKNOWN, UNKNOWN_LENGTH,
+    self, ANY, CommunicatorFacts, OperationFlags, ProcessFacts, Slice, StackFacts, UNKNOWN, UNKNOWN_LENGTH,
 };
 use crate::abi::{self, Word};
+use crate::runtime::awaited;
 use crate::runtime::model::{Actual, Communicator, Operation, Process, QueueKind, Status};
 
 /// Joins pieces into a terminated line, cut between characters if it is too long.
@@ -115,4 +116,8 @@ pub fn communicator_facts(communicator: &Communicator) -> CommunicatorFacts {
         kind: communicator.kind,
         traffic_inexact: communicator.traffic_inexact.into(),
     }
+}
+
+pub fn stack_facts(found: &awaited::Found) -> StackFacts {
+    StackFacts { requests: slice(&found.requests), has_other: found.has_other.into() }
 }

@@ -2,7 +2,7 @@
 
 use crate::abi::extension::{Kind, Options};
 use crate::runtime::model::{Communicator, Operation, Process, QueueKind};
-use crate::runtime::{Error, Reader, Result, Target};
+use crate::runtime::{Error, Reader, Result, Target, awaited};
 
 #[derive(Default)]
 pub struct Session {
@@ -12,6 +12,7 @@ pub struct Session {
     scan: Option<Result<Process>>,
     /// The scan's notes, a line each.
     pub notes: String,
+    pub followed: awaited::Found,
     communicator: usize,
     /// The queue being listed, and how many of its operations have been.
     operation: Option<(QueueKind, usize)>,
@@ -39,6 +40,11 @@ impl Session {
         }
         self.notes = process.notes.join("\n");
         self.scan = Some(Ok(process));
+        Ok(())
+    }
+
+    pub fn follow_stack(&mut self, target: &dyn Target, words: &[u64]) -> Result<()> {
+        self.followed = self.reader.as_ref().ok_or(Error::Internal)?.follow_stack(target, self.process()?, words)?;
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! A DLL's entry points: ours, linked in, or any other, loaded from a file.
 
 use super::callbacks;
-use crate::abi::extension::{self, CommunicatorFacts, OperationFacts, Options, ProcessFacts};
+use crate::abi::extension::{self, CommunicatorFacts, OperationFacts, Options, ProcessFacts, Slice, StackFacts};
 use crate::abi::{self, Image, Process};
 use crate::dll::exports;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -61,6 +61,7 @@ entry_points!(Extension {
     mpiq_get_process(*mut Process, *mut ProcessFacts) -> c_int;
     mpiq_get_communicator(*mut Process, *mut CommunicatorFacts) -> c_int;
     mpiq_get_operation(*mut Process, *mut OperationFacts) -> c_int;
+    mpiq_follow_stack(*mut Process, Slice<u64>, *mut StackFacts) -> c_int;
 });
 
 pub struct Dll {

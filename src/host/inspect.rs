@@ -262,7 +262,15 @@ impl<'a> Subject<'a> {
         rank.each_stack(|index| *index = sites[*index as usize]);
         if !self.threads.is_empty() {
             rank.notes.extend(process.modules.first().and_then(missing_file).map(Name::from));
-            add_threads(rank, &self.scanned.sites, self.threads, process, symbolizer, builder);
+            add_threads(
+                rank,
+                &self.scanned.sites,
+                self.threads,
+                process,
+                self.session.as_ref().ok(),
+                symbolizer,
+                builder,
+            );
         }
         builder.snapshot.ranks.push(self.rank);
     }

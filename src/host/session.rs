@@ -150,6 +150,18 @@ impl<'a> Session<'a> {
         Ok(scanned)
     }
 
+    /// The requests that a stack's words lead to indirectly, and whether any is in no queue.
+    pub fn follow_stack(&self, words: &[u64]) -> Option<(Vec<u64>, bool)> {
+        let (words, mut facts) = (Slice { items: words.as_ptr(), count: words.len() }, MaybeUninit::uninit());
+        // SAFETY: see the module; the DLL fills in `facts` if it succeeds.
+        let facts = unsafe {
+            let code =
+                (self.dll.extension.as_ref()?.mpiq_follow_stack)(self.handle.as_opaque(), words, facts.as_mut_ptr());
+            (code == OK).then(|| facts.assume_init())?
+        };
+        Some((self.items(facts.requests).to_vec(), facts.has_other != 0))
+    }
+
     fn items<T>(&self, slice: Slice<T>) -> &[T] {
         // SAFETY: the extension's slices last until the next update, and none outlives a scan.
         unsafe { std::slice::from_raw_parts(slice.items, slice.count) }

@@ -1,8 +1,11 @@
 //! Adds each thread's stack to a rank, and what the stack says about its operations.
 
+use super::Session;
 use super::stack::{self, Position, Symbolizer};
 use crate::calls::{self, CallKind};
-use crate::snapshot::{Builder, Operation, OperationFlags, Place, Queue, QueueKind, Rank, Schedule, Status, Thread};
+use crate::snapshot::{
+    Builder, Capabilities, Operation, OperationFlags, Place, Queue, QueueKind, Rank, Schedule, Status, Thread,
+};
 use crate::target::unwind::{self, Backtrace};
 use crate::target::{Inferior, Process};
 
@@ -31,29 +34,35 @@ impl ThreadState {
         Self { tid, schedule, trace, words }
     }
 
-    /// The rank's unfinished requests that the registers or MPI's frames point into.
-    fn requests(&self, process: &Process, position: &Position, rank: &Rank) -> Option<Vec<u64>> {
+    /// The registers, and the words in MPI's frames, sorted.
+    fn words_in_mpi(&self, process: &Process, position: &Position) -> Option<Vec<u64>> {
         let depth =
             self.trace.frames[position.program_frame?].stack_pointer.checked_sub(self.trace.frames[0].stack_pointer)?;
         let words = self.words.get(..depth as usize)?.chunks_exact(8).map(|word| process.encoding().uint(word));
         let mut words: Vec<_> = words.chain(self.trace.registers.iter().copied()).collect();
         words.sort_unstable();
-        let is_named = |request: &u64| {
-            words.get(words.partition_point(|word| word < request)).is_some_and(|word| word - request < REQUEST_HEAD)
-        };
-        let queues = rank.scopes().flat_map(|scope| {
-            [QueueKind::Sends, QueueKind::Receives]
-                .map(|kind| scope.queue(kind).seen().iter().chain(scope.internal(kind)))
-        });
-        Some(
-            queues
-                .flatten()
-                .filter(|operation| operation.status != Status::Complete)
-                .map(|operation| operation.request)
-                .filter(is_named)
-                .collect(),
-        )
+        words.dedup();
+        Some(words)
     }
+}
+
+/// Notes the rank's unfinished requests that a thread's words lead to.
+fn add_requests(thread: &mut Thread, mut words: Vec<u64>, rank: &Rank, session: Option<&Session>) {
+    let kind = thread.call.as_deref().map(calls::kind);
+    let is_wait = matches!(kind, Some(CallKind::WaitOne | CallKind::WaitAll | CallKind::WaitAny));
+    if let Some((indirect, has_other)) = session.filter(|_| is_wait).and_then(|session| session.follow_stack(&words)) {
+        thread.untracked = has_other;
+        words.extend(indirect);
+        words.sort_unstable();
+    }
+    let is_named = |request: &u64| {
+        words.get(words.partition_point(|word| word < request)).is_some_and(|word| word - request < REQUEST_HEAD)
+    };
+    let queues = rank.scopes().flat_map(|scope| {
+        [QueueKind::Sends, QueueKind::Receives].map(|kind| scope.queue(kind).seen().iter().chain(scope.internal(kind)))
+    });
+    let unfinished = queues.flatten().filter(|operation| operation.status != Status::Complete);
+    thread.requests = unfinished.map(|operation| operation.request).filter(is_named).collect();
 }
 
 /// `sites` are the call sites of the threads that the rank already has, from the recorder.
@@ -62,6 +71,7 @@ pub fn add_threads(
     sites: &[u64],
     states: Vec<ThreadState>,
     process: &Process,
+    session: Option<&Session>,
     symbolizer: &mut Symbolizer,
     builder: &mut Builder,
 ) {
@@ -77,8 +87,11 @@ pub fn add_threads(
         }
         // The recorder's call stays set while MPI runs a callback of the program's.
         thread.call = thread.call.or(position.call.clone()).filter(|_| position.place != Place::Program);
-        if position.place == Place::Mpi && !rank.is_recorded() {
-            thread.requests = state.requests(process, &position, rank).unwrap_or_default();
+        if position.place == Place::Mpi
+            && !rank.is_recorded()
+            && let Some(words) = state.words_in_mpi(process, &position)
+        {
+            add_requests(&mut thread, words, rank, session);
         }
         (thread.stack, thread.schedule) = (Some(builder.stack(stack)), state.schedule);
         rank.threads.push(thread);
@@ -86,6 +99,18 @@ pub fn add_threads(
     // A thread that the recorder knows and the kernel does not is from a core file of another namespace.
     rank.threads.extend(recorded.into_iter().map(|(thread, _)| thread).filter(|thread| thread.call.is_some()));
     settle_origins(rank);
+    doubt_empty_sends(rank);
+}
+
+/// A rank in a send that its runtime does not list has one on some communicator.
+fn doubt_empty_sends(rank: &mut Rank) {
+    let is_sending = |call: &str| matches!(calls::kind(call), CallKind::Send | CallKind::SendReceive);
+    if !rank.capabilities.contains(Capabilities::BLOCKING_SENDS)
+        && rank.threads.iter().filter_map(|thread| thread.call.as_deref()).any(is_sending)
+    {
+        let empty = rank.scopes_mut().filter(|scope| scope.sends.known().is_some_and(<[_]>::is_empty));
+        empty.for_each(|scope| scope.sends = Queue::Unknown);
+    }
 }
 
 /// Where the runtime does not keep whether a send is a collective's, the calls under way can tell.

@@ -52,7 +52,10 @@ fn subject(diagnosis: &Diagnosis, standing: &Standing) -> String {
             scope(on)
         }
         Some(Subject::Operation { scope: on, queue, operation }) => {
-            format!("{}{}, {}", other_call(operation.call.as_ref()), words::operation(queue, operation), scope(on))
+            let among =
+                if standing.candidates > 1 { format!(" (one of {})", standing.candidates) } else { String::new() };
+            let (call, what) = (other_call(operation.call.as_ref()), words::operation(queue, operation));
+            format!("{call}{what}, {}{among}", scope(on))
         }
         Some(Subject::Collective { scope: on, call, root }) => {
             format!(

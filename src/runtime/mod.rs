@@ -1,5 +1,6 @@
 //! One reader per MPI family, all behind [`Runtime`]. Nothing here knows of the C interface.
 
+pub mod awaited;
 mod error;
 mod memory;
 pub mod model;
@@ -20,6 +21,9 @@ use target::Lookup;
 trait Runtime {
     /// Reads everything, each list once.
     fn scan(&self, memory: &Memory) -> Result<Process>;
+
+    /// The request at an address, which may be any address.
+    fn request(&self, memory: &Memory, address: u64) -> Result<Option<awaited::Request>>;
 }
 
 struct Family {
@@ -67,6 +71,11 @@ impl Reader {
     pub fn identify(&self, target: &dyn Target) -> Result<Process> {
         let header = self.recorded.as_ref().and_then(|recorded| recorded.header(&Memory::new(target)).ok());
         header.filter(|process| process.phase != model::Phase::NotStarted).map_or_else(|| self.scan(target), Ok)
+    }
+
+    /// `process` is the last scan.
+    pub fn follow_stack(&self, target: &dyn Target, process: &Process, words: &[u64]) -> Result<awaited::Found> {
+        Ok(awaited::follow(&**self.native.as_ref().map_err(Error::clone)?, &Memory::new(target), process, words))
     }
 
     pub fn scan(&self, target: &dyn Target) -> Result<Process> {

@@ -15,7 +15,7 @@ pub struct Thread {
     /// Known only with the recorder.
     #[serde(skip_serializing_if = "is_default")]
     pub used_mpi: bool,
-    /// Its call also names requests that were not recorded.
+    /// Its call also names requests that no queue holds.
     #[serde(skip_serializing_if = "is_default")]
     pub untracked: bool,
     #[serde(skip_serializing_if = "is_default")]

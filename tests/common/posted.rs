@@ -73,7 +73,10 @@ pub fn check(snapshot: &Value, index: usize, posted: &str, keeps: Keeps, context
             );
         }
         for queue in ["sends", "receives", "unexpected"] {
-            if queue == "unexpected" && !keeps.unexpected {
+            let has_none = !posted.iter().any(|line| line["queue"] == queue && line["name"] == expected["name"]);
+            let is_in_unlisted_send =
+                !keeps.blocking_sends && posted.iter().any(|line| line["needs"] == "blocking-sends");
+            if (queue == "unexpected" && !keeps.unexpected) || (queue == "sends" && has_none && is_in_unlisted_send) {
                 assert_eq!(found.get(queue), Some(&Value::Null), "{context}");
                 continue;
             }

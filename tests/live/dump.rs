@@ -24,10 +24,12 @@ pub fn check_job(job: &Job, snapshot: &Value, keeps: Keeps, context: &str) {
 fn every_value_is_what_was_posted() {
     for mpi in Mpi::with_lists() {
         let job = Job::queues(&mpi, &[]);
-        let saved = job.path("saved.json");
-        let live = job.ask(&["dump", "--json", "--save", text(&saved)]).exits(0);
-        check_job(&job, &live.json(), Keeps::of(&mpi.name), &mpi.name);
-        assert_eq!(mpiq(["dump", "--json", text(&saved)]).exits(0).stdout, live.stdout);
+        let (saved, keeps) = (job.path("saved.json"), Keeps::of(&mpi.name));
+        // Rank 1 is in a blocking send.
+        let status = if keeps.blocking_sends { 0 } else { 4 };
+        let live = job.ask(&["dump", "--json", "--save", text(&saved)]).exits(status);
+        check_job(&job, &live.json(), keeps, &mpi.name);
+        assert_eq!(mpiq(["dump", "--json", text(&saved)]).exits(status).stdout, live.stdout);
         job.assert_undisturbed();
     }
 }

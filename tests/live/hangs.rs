@@ -84,6 +84,8 @@ const CASES: &[Case] = &[
     case("fence_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Win_fence", "of ranks 0-"]).recorded(),
     case("exposure_cycle", "deadlock", "cycle", &[0, 1]).says(&["MPI_Win_wait"]).recorded(),
     case("probing", "stalled", "cycle", &[0, 1]).behind(&[2, REST]).recorded(),
+    case("persistent_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Wait"]),
+    case("long_waitall_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.

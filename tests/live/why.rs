@@ -1,7 +1,7 @@
 //! Finding the job, what stacks alone can say, and the reports.
 
 use crate::common::{MPIQ, Outcome, mpiq, shell, text};
-use crate::job::{Job, eventually, launch, signal};
+use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -83,10 +83,21 @@ fn what_a_runtime_does_not_keep_is_said() {
         .ask(&["why"])
         .exits(4)
         .says(&["cannot see what the calls of rank 1 wait for", "mpiq run"]);
-    Job::hang(&Mpi::cached("mpich-4.0.2-ch4"), &[], "send_cycle")
-        .ask(&["why"])
-        .exits(4)
-        .says(&["lists neither blocking sends"]);
+    let job = Job::hang(&Mpi::cached("mpich-4.0.2-ch4"), &[], "send_cycle");
+    job.ask(&["why"]).exits(4).says(&["lists neither blocking sends"]);
+    assert!(job.ask(&["dump", "--json"]).exits(4).json()["ranks"][0]["communicators"][0]["sends"].is_null());
+}
+
+#[test]
+fn a_wait_for_a_request_that_no_queue_holds_is_no_deadlock() {
+    let native = Mpi::with_lists().into_iter().map(|mpi| (mpi, vec![]));
+    for (mpi, before) in native.chain([(Mpi::debian_mpich(), under_run(&[]))]) {
+        for case in ["generalized", "generalized_or_receive"] {
+            let outcome = Job::hang(&mpi, &before, case).ask(&["why"]);
+            assert!(outcome.stdout.starts_with("Unknown"), "{case} on {}: {outcome:?}", mpi.name);
+            outcome.exits(4).says(&["cannot see what the calls of rank 0 wait for"]);
+        }
+    }
 }
 
 #[test]

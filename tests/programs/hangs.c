@@ -89,6 +89,45 @@ static void waitall_cycle(void)
     MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
 }
 
+static void persistent_cycle(void)
+{
+    MPI_Irecv(other, 1, MPI_BYTE, of(size - 1), tag(50), WORLD, requests + 1);
+    go();
+    if (role >= 2)
+        queue_up();
+    MPI_Recv_init(buffer, 1, MPI_BYTE, of(1 - role), tag(3), WORLD, requests);
+    MPI_Start(requests);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+}
+
+static void long_waitall_cycle(void)
+{
+    go();
+    if (role >= 2)
+        queue_up();
+    for (int index = 0; index < 100; index++)
+        MPI_Irecv(other + index, 1, MPI_BYTE, of(1 - role), tag(index), WORLD, requests + index);
+    MPI_Waitall(100, requests, MPI_STATUSES_IGNORE);
+}
+
+static int succeed() { return MPI_SUCCESS; }
+
+/* Role 0 waits for something outside MPI, as for I/O. Its receive is only left on its stack. */
+static void wait_for_other(int count)
+{
+    int flag;
+    go();
+    if (role > 0)
+        queue_up();
+    MPI_Grequest_start(succeed, succeed, succeed, 0, requests);
+    MPI_Irecv(other, 1, MPI_BYTE, of(1), tag(3), WORLD, requests + 1);
+    MPI_Test(requests + 1, &flag, MPI_STATUS_IGNORE);
+    count == 1 ? MPI_Wait(requests, MPI_STATUS_IGNORE) : MPI_Waitany(count, requests, &flag, MPI_STATUS_IGNORE);
+}
+
+static void generalized(void) { wait_for_other(1); }
+static void generalized_or_receive(void) { wait_for_other(2); }
+
 static void bridge_cycle(void)
 {
     MPI_Comm bridge;
@@ -442,6 +481,7 @@ static const struct {
     CASE(wait_any), CASE(buffered_send), CASE(thread_helper), CASE(thread_joined), CASE(polling),
     CASE(probing), CASE(transport), CASE(healthy), CASE(healthy_collective), CASE(partly_stuck),
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
+    CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
 };
 
 int main(int argc, char **argv)

@@ -163,7 +163,9 @@ impl<'a> Builder<'a, '_> {
         let standing = &mut self.waits.standings[index];
         if standing.subject.is_none() {
             let state = if is_polling { State::Polling } else { State::Blocked };
-            *standing = Standing { state, thread: Some(thread), subject: Some(subject), outside: standing.outside };
+            let candidates = if call == Some(CallKind::SendReceive) { 1 } else { needs.len() as u32 };
+            *standing =
+                Standing { state, thread: Some(thread), subject: Some(subject), candidates, outside: standing.outside };
         }
         Some(condition.unproven_if(is_polling || awaited.is_uncertain))
     }

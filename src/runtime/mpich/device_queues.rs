@@ -3,15 +3,12 @@
 
 use super::communicators::Communicators;
 use super::layout::{Ch4Request, DeviceQueues, Heads, Layout, Pool};
-use super::requests::{self, PROC_NULL, Request};
+use super::requests::{self, PERSISTENT_SEND, PROC_NULL, RECEIVE, Request, SEND};
 use crate::runtime::memory::{MAX_ITEMS, Memory};
 use crate::runtime::model::{Capabilities, Operation, Process, QueueKind, Status};
 use crate::runtime::{Error, Result};
 use std::collections::HashSet;
 
-const SEND: i32 = 1;
-const RECEIVE: i32 = 2;
-const PERSISTENT_SEND: i32 = 3;
 /// Of `dev.state`, in ch3: from this type up, a request serves one-sided communication.
 const FIRST_RMA_TYPE: u32 = 5;
 

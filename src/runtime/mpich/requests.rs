@@ -2,13 +2,20 @@
 
 use super::datatypes;
 use super::layout::{Envelope, Layout, Payload};
-use crate::runtime::Result;
 use crate::runtime::memory::Memory;
 use crate::runtime::model::{ANY, CallIndex, Operation, OperationFlags, Status, UNKNOWN_LENGTH};
+use crate::runtime::{Result, awaited};
 
 pub const PROC_NULL: i32 = -1;
 const ANY_SOURCE: i32 = -2;
 const ANY_TAG: i32 = -1;
+/// Of a request's handle.
+const REQUEST_KIND: u32 = 0xb;
+/// Of its `kind`. The numbers above these differ by version.
+pub const SEND: i32 = 1;
+pub const RECEIVE: i32 = 2;
+pub const PERSISTENT_SEND: i32 = 3;
+const PERSISTENT_RECEIVE: i32 = 4;
 /// Of `dev.state`, in ch3.
 const EAGER: u32 = 1;
 const PROTOCOL: u32 = 3;
@@ -106,6 +113,28 @@ impl Request<'_> {
 
     pub fn status(self) -> Result<Status> {
         Ok(if self.memory.i32(self.counter()?)? == 0 { Status::Complete } else { Status::Pending })
+    }
+
+    /// `None` if there is no request at the address.
+    pub fn recognise(self) -> Result<Option<awaited::Request>> {
+        let (memory, handle) = (self.memory, self.memory.u32(self.address)?);
+        let details = self.layout.request.details.as_ref();
+        let Some(details) = details.filter(|_| (handle >> 26) & 0xf == REQUEST_KIND && handle >> 30 != 0) else {
+            return Ok(None);
+        };
+        let (kind, counter) = (memory.i32(self.address + details.kind)?, self.counter()?);
+        let owner = counter.wrapping_sub(self.layout.request.counter);
+        // The program's handle looks like a request's first word, but no pointer to a counter follows it.
+        if owner != self.address && ![PERSISTENT_SEND, PERSISTENT_RECEIVE].contains(&kind) {
+            return Ok(None);
+        }
+        let is_free = memory.i32(self.address + details.references)? <= 0;
+        Ok(Some(match kind {
+            _ if is_free || counter == 0 || self.status()? == Status::Complete => awaited::Request::Plain,
+            PERSISTENT_RECEIVE => awaited::Request::Queued(owner),
+            ..=PERSISTENT_SEND => awaited::Request::Queued(self.address),
+            _ => awaited::Request::OtherOrCollective,
+        }))
     }
 
     fn status_word(self, index: u64) -> Result<u32> {

@@ -204,6 +204,22 @@ impl Opal {
         memory.word(class + self.class_size)
     }
 
+    pub fn descends_from(&self, memory: &Memory, object: u64, name: &str) -> Result<bool> {
+        const MAX_DEPTH: usize = 8;
+        let mut class = memory.pointer(object + self.object_class)?;
+        for _ in 0..MAX_DEPTH {
+            if class == 0 {
+                break;
+            }
+            if memory.string(memory.pointer(class + self.class_name)?, 64)? == name.as_bytes() {
+                return Ok(true);
+            }
+            // The parent follows the name.
+            class = memory.pointer(class + self.class_name + memory.pointer_size())?;
+        }
+        Ok(false)
+    }
+
     pub fn walk(&self, memory: &Memory, list: u64, visit: impl FnMut(u64) -> Result<()>) -> Result<()> {
         let sentinel = list + self.list_sentinel;
         memory.walk(memory.pointer(sentinel + self.list_next)?, self.list_next, sentinel, visit)

@@ -8,7 +8,7 @@ mod requests;
 
 use super::memory::Memory;
 use super::model::{Capabilities, Phase, Process};
-use super::{Lookup, Result, Runtime};
+use super::{Lookup, Result, Runtime, awaited};
 use communicators::Communicators;
 use layout::Layout;
 
@@ -59,5 +59,9 @@ impl Runtime for Layout {
         }
         process.communicators = communicators.into_visible();
         Ok(process)
+    }
+
+    fn request(&self, memory: &Memory, address: u64) -> Result<Option<awaited::Request>> {
+        requests::recognise(self, memory, address)
     }
 }

@@ -4,7 +4,7 @@ use super::communicators::Communicators;
 use super::layout::Layout;
 use crate::runtime::memory::{MAX_ITEMS, Memory, length};
 use crate::runtime::model::{CallIndex, Operation, OperationFlags, QueueKind, Status};
-use crate::runtime::{Error, Result};
+use crate::runtime::{Error, Result, awaited};
 
 /// By tag, from -10 down.
 pub const COLLECTIVES: [&str; 17] = [
@@ -28,6 +28,8 @@ pub const COLLECTIVES: [&str; 17] = [
 ];
 
 const ACTIVE: i32 = 2;
+/// Of `ompi_request_t`: I/O, generalized, one-sided and partitioned.
+const UNQUEUED_TYPES: [i32; 4] = [1, 2, 3, 8];
 const SEND: i32 = 1;
 const RECEIVE: i32 = 2;
 pub const PROBE: i32 = 4;
@@ -137,4 +139,15 @@ pub fn add(layout: &Layout, memory: &Memory, communicators: &mut Communicators, 
     }
     let queue = if kind == SEND { QueueKind::Sends } else { QueueKind::Receives };
     communicators.add_operation(queue, memory.pointer(request + fields.communicator)?, operation)
+}
+
+/// `None` if there is no request at the address.
+pub fn recognise(layout: &Layout, memory: &Memory, request: u64) -> Result<Option<awaited::Request>> {
+    if !layout.opal.descends_from(memory, request, "ompi_request_t")? {
+        return Ok(None);
+    }
+    // Its type is the first field after those of a pool's item.
+    let is_other = UNQUEUED_TYPES.contains(&memory.i32(request + layout.opal.pool_item_size)?)
+        && memory.word(request + layout.request.complete)? != 1;
+    Ok(Some(if is_other { awaited::Request::Other } else { awaited::Request::Plain }))
 }

@@ -2,7 +2,7 @@
 
 use super::memory::{MAX_ITEMS, Memory, followable};
 use super::model::{self, Capabilities, Communicator, Kind, OperationFlags, Phase, Process, Status};
-use super::{Error, Result, Runtime};
+use super::{Error, Result};
 use crate::ranks::RankList;
 use crate::recorder_table::{self as table, gap};
 use std::collections::{BTreeMap, HashMap};
@@ -29,10 +29,8 @@ impl Recorded {
     pub fn at(table: u64) -> Self {
         Self { table }
     }
-}
 
-impl Runtime for Recorded {
-    fn scan(&self, memory: &Memory) -> Result<Process> {
+    pub fn scan(&self, memory: &Memory) -> Result<Process> {
         let (table, process) = (self.table, self.header(memory)?);
         let (scopes, handles, traffic) = Default::default();
         let mut scan = Scan { memory, table, process, scopes, handles, traffic };
@@ -61,15 +59,7 @@ impl Runtime for Recorded {
         }
         Ok(scan.process)
     }
-}
 
-/// One that the program has freed stays in the table for as long as an inactive request names it.
-fn is_in_use(communicator: &Communicator) -> bool {
-    [&communicator.sends, &communicator.receives].into_iter().flatten().any(|queue| !queue.is_empty())
-        || communicator.collectives.iter().any(|collective| collective.pending != 0)
-}
-
-impl Recorded {
     /// All but the threads and communicators.
     pub fn header(&self, memory: &Memory) -> Result<Process> {
         let base = self.table;
@@ -123,6 +113,12 @@ impl Recorded {
         }
         Ok(process)
     }
+}
+
+/// One that the program has freed stays in the table for as long as an inactive request names it.
+fn is_in_use(communicator: &Communicator) -> bool {
+    [&communicator.sends, &communicator.receives].into_iter().flatten().any(|queue| !queue.is_empty())
+        || communicator.collectives.iter().any(|collective| collective.pending != 0)
 }
 
 /// Addresses in the table are 64 bits wide on every machine.
