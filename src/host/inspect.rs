@@ -9,7 +9,7 @@ use crate::abi::extension::Options;
 use crate::debuginfo::elf::ElfFile;
 use crate::debuginfo::locate::Search;
 use crate::runtime;
-use crate::snapshot::{Builder, Name, Phase, Rank, Snapshot};
+use crate::snapshot::{Builder, Name, Phase, Rank, Schedule, Snapshot};
 use crate::target::modules::Libraries;
 use crate::target::stop::Stopped;
 use crate::target::{self, Inferior, Process, core_file, live, procfs};
@@ -100,7 +100,8 @@ impl Inspector {
             let wanted = |(pid, subject): &(u32, Subject)| subject.process.mpi().map(|_| Stopped::request(*pid));
             let requests: Vec<_> = subjects.iter().map(wanted).collect();
             let stops: Vec<_> = requests.into_iter().map(|request| request.map(|request| request?.wait())).collect();
-            for ((_, subject), stop) in subjects.iter_mut().zip(&stops) {
+            // Each rank runs on as soon as it has been read.
+            for ((_, subject), stop) in subjects.iter_mut().zip(stops) {
                 match stop {
                     Some(Ok(stopped)) => {
                         let threads = stopped.threads.iter();
@@ -108,17 +109,14 @@ impl Inspector {
                             builder,
                             threads.map(|thread| (thread.own_tid, Some(thread.schedule), thread.registers())),
                         );
+                        subject.rank.stopped_us = Some(stopped.since.elapsed().as_micros() as u64);
                     }
                     Some(Err(error)) => {
                         subject.identify();
-                        fail(&mut subject.rank, error);
+                        fail(&mut subject.rank, &error);
                     }
                     None => subject.identify(),
                 }
-            }
-            for ((_, subject), stop) in subjects.iter_mut().zip(stops) {
-                subject.rank.stopped_us =
-                    stop.and_then(Result::ok).map(|stopped| stopped.since.elapsed().as_micros() as u64);
             }
         }
         for (pid, mut subject) in subjects {
@@ -231,11 +229,7 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn read(
-        &mut self,
-        builder: &mut Builder,
-        threads: impl Iterator<Item = (i32, Option<crate::snapshot::Schedule>, Vec<u8>)>,
-    ) {
+    fn read(&mut self, builder: &mut Builder, threads: impl Iterator<Item = (i32, Option<Schedule>, Vec<u8>)>) {
         self.rank.error = self.scan(builder).err().map(Name::from);
         if self.rank.phase == Some(Phase::NotStarted) {
             let error = "it has not yet returned from MPI_Init, so it has no queues; try again once it has";
