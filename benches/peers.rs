@@ -98,16 +98,16 @@ fn dump() {
 
 fn recorder() {
     for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
-        for (name, in_flight) in [("ping-pong", "1"), ("64 in flight", "64")] {
+        for name in ["blocking", "ping-pong", "window", "wildcard"] {
             let run = |before: &[&str]| {
-                let program = ["-bind-to", "core", &mpi.compile("latency.c", &[]).display().to_string(), in_flight]
-                    .map(String::from);
+                let program =
+                    ["-bind-to", "core", &mpi.compile("latency.c", &[]).display().to_string(), name].map(String::from);
                 let outcome =
                     Outcome::of(&mut launch(&mpi, before, 2, &program.each_ref().map(String::as_str))).exits(0);
                 outcome.stdout.trim().parse::<f64>().unwrap()
             };
             // In pairs, since a virtual machine's cores move between runs.
-            let pairs: Vec<_> = (0..9).map(|_| (run(&[]), run(&under_run(&[])))).collect();
+            let pairs: Vec<_> = (0..31).map(|_| (run(&[]), run(&under_run(&[])))).collect();
             let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
             println!(
                 "recorder, {}, {name}: {:.0} ns without, {:.0} ns with, ratio {:.2}",
@@ -144,7 +144,7 @@ fn scale() {
         let [small, large] = [104_858, 1_048_576].map(|ranks| {
             let file = tempfile::NamedTempFile::new().unwrap();
             serde_json::to_writer(std::io::BufWriter::new(&file), &simulated_job::large(shape, ranks)).unwrap();
-            cost(if ranks < 1 << 20 { 3 } else { 1 }, MPIQ, &["why", "--html", "/dev/null", text(file.path())])
+            cost(3, MPIQ, &["why", "--html", "/dev/null", text(file.path())])
         });
         println!(
             "scale, {shape}: {:.2} s and {:.0} MiB to {:.1} s and {:.0} MiB ({:.1}x, {:.1}x)",

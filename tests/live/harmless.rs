@@ -82,7 +82,7 @@ fn memory_is_flat_over_ten_million_operations() {
         .exits(0);
 }
 
-/// Takes a quarter of an hour, so CI leaves it out.
+/// Takes ten minutes, so CI leaves it out.
 #[test]
 #[ignore = "long; run with --ignored"]
 fn mpichs_own_tests_give_the_same_results() {
@@ -94,5 +94,5 @@ fn mpichs_own_tests_give_the_same_results() {
     .exits(0);
     println!("{}", outcome.stdout);
     let passed: usize = outcome.stdout.lines().last().unwrap().split_whitespace().next().unwrap().parse().unwrap();
-    assert!(passed > 100, "{}", outcome.stdout);
+    assert!(passed > 250, "{}", outcome.stdout);
 }

@@ -1,15 +1,28 @@
-/* Two ranks print the best of several trials, in nanoseconds per 4-byte message.
- * Usage: latency IN-FLIGHT, where 1 is a ping-pong. */
+/* Two ranks print the median of several trials, in nanoseconds per 4-byte message.
+ * Usage: latency blocking|ping-pong|wildcard|window */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-static int rank, data[65];
+#define IN_FLIGHT 64
+#define TRIALS 41
+
+static int rank, source, data[IN_FLIGHT + 1];
+
+static void blocking(void)
+{
+    if (rank == 1)
+        MPI_Recv(data, 1, MPI_INT, source, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Send(data + 1, 1, MPI_INT, 1 - rank, 1, MPI_COMM_WORLD);
+    if (rank == 0)
+        MPI_Recv(data, 1, MPI_INT, source, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
 
 static void ping_pong(void)
 {
     MPI_Request request;
-    MPI_Irecv(data, 1, MPI_INT, 1 - rank, 1, MPI_COMM_WORLD, &request);
+    MPI_Irecv(data, 1, MPI_INT, source, 1, MPI_COMM_WORLD, &request);
     if (rank == 1)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Send(data + 1, 1, MPI_INT, 1 - rank, 1, MPI_COMM_WORLD);
@@ -17,31 +30,35 @@ static void ping_pong(void)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static void window(int count)
+static void window(void)
 {
-    MPI_Request requests[64];
-    for (int index = 0; index < count; index++)
+    MPI_Request requests[IN_FLIGHT];
+    for (int index = 0; index < IN_FLIGHT; index++)
         rank == 0 ? MPI_Isend(data + index, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, requests + index)
                   : MPI_Irecv(data + index, 1, MPI_INT, 0, 1, MPI_COMM_WORLD, requests + index);
-    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
-    rank == 0 ? MPI_Recv(data + 64, 1, MPI_INT, 1, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
-              : MPI_Send(data + 64, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
+    MPI_Waitall(IN_FLIGHT, requests, MPI_STATUSES_IGNORE);
+    rank == 0 ? MPI_Recv(data + IN_FLIGHT, 1, MPI_INT, 1, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+              : MPI_Send(data + IN_FLIGHT, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
 }
+
+static int compare(const void *one, const void *other) { return *(double *)one < *(double *)other ? -1 : 1; }
 
 int main(int argc, char **argv)
 {
-    int in_flight = atoi(argv[1]), messages = in_flight == 1 ? 2 : in_flight, rounds = 32000 / messages;
-    double best = 1e9;
+    void (*exchange)(void) = !strcmp(argv[1], "window") ? window : !strcmp(argv[1], "blocking") ? blocking : ping_pong;
+    int messages = exchange == window ? IN_FLIGHT : 2, rounds = 8000 / messages;
+    double times[TRIALS];
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int trial = 0; trial < 20; trial++) {
+    source = strcmp(argv[1], "wildcard") ? 1 - rank : MPI_ANY_SOURCE;
+    for (int trial = 0; trial < TRIALS; trial++) {
         double start = MPI_Wtime();
         for (int round = 0; round < rounds; round++)
-            in_flight == 1 ? ping_pong() : window(in_flight);
-        double each = (MPI_Wtime() - start) * 1e9 / (rounds * messages);
-        best = each < best ? each : best;
+            exchange();
+        times[trial] = (MPI_Wtime() - start) * 1e9 / (rounds * messages);
     }
+    qsort(times, TRIALS, sizeof *times, compare);
     if (rank == 0)
-        printf("%f\n", best);
+        printf("%f\n", times[TRIALS / 2]);
     return MPI_Finalize();
 }
