@@ -82,7 +82,7 @@ pub fn add_threads(
         let (mut thread, site) = known.unwrap_or((Thread { tid: state.tid, ..Thread::default() }, &0));
         let position = stack::position(process, &state.trace);
         let mut stack = symbolizer.stack(process, &state.trace, &position);
-        if stack.site.is_none() && thread.call.is_some() {
+        if thread.call.is_some() && stack.site().is_none_or(|site| site.module.is_none()) {
             stack = symbolizer.site(process, *site);
         }
         // The recorder's call stays set while MPI runs a callback of the program's.

@@ -55,14 +55,14 @@ fn array(runtime: &dyn Runtime, memory: &Memory, start: u64, budget: &mut u64) -
     let (mut requests, mut gap) = (Vec::new(), 0);
     for index in 0..*budget {
         *budget -= 1;
-        match memory.pointer(start + index * memory.pointer_size()) {
-            Ok(0) if gap < SHORT_ARRAY => gap += 1,
-            Ok(pointer) if let Ok(Some(request)) = runtime.request(memory, pointer) => {
-                requests.extend(std::iter::repeat_with(|| Request::Plain).take(gap as usize).chain([request]));
-                gap = 0;
-            }
-            _ => break,
+        let Ok(pointer) = memory.pointer(start + index * memory.pointer_size()) else { break };
+        if pointer == 0 && gap < SHORT_ARRAY {
+            gap += 1;
+            continue;
         }
+        let Ok(Some(request)) = runtime.request(memory, pointer) else { break };
+        requests.extend(std::iter::repeat_with(|| Request::Plain).take(gap as usize).chain([request]));
+        gap = 0;
     }
     requests
 }

@@ -99,6 +99,7 @@ pub fn backtrace(process: &Process, registers: &[u8]) -> Backtrace {
     while trace.frames.len() < MAX_FRAMES {
         trace.frames.push(frame);
         let step = by_table(process, &machine, frame, &values, &mut context)
+            .or_else(|| out_of_plt(process, frame, &values))
             .or_else(|| by_frame_pointer(process, &machine, &values));
         let Some(Step { caller, pc, interrupted }) = step else { break };
         let Some((pc, stack_pointer)) = pc.filter(|&pc| pc != 0).zip(caller[machine.stack_pointer]) else {
@@ -121,6 +122,14 @@ struct Step {
     /// `None` in the outermost frame.
     pc: Option<u64>,
     interrupted: bool,
+}
+
+/// aarch64's PLT has no unwind table. Its entries leave the stack and the link register alone.
+fn out_of_plt(process: &Process, frame: RawFrame, values: &Registers) -> Option<Step> {
+    let module = process.module_at(frame.pc).filter(|_| process.machine == header::EM_AARCH64)?;
+    let plt = module.library.as_ref().ok()?.elf.section_header(".plt")?;
+    let is_inside = frame.pc.wrapping_sub(module.bias).wrapping_sub(plt.sh_addr) < plt.sh_size;
+    is_inside.then_some(Step { caller: *values, pc: values[30], interrupted: false })
 }
 
 fn by_frame_pointer(process: &Process, machine: &Architecture, values: &Registers) -> Option<Step> {
