@@ -199,25 +199,30 @@ pub fn begin(entry: Entry, arguments: &Arguments, side: Side, mode: u16) -> Opti
 }
 
 /// Whether the records from `start` on are those of the program's array of requests.
+///
+/// Requests that finish at once may share a handle, so each must also be where MPI put it, unless
+/// these are all the requests there are.
 #[inline(always)]
-fn holds(lane: &Lane, start: u32, count: u32, requests: usize) -> bool {
+fn holds(state: &State, start: u32, count: u32, requests: usize) -> bool {
     #[inline(always)]
-    fn each(records: &[Recent], mut location: usize, size: usize, read: impl Fn(usize) -> usize) -> bool {
+    fn each(records: &[Recent], requests: usize, size: usize, are_all: impl Fn() -> bool) -> bool {
+        let mut location = requests;
         for record in records {
-            let request = read(location);
-            // A handle that many requests share says less than where it was put.
-            if record.request != request as u64 || (record.location != location as u64 && abi().is_finished(request)) {
+            let request =
+                if size == 4 { abi::int_at(location, 0) as u32 as usize } else { abi::pointer_at(location, 0) };
+            if record.request != request as u64 || (record.location != location as u64 && !are_all()) {
                 return false;
             }
             location += size;
         }
         true
     }
-    let Some(records) = lane.records.get(start as usize..start as usize + count as usize) else { return false };
+    let Some(records) = state.lane.records.get(start as usize..start as usize + count as usize) else { return false };
+    let are_all = || count == state.lane.end - state.lane.start && state.private.by_request.is_empty();
     match abi().handle_size() {
         _ if requests == 0 => false,
-        4 => each(records, requests, 4, |at| abi::int_at(at, 0) as u32 as usize),
-        _ => each(records, requests, 8, |at| abi::pointer_at(at, 0)),
+        4 => each(records, requests, 4, are_all),
+        _ => each(records, requests, 8, are_all),
     }
 }
 
@@ -226,13 +231,13 @@ fn holds(lane: &Lane, start: u32, count: u32, requests: usize) -> bool {
 pub fn wait(entry: Entry, arguments: &Arguments, has_count: bool) -> Option<i32> {
     let turn = Turn::take(entry)?;
     let (count, requests) = if has_count { (arguments[0] as u32, arguments[1]) } else { (1, arguments[0]) };
-    let lane = &*turn.state().lane;
-    let end = lane.end;
+    let state = turn.state();
+    let (lane, end) = (&*state.lane, state.lane.end);
     if count.wrapping_sub(1) >= end - lane.start {
         return None;
     }
-    let is_newest = holds(lane, end - count, count, requests);
-    if !is_newest && !holds(lane, lane.start, count, requests) {
+    let is_newest = holds(&state, end - count, count, requests);
+    if !is_newest && !holds(&state, lane.start, count, requests) {
         return None;
     }
     let start = if is_newest { end - count } else { lane.start };

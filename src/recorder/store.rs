@@ -151,6 +151,11 @@ impl<T> Map<T> {
     pub const EMPTY: Self = Self { buckets: Vec::new(), count: 0 };
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    #[inline(always)]
     fn bucket(&self, key: usize) -> usize {
         (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) & self.buckets.len().wrapping_sub(1)
     }

@@ -75,6 +75,15 @@ fn any_mix_of_calls_leaves_what_was_posted() {
 }
 
 #[test]
+fn requests_that_share_a_handle_are_told_apart() {
+    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi(), Mpi::standard_abi()] {
+        let snapshot = Job::hang(&mpi, &under_run(&[]), "shared_handles").ask(&["dump", "--json"]).exits(0).json();
+        let sends = snapshot["ranks"][0]["communicators"][0]["sends"].as_array().unwrap();
+        assert_eq!(sends.iter().map(|send| &send["tag"]).collect::<Vec<_>>(), [11, 13], "{}", mpi.name);
+    }
+}
+
+#[test]
 fn memory_is_flat_over_ten_million_operations() {
     let mpi = Mpi::debian_mpich();
     Job::spawn(&mut launch(&mpi, &under_run(&[]), 2, &[text(&mpi.compile("harmless.c", &[])), "memory"]))

@@ -110,6 +110,21 @@ static void long_waitall_cycle(void)
     MPI_Waitall(100, requests, MPI_STATUSES_IGNORE);
 }
 
+/* Small sends may all be given one handle. The second and the fourth are left. */
+static void shared_handles(void)
+{
+    for (int round = 0; round < 2; round++) {
+        for (int index = 0; index < 4; index++)
+            MPI_Isend(buffer, 1, MPI_BYTE, of(role + 1), 10 * round + index, WORLD, requests + index);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+        MPI_Wait(requests + 2, MPI_STATUS_IGNORE);
+        if (round == 0)
+            MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    }
+    go();
+    pause();
+}
+
 static int succeed() { return MPI_SUCCESS; }
 
 /* Role 0 waits for something outside MPI, as for I/O. Its receive is only left on its stack. */
@@ -482,6 +497,7 @@ static const struct {
     CASE(probing), CASE(transport), CASE(healthy), CASE(healthy_collective), CASE(partly_stuck),
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
+    CASE(shared_handles),
 };
 
 int main(int argc, char **argv)
