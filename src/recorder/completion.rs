@@ -42,8 +42,11 @@ fn claim(call: &mut Call, state: &mut State, location: usize, is_poll: bool) -> 
     }
     let Some(record) = state.private.by_request.remove(request, |record| record.location == location) else {
         call.thread.shown.untracked |= u16::from(!abi().is_finished(request));
+        state.table.progress += u64::from(!is_poll && !abi().is_finished(request));
         return None;
     };
+    // A wait counts as progress, so that what was polled before it no longer is.
+    state.table.progress += u64::from(!is_poll && record.shown.flags & flag::INACTIVE == 0);
     each_part(record, |mut part| {
         part.shown.waiter = call.thread.shown.tid;
         if is_poll { part.shown.polled_at = state.table.progress } else { part.shown.flags |= flag::AWAITED }

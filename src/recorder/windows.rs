@@ -128,6 +128,9 @@ pub fn complete(call: &mut Call) -> i32 {
 /// `MPI_Win_wait` and `MPI_Win_test`.
 pub fn wait(call: &mut Call, is_poll: bool) -> i32 {
     let has_ended = |result| !is_poll || (result == 0 && int_at(call.arguments[1], 0) != 0);
+    if !is_poll {
+        note_progress();
+    }
     let result = wait_for(call, 0, |record| is_expected(record, COMPLETED), has_ended);
     if has_ended(result) {
         note_progress()

@@ -86,6 +86,7 @@ const CASES: &[Case] = &[
     case("probing", "stalled", "cycle", &[0, 1]).behind(&[2, REST]).recorded(),
     case("persistent_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Wait"]),
     case("long_waitall_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
+    case("tested_then_waited", "waiting", "outside-mpi", &[2]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.

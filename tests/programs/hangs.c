@@ -353,6 +353,21 @@ static void wait_any(void)
     MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
 }
 
+/* The receive that was only tested is no wait. */
+static void tested_then_waited(void)
+{
+    int flag;
+    go();
+    if (role == 2)
+        compute(0);
+    if (role > 0)
+        receive(of(0), 3, WORLD);
+    MPI_Irecv(buffer, 1, MPI_BYTE, of(1), tag(3), WORLD, requests);
+    MPI_Irecv(other, 1, MPI_BYTE, of(2), tag(3), WORLD, requests + 1);
+    MPI_Test(requests, &flag, MPI_STATUS_IGNORE);
+    MPI_Wait(requests + 1, MPI_STATUS_IGNORE);
+}
+
 /* The small send has gone, though the program has not yet been told. */
 static void buffered_send(void)
 {
@@ -497,7 +512,7 @@ static const struct {
     CASE(probing), CASE(transport), CASE(healthy), CASE(healthy_collective), CASE(partly_stuck),
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
-    CASE(shared_handles),
+    CASE(shared_handles), CASE(tested_then_waited),
 };
 
 int main(int argc, char **argv)

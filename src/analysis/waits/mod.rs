@@ -13,7 +13,10 @@ use super::native::{self, Awaited};
 use super::standing::{is_in_mpi, kind, standing};
 use super::{Standing, State, Subject};
 use crate::calls::CallKind;
-use crate::snapshot::{Activity, Communicator, GroupId, Identity, Name, Operation, Peer, QueueKind, Rank, Thread};
+use crate::snapshot::{
+    Activity, Collective, Communicator, GroupId, Identity, Name, Operation, OperationFlags, Peer, QueueKind, Rank,
+    Thread,
+};
 use std::collections::HashMap;
 
 pub struct Waits<'a> {
@@ -135,10 +138,15 @@ impl<'a> Builder<'a, '_> {
         let (rank, call) = (&self.job.ranks[index], kind(thread));
         let mut needs = Vec::new();
         let awaited = if rank.is_recorded() {
+            let takes_requests =
+                matches!(call, Some(CallKind::Poll | CallKind::WaitOne | CallKind::WaitAll | CallKind::WaitAny));
+            let is_awaited = |collective: &&Collective| {
+                collective.pending
+                    && collective.waiter == thread.tid
+                    && (takes_requests || thread.call.as_ref() == Some(&collective.call))
+            };
             for scope in rank.scopes() {
-                for collective in
-                    scope.collectives.iter().filter(|collective| collective.pending && collective.waiter == thread.tid)
-                {
+                for collective in scope.collectives.iter().filter(is_awaited) {
                     let subject = Subject::Collective { scope, call: &collective.call, root: collective.root };
                     needs.push((self.collective(scope, collective), subject));
                 }
@@ -236,7 +244,14 @@ impl<'a> Builder<'a, '_> {
 fn recorded_awaited<'a>(rank: &'a Rank, thread: &Thread, call: Option<CallKind>) -> Awaited<'a> {
     let mut subjects = Vec::new();
     for (scope, queue) in rank.scopes().flat_map(|scope| [(scope, QueueKind::Sends), (scope, QueueKind::Receives)]) {
-        let own = scope.queue(queue).seen().iter().filter(|operation| operation.waiter == thread.tid);
+        // A call that the recorder does not see leaves the marks of the last poll in place.
+        let is_current =
+            |operation: &Operation| call == Some(CallKind::Poll) || !operation.flags.contains(OperationFlags::POLLED);
+        let own = scope
+            .queue(queue)
+            .seen()
+            .iter()
+            .filter(|operation| operation.waiter == thread.tid && is_current(operation));
         subjects.extend(own.map(|operation| Subject::Operation { scope, queue, operation }));
     }
     Awaited { subjects, needs_all: !matches!(call, Some(CallKind::WaitAny | CallKind::Poll)), is_uncertain: false }

@@ -29,7 +29,14 @@ pub fn read(
     communicators: &mut Communicators,
     process: &mut Process,
 ) -> Result<()> {
-    process.capabilities |= Capabilities::BLOCKING_SENDS;
+    if queues.has_synchronous_sends {
+        process.capabilities |= Capabilities::BLOCKING_SENDS;
+    } else {
+        process.notes.push("this MPICH lists neither synchronous sends nor those of blocking collectives".into());
+    }
+    if layout.request.ch3.is_some() {
+        process.notes.push("blocking receives are not listed, as the library's local symbols cannot be found".into());
+    }
     let mut scan = Scan { layout, queues, memory, communicators };
     let mut sends = HashSet::new();
     for (head, queue) in [queues.sends, queues.receives, queues.unexpected].into_iter().zip(QueueKind::ALL) {

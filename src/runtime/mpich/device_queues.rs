@@ -1,5 +1,5 @@
-//! Queues up to 4.0.2: the device's matching lists, the list of non-blocking sends and, on ch3,
-//! the pool of requests.
+//! Queues up to 4.0.2, and on ch3 later too: the device's matching lists, the list of sends and,
+//! on ch3, the pool of requests.
 
 use super::communicators::Communicators;
 use super::layout::{Ch4Request, DeviceQueues, Heads, Layout, Pool};
@@ -65,8 +65,13 @@ impl<'a> Scan<'a> {
             let mut operation = requests::operation(request.address, rank, memory.i32(address + node.tag)?);
             operation.status = request.status()?;
             self.add_send_payload(request, carrier, &mut operation)?;
-            let sent = u64::from(memory.u32(address + node.context)?)
-                & ((1 << (8 * self.layout.communicator.context_width)) - 1);
+            let sent = match &self.layout.request.ch3 {
+                Some(ch3) if !self.queues.has_true_context => request.context(ch3.envelope.context)?,
+                _ => {
+                    u64::from(memory.u32(address + node.context)?)
+                        & ((1 << (8 * self.layout.communicator.context_width)) - 1)
+                }
+            };
             let context = self.communicators.receive_context(request.communicator()?, sent);
             self.communicators.add_operation(QueueKind::Sends, context, operation)?;
         }
@@ -142,17 +147,20 @@ impl<'a> Scan<'a> {
 
     /// Blocking and collective sends, and receives that have matched.
     fn unlisted(&mut self, pool: &Pool) -> Result<()> {
-        // Blocks do not store their length, which is this from 3.3 on.
-        const BLOCK: u64 = 1024;
+        /// Blocks do not store their length, which is this from 3.3 until pools store their capacity.
+        const OLD_BLOCK: u64 = 1024;
         let memory = self.memory;
         let (size, block_count) = (u64::from(memory.u32(pool.object_size)?), u64::from(memory.u32(pool.block_count)?));
         let direct_count = u64::from(memory.u32(pool.direct_count)?);
-        if size <= self.layout.request.status || direct_count + block_count * BLOCK > MAX_ITEMS {
+        let capacity = pool.capacity.map(|capacity| memory.u32(capacity)).transpose()?;
+        let in_blocks = capacity.map(|capacity| u64::from(capacity).saturating_sub(direct_count));
+        let block = in_blocks.and_then(|objects| objects.checked_div(block_count)).unwrap_or(OLD_BLOCK);
+        if size <= self.layout.request.status || direct_count + block_count * block > MAX_ITEMS {
             return Err(Error::Damaged("the pool of requests has an absurd size"));
         }
         let mut blocks = vec![(memory.pointer(pool.direct)?, direct_count)];
         for index in 0..block_count {
-            blocks.push((memory.pointer(memory.pointer(pool.blocks)? + index * memory.pointer_size())?, BLOCK));
+            blocks.push((memory.pointer(memory.pointer(pool.blocks)? + index * memory.pointer_size())?, block));
         }
         self.listed.sort_unstable();
         for (block, count) in blocks {

@@ -118,6 +118,8 @@ pub struct Pool {
     pub direct_count: u64,
     pub blocks: u64,
     pub block_count: u64,
+    /// From 4.0: how many objects there are in all.
+    pub capacity: Option<u64>,
 }
 
 pub struct Datatypes {
@@ -128,7 +130,7 @@ pub struct Datatypes {
 pub enum Queues {
     /// From 4.0.3: three lists kept for debuggers.
     Debug(DebugQueues),
-    /// Before: the device's matching lists, and a list of non-blocking sends.
+    /// Before, and on ch3 wherever they can be found: the device's matching lists, and a list of sends.
     Device(DeviceQueues),
 }
 
@@ -148,11 +150,15 @@ pub struct DebugQueues {
     pub node: Node,
     pub buffer: u64,
     pub count: u64,
+    /// Not on ch4 in 4.0.3, whose requests have no `type` yet.
+    pub has_synchronous_sends: bool,
 }
 
 pub struct DeviceQueues {
     pub sends: u64,
     pub node: Node,
+    /// From 4.0.3 a node's context lacks the collective bit, so the request's is read.
+    pub has_true_context: bool,
     pub heads: Heads,
     /// ch3's requests, among which are those that no list holds.
     pub requests: Option<Pool>,
@@ -360,6 +366,7 @@ fn pool(lookup: Lookup, symbol: &str, mpich2: bool) -> Option<Pool> {
         direct_count: field("direct_size")?,
         blocks: field("indirect")?,
         block_count: field("indirect_size")?,
+        capacity: field("num_allocated"),
     })
 }
 
@@ -377,7 +384,11 @@ fn node(lookup: Lookup, type_name: &str, request: &str) -> Result<Node> {
 fn queues(lookup: Lookup, comm: &str, request: &RequestFields, mpich2: bool) -> Result<Queues> {
     // Both generations use this name, for different nodes.
     let sends = lookup.need_symbol("MPIR_Sendq_head")?;
-    if let Some(receives) = lookup.symbol("MPIR_Recvq_head") {
+    let has_pool = request.ch3.is_some() && request.details.is_some() && !mpich2;
+    let requests = has_pool.then(|| pool(lookup, "MPIR_Request_mem", mpich2)).flatten();
+    let receives = lookup.symbol("MPIR_Recvq_head");
+    // ch3 puts a blocking receive on that list only in builds that log.
+    if let Some(receives) = receives.filter(|_| requests.is_none()) {
         return Ok(Queues::Debug(DebugQueues {
             sends,
             receives,
@@ -385,6 +396,7 @@ fn queues(lookup: Lookup, comm: &str, request: &RequestFields, mpich2: bool) -> 
             node: node(lookup, "MPIR_Debugq", "req")?,
             buffer: lookup.need("MPIR_Debugq", "buf")?,
             count: lookup.need("MPIR_Debugq", "count")?,
+            has_synchronous_sends: request.ch3.is_some() || lookup.offset("MPIDI_Devreq_t", "type").is_some(),
         }));
     }
     let heads = if request.ch3.is_some() || request.next != 0 {
@@ -399,7 +411,7 @@ fn queues(lookup: Lookup, comm: &str, request: &RequestFields, mpich2: bool) -> 
             request: lookup.need("MPIDIG_rreq_t", "request")?,
         }
     };
-    let has_pool = request.ch3.is_some() && request.details.is_some() && !mpich2;
-    let requests = has_pool.then(|| pool(lookup, "MPIR_Request_mem", mpich2)).flatten();
-    Ok(Queues::Device(DeviceQueues { sends, node: node(lookup, "MPIR_Sendq", "sreq")?, heads, requests }))
+    let node =
+        if receives.is_some() { node(lookup, "MPIR_Debugq", "req") } else { node(lookup, "MPIR_Sendq", "sreq") }?;
+    Ok(Queues::Device(DeviceQueues { sends, node, has_true_context: receives.is_none(), heads, requests }))
 }
