@@ -1,6 +1,7 @@
 //! Tells the causes of a hang from its victims.
 
 use super::collectives::Camps;
+use super::cycles::Cycles;
 use super::graph::{Graph, NodeId};
 use super::job::Job;
 use super::waits::Waits;
@@ -8,8 +9,6 @@ use super::{Detail, Finding, FindingKind, NearMiss, State, Subject};
 use crate::calls::{self, CallKind};
 use crate::snapshot::{Communicator, Name, OperationFlags};
 use std::collections::{BTreeMap, HashMap, HashSet};
-
-const NO_COMPONENT: u32 = u32::MAX;
 
 /// A finding before its victims are known.
 struct Cause<'a> {
@@ -53,8 +52,7 @@ struct Knot<'a, 'b> {
     job: &'b Job<'a>,
     waits: &'b Waits<'a>,
     stuck: &'b [bool],
-    components: Vec<Vec<NodeId>>,
-    component_of: Vec<u32>,
+    cycles: Cycles,
 }
 
 pub fn of_stuck<'a>(
@@ -63,12 +61,7 @@ pub fn of_stuck<'a>(
     near_misses: &[NearMiss<'a>],
     stuck: &[bool],
 ) -> Vec<Finding<'a>> {
-    let components = waits.graph.cycles(|from, to| stuck[from as usize] && stuck[to as usize]);
-    let mut component_of = vec![NO_COMPONENT; stuck.len()];
-    for (number, nodes) in components.iter().enumerate() {
-        nodes.iter().for_each(|&node| component_of[node as usize] = number as u32);
-    }
-    let knot = Knot { job, waits, stuck, components, component_of };
+    let knot = Knot { job, waits, stuck, cycles: Cycles::new(&waits.graph, stuck) };
     let mut causes = Vec::new();
     let is_waited_for =
         |&index: &usize| waits.graph.waiters(index as NodeId).iter().any(|&waiter| stuck[waiter as usize]);
@@ -87,7 +80,10 @@ pub fn of_stuck<'a>(
     let mut explained = HashSet::new();
     knot.recorded_collectives(&mut causes, &mut explained);
     knot.native_collectives(&mut causes, &mut explained);
-    knot.cycles(&mut causes, &explained);
+    for nodes in knot.cycles.causes.iter().filter(|nodes| !nodes.iter().any(|node| explained.contains(node))) {
+        let ranks = nodes.iter().filter_map(|&node| waits.rank_at(node)).collect();
+        causes.extend(cause(FindingKind::Cycle, ranks, Detail::None));
+    }
     let is_relevant = |miss: &NearMiss, sender: usize, receiver: usize| {
         (stuck[receiver] && waits.is_awaited(miss.receive) && knot.is_to_blame(sender, receiver as NodeId))
             || (stuck[sender]
@@ -105,8 +101,7 @@ impl<'a> Knot<'a, '_> {
 
     /// Whether a rank keeps a waiter waiting by its own doing, and is not just held up elsewhere.
     fn is_to_blame(&self, index: usize, waiter: NodeId) -> bool {
-        let component = self.component_of[index];
-        self.has_ended(index) || (component != NO_COMPONENT && component == self.component_of[waiter as usize])
+        self.has_ended(index) || self.cycles.hold_each_other_up(index as NodeId, waiter)
     }
 
     fn is_in_collective(&self, index: usize) -> bool {
@@ -195,37 +190,6 @@ impl<'a> Knot<'a, '_> {
                 missing.sort_unstable();
                 missing.dedup();
                 causes.extend(self.missing(scope, call, missing));
-            }
-        }
-    }
-
-    /// A cycle of waits that have no alternative is a cause. One that depends on a wildcard or on
-    /// `MPI_Waitany` is a cause only if nothing else holds it up.
-    fn cycles(&self, causes: &mut Vec<Cause<'a>>, explained: &HashSet<NodeId>) {
-        let (graph, component_of) = (&self.waits.graph, &self.component_of);
-        let is_inner = |from: NodeId, to: NodeId| {
-            component_of[from as usize] != NO_COMPONENT && component_of[from as usize] == component_of[to as usize]
-        };
-        let has_choice = |nodes: &Vec<NodeId>| nodes.iter().any(|&node| graph.has_choice(node));
-        let (open, plain): (Vec<_>, Vec<_>) = self.components.iter().partition(|nodes| has_choice(nodes));
-        let is_open: HashSet<_> = open.iter().map(|nodes| component_of[nodes[0] as usize]).collect();
-        let firm = graph.cycles(|from, to| {
-            is_inner(from, to) && is_open.contains(&component_of[from as usize]) && !graph.has_choice(from)
-        });
-        let has_firm: HashSet<_> = firm.iter().map(|nodes| component_of[nodes[0] as usize]).collect();
-        let is_closed = |nodes: &&Vec<NodeId>| {
-            !has_firm.contains(&component_of[nodes[0] as usize])
-                && nodes.iter().all(|&node| {
-                    graph.targets(node).iter().all(|&target| !self.stuck[target as usize] || is_inner(node, target))
-                })
-        };
-        for nodes in plain.into_iter().chain(&firm).chain(open.into_iter().filter(is_closed)) {
-            if !nodes.iter().any(|node| explained.contains(node)) {
-                causes.extend(cause(
-                    FindingKind::Cycle,
-                    nodes.iter().filter_map(|&node| self.waits.rank_at(node)).collect(),
-                    Detail::None,
-                ));
             }
         }
     }

@@ -6,6 +6,7 @@
 //! tells its causes from its victims.
 
 mod collectives;
+mod cycles;
 mod findings;
 mod graph;
 mod job;

@@ -5,7 +5,7 @@ use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
 use mpiq::internal::target::procfs;
 use nix::sys::signal::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Ranks are given as roles, and `REST` is all from that role up.
 const REST: usize = 100;
@@ -177,6 +177,38 @@ fn debian_open_mpi_recorded() {
 fn other_mpis_recorded() {
     for mpi in [Mpi::cached("mpich-5"), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()] {
         check_all(&mpi, &under_run(&[]), |case| SAMPLE.contains(&case.name) || case.name == "file_write_missing");
+    }
+}
+
+/// Asks until the ranks have got as far as they can.
+fn settled(job: &Job) -> Value {
+    eventually("the hang", || {
+        Some(job.ask(&["why", "--json"]).json()).filter(|answer| answer["verdict"] != "progressing")
+    })
+}
+
+#[test]
+fn in_seeded_programs_the_rank_that_holds_the_rest_up_is_named() {
+    for (mpi, before, seeds) in [
+        (Mpi::debian_mpich(), under_run(&[]), [1, 2, 16]),
+        (Mpi::debian_openmpi(), under_run(&[]), [3, 4, 42]),
+        (Mpi::openmpi(), vec![], [1, 2, 16]),
+        (Mpi::mpich(), vec![], [1, 2, 16]),
+    ] {
+        for (seed, (mode, verdict, kind)) in seeds.into_iter().flat_map(|seed| {
+            [("sleep", "waiting", "outside-mpi"), ("wait", "deadlock", "cycle")].map(|case| (seed, case))
+        }) {
+            let program = mpi.compile("script.c", &[]);
+            let mut job =
+                Job::spawn(&mut launch(&mpi, &before, 4, &[text(&program), &seed.to_string(), mode])).ready(1);
+            let answer = settled(&job);
+            let found = json!([answer["verdict"], answer["findings"][0]["kind"], answer["findings"][0]["ranks"]]);
+            assert_eq!(found, json!([verdict, kind, [1]]), "{} with seed {seed}: {answer}", mpi.name);
+            if mode == "sleep" {
+                std::fs::write(job.path("go-on"), "").unwrap();
+                job.end().exits(0);
+            }
+        }
     }
 }
 
