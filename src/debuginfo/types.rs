@@ -1,7 +1,7 @@
 //! Finds a C type by name in DWARF, and flattens it to a size and field offsets.
 
 use super::elf::{Bytes, ElfFile};
-use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, EndianSlice, RunTimeEndian, Unit, UnitOffset};
+use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, EndianSlice, RunTimeEndian, Unit};
 use gimli::{Reader as _, Section as _, SectionId};
 use memchr::memmem;
 use std::collections::{BTreeMap, HashMap};
@@ -12,8 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 const MAX_NESTING: usize = 6;
 const MAX_ENTRIES_PER_TYPE: usize = 50_000;
 const MAX_TYPEDEF_CHAIN: usize = 16;
-const MAX_NAME: usize = 256;
-const MAX_INDEXED_UNITS: usize = 64;
+const MAX_FIELD_NAME: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(serde::Serialize, serde::Deserialize))]
@@ -47,34 +46,24 @@ impl Sections {
 
 pub struct Types {
     sections: Arc<Sections>,
-    known: Mutex<Known>,
+    found: Mutex<HashMap<String, Option<Arc<Layout>>>>,
 }
-
-#[derive(Default)]
-struct Known {
-    layouts: HashMap<String, Option<Arc<Layout>>>,
-    units: UnitIndices,
-}
-
-/// For each unit that has been searched, by file and offset, its types by name. Most look-ups
-/// lead to the same few units.
-type UnitIndices = HashMap<(usize, usize), HashMap<Box<str>, Vec<UnitOffset>>>;
 
 impl Types {
     pub fn new(sections: Arc<Sections>) -> Self {
-        Self { sections, known: Mutex::default() }
+        Self { sections, found: Mutex::default() }
     }
 
     /// `name` is a typedef or a tag, with or without `struct`.
     pub fn find(&self, name: &str) -> Option<Arc<Layout>> {
         let name = name.strip_prefix("struct ").unwrap_or(name);
-        let Known { layouts, units } = &mut *self.known.lock().unwrap_or_else(PoisonError::into_inner);
         let search = || {
             let Sections { main, supplement, endian } = &*self.sections;
             let dwarf = main.borrow_with_sup(supplement.as_ref(), |data| EndianSlice::new(data, *endian));
-            Finder::new(&dwarf).find(name, true, units).map(Arc::new)
+            Finder::new(&dwarf).find(name, true).map(Arc::new)
         };
-        layouts.entry(name.to_owned()).or_insert_with(search).clone()
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        found.entry(name.to_owned()).or_insert_with(search).clone()
     }
 }
 
@@ -111,18 +100,9 @@ impl<'a> Finder<'a> {
         Self { files, units: HashMap::new(), budget: MAX_ENTRIES_PER_TYPE }
     }
 
-    fn unit_start(&self, file: usize, offset: usize) -> Option<usize> {
-        let starts = &self.files.get(file)?.unit_starts;
-        starts[..starts.partition_point(|&start| start <= offset)].last().copied()
-    }
-
-    fn entry(&mut self, file: usize, unit_start: usize, offset: UnitOffset) -> Option<Entry<'a>> {
-        let unit = self.unit_holding(file, unit_start)?;
-        Some(Entry { file, die: unit.entry(offset).ok()?, unit })
-    }
-
     fn unit_holding(&mut self, file: usize, offset: usize) -> Option<Rc<Unit<Reader<'a>>>> {
-        let (start, dwarf) = (self.unit_start(file, offset)?, self.files[file].dwarf);
+        let DwarfFile { dwarf, unit_starts } = self.files.get(file)?;
+        let start = *unit_starts[..unit_starts.partition_point(|&start| start <= offset)].last()?;
         if let Some(unit) = self.units.get(&(file, start)) {
             return Some(unit.clone());
         }
@@ -159,24 +139,17 @@ impl<'a> Finder<'a> {
         Box::new(patterns.into_iter().flat_map(move |pattern| memmem::find_iter(info, &pattern).into_owned()))
     }
 
-    fn find(&mut self, name: &str, follow_tag: bool, indices: &mut UnitIndices) -> Option<Layout> {
+    fn find(&mut self, name: &str, follow_tag: bool) -> Option<Layout> {
         let mut tag = None;
         for file in 0..self.files.len() {
             let mut searched = None;
             for offset in self.mentions(file, name) {
-                let Some(start) = self.unit_start(file, offset) else { continue };
-                if searched.replace(start) == Some(start) {
+                let Some(unit) = self.unit_holding(file, offset) else { continue };
+                if searched.replace(unit.header.offset()) == Some(unit.header.offset()) {
                     continue;
                 }
-                if indices.len() > MAX_INDEXED_UNITS {
-                    indices.clear();
-                }
-                let index = indices.entry((file, start)).or_insert_with(|| self.index(file, start).unwrap_or_default());
-                for &offset in index.get(name).into_iter().flatten() {
-                    let Some(entry) = self.entry(file, start, offset).and_then(|named| self.strip_typedefs(named))
-                    else {
-                        continue;
-                    };
+                for named in self.types_named(file, &unit, name).unwrap_or_default() {
+                    let Some(entry) = self.strip_typedefs(named) else { continue };
                     if let Some(size) = entry.die.attr_value(gimli::DW_AT_byte_size).and_then(|size| size.udata_value())
                     {
                         let mut layout = Layout { size, fields: BTreeMap::new() };
@@ -188,24 +161,21 @@ impl<'a> Finder<'a> {
             }
         }
         // The typedef named a struct that its own unit only declares.
-        self.find(tag.filter(|_| follow_tag)?, false, indices)
+        self.find(tag.filter(|_| follow_tag)?, false)
     }
 
-    fn index(&mut self, file: usize, unit_start: usize) -> Option<HashMap<Box<str>, Vec<UnitOffset>>> {
+    fn types_named(&self, file: usize, unit: &Rc<Unit<Reader<'a>>>, name: &str) -> Option<Vec<Entry<'a>>> {
         let tags = [gimli::DW_TAG_typedef, gimli::DW_TAG_structure_type, gimli::DW_TAG_union_type];
-        let unit = self.unit_holding(file, unit_start)?;
         let mut tree = unit.entries_tree(None).ok()?;
         let mut children = tree.root().ok()?.children();
-        let mut index: HashMap<_, Vec<_>> = HashMap::new();
+        let mut found = Vec::new();
         while let Some(child) = children.next().ok()? {
             let die = child.entry();
-            if tags.contains(&die.tag())
-                && let Some(name) = self.name_of(file, &unit, die).filter(|name| name.len() <= MAX_NAME)
-            {
-                index.entry(name.into()).or_default().push(die.offset());
+            if tags.contains(&die.tag()) && self.name_of(file, unit, die) == Some(name) {
+                found.push(Entry { file, unit: unit.clone(), die: die.clone() });
             }
         }
-        Some(index)
+        Some(found)
     }
 
     fn name_of(
@@ -270,7 +240,7 @@ impl<'a> Finder<'a> {
             // Members of an unnamed struct or union belong to its parent, as in C.
             let mut inner_prefix = prefix.to_owned();
             if let Some(name) = self.name(&member) {
-                inner_prefix.push_str(Some(name).filter(|name| name.len() <= MAX_NAME)?);
+                inner_prefix.push_str(Some(name).filter(|name| name.len() <= MAX_FIELD_NAME)?);
                 layout.fields.insert(inner_prefix.clone(), offset);
                 inner_prefix.push('.');
             }
