@@ -6,6 +6,8 @@ use crate::snapshot::{Activity, Frame, QueueKind, Rank, Snapshot, Thread};
 /// A spinning thread has had its chance after this much processor time, or this many turns.
 const ENOUGH_TICKS: u64 = 2;
 const ENOUGH_SWITCHES: u64 = 40;
+/// Among more requests than this, one left over hardly matters.
+const MAX_COMPARED: usize = 64;
 
 /// Notes in `later` what each rank has done since `earlier`, which must have been finished
 /// on every node before `later` was begun on any.
@@ -25,6 +27,14 @@ pub fn compare(earlier: &Snapshot, later: &mut Snapshot) {
         for thread in &mut now.threads {
             let Some(past) = same_thread(before, thread) else { continue };
             thread.polling = if is_recorded { thread.polls != past.polls } else { is_poll(thread) || is_poll(past) };
+            // An awaited request is on the stack at both looks, and a left-over pointer often is not.
+            let was_named = |request: &u64| past.requests.contains(request);
+            if activity == Activity::Still
+                && thread.requests.len() <= MAX_COMPARED
+                && thread.requests.iter().any(was_named)
+            {
+                thread.requests.retain(was_named);
+            }
         }
     }
 }
@@ -34,7 +44,10 @@ pub fn is_inconclusive(snapshot: &Snapshot) -> bool {
     let has = |activity| snapshot.ranks.iter().any(|rank| rank.activity == Some(activity));
     // Without a count, only catching a rank elsewhere shows that it moves.
     let uncounted = snapshot.ranks.iter().any(|rank| rank.progress.is_none() && rank.threads.iter().any(is_waiting));
-    has(Activity::Starved) || (uncounted && !has(Activity::Moved))
+    // `MPI_Wait` has one request, and another look may tell which.
+    let is_ambiguous = |thread: &Thread| kind(thread) == Some(CallKind::WaitOne) && thread.requests.len() > 1;
+    let ambiguous = snapshot.ranks.iter().flat_map(|rank| &rank.threads).any(is_ambiguous);
+    has(Activity::Starved) || ((uncounted || ambiguous) && !has(Activity::Moved))
 }
 
 fn kind(thread: &Thread) -> Option<CallKind> {

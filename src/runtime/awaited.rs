@@ -61,7 +61,7 @@ fn array(runtime: &dyn Runtime, memory: &Memory, start: u64, budget: &mut u64) -
             continue;
         }
         let Ok(Some(request)) = runtime.request(memory, pointer) else { break };
-        requests.extend(std::iter::repeat_with(|| Request::Plain).take(gap as usize).chain([request]));
+        requests.push(request);
         gap = 0;
     }
     requests
