@@ -101,6 +101,7 @@ int main(int argc, char **argv)
     CHECK(!find("s"));
     MPI_Finalize();
     CHECK(!find("MPI_COMM_WORLD"));
-    puts("all as posted");
+    /* One write, or the two ranks' lines could mix: MPICH leaves stdout unbuffered. */
+    CHECK(write(STDOUT_FILENO, "all as posted\n", 14) == 14);
     return 0;
 }
