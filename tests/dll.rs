@@ -6,7 +6,7 @@ use common::fixtures::{self, Fixture, read};
 use common::posted::{self, Keeps};
 use mpiq::internal::debuginfo::elf::Encoding;
 use mpiq::internal::debuginfo::types::Layout;
-use mpiq::internal::snapshot::{QueueKind, Snapshot};
+use mpiq::internal::snapshot::{Queue, QueueKind, Snapshot};
 use mpiq::internal::target::Inferior;
 use mpiq::internal::target::simulated::Simulated;
 use std::cell::Cell;
@@ -118,6 +118,27 @@ fn a_missing_name_gives_an_error_or_says_less() {
             }
         }
     }
+}
+
+#[test]
+fn a_list_that_leaves_operations_out_is_unknown_when_it_is_empty() {
+    let without = |model: &str, head: &str| {
+        let mut process = fixtures::load(model).process;
+        process.set(process.symbols[head], 8, 0);
+        process
+    };
+    let is = |process: &Simulated, kind, expected: Queue| {
+        assert_eq!(read(process).ranks[0].scopes().next().unwrap().queue(kind), &expected);
+    };
+    // This model has no pool of requests, where ch3 keeps its blocking receives.
+    let ch3 = "models/mpich-41-ch3-x86_64";
+    is(&without(ch3, "MPIR_Recvq_head"), QueueKind::Receives, Queue::Unknown);
+    is(&without(ch3, "MPIR_Sendq_head"), QueueKind::Sends, Queue::Known(Vec::new()));
+    // ch4 lists synchronous sends from the version that gives requests a `type`.
+    let mut ch4 = without("models/mpich-41-ch4-x86_64", "MPIR_Sendq_head");
+    is(&ch4, QueueKind::Sends, Queue::Unknown);
+    Arc::make_mut(ch4.types.get_mut("MPIDI_Devreq_t").unwrap()).fields.insert("type".into(), 4);
+    is(&ch4, QueueKind::Sends, Queue::Known(Vec::new()));
 }
 
 fn field(process: &Simulated, type_name: &str, name: &str) -> u64 {

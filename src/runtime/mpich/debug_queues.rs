@@ -29,14 +29,6 @@ pub fn read(
     communicators: &mut Communicators,
     process: &mut Process,
 ) -> Result<()> {
-    if queues.has_synchronous_sends {
-        process.capabilities |= Capabilities::BLOCKING_SENDS;
-    } else {
-        process.notes.push("this MPICH lists neither synchronous sends nor those of blocking collectives".into());
-    }
-    if layout.request.ch3.is_some() {
-        process.notes.push("blocking receives are not listed, as the library's local symbols cannot be found".into());
-    }
     let mut scan = Scan { layout, queues, memory, communicators };
     let mut sends = HashSet::new();
     for (head, queue) in [queues.sends, queues.receives, queues.unexpected].into_iter().zip(QueueKind::ALL) {
@@ -49,6 +41,16 @@ pub fn read(
             scan.add(queue, node, request, sends.contains(&request.address))?;
         }
     }
+    // A list that leaves some operations out does not show that a queue is empty.
+    let communicators = scan.communicators.entries.iter_mut().map(|entry| &mut entry.communicator);
+    if layout.request.ch3.is_some() {
+        process.notes.push("blocking receives are not listed, as the library's local symbols cannot be found".into());
+        communicators.for_each(|communicator| _ = communicator.receives.take_if(|queue| queue.is_empty()));
+    } else if !queues.has_synchronous_sends {
+        process.notes.push("this MPICH lists neither synchronous sends nor those of blocking collectives".into());
+        communicators.for_each(|communicator| _ = communicator.sends.take_if(|queue| queue.is_empty()));
+    }
+    process.capabilities.set(Capabilities::BLOCKING_SENDS, queues.has_synchronous_sends);
     if let Some(ch4) = &layout.request.ch4
         && !(ch4.is_local.is_some() && layout.is_on_one_node(memory)?)
     {
