@@ -7,9 +7,10 @@ use super::Runtime;
 use super::memory::{MAX_ITEMS, Memory};
 use super::model::{OperationFlags, Process};
 
-/// MPICH keeps a wait's array of requests on the stack up to this length. It has NULL for those
-/// that have ended, so no longer gap is believed.
+/// MPICH keeps a wait's array of requests on the stack up to this length, and else on the heap.
 const SHORT_ARRAY: u64 = 64;
+/// No more NULLs in a row are read, since a message's buffer of zeroes looks like such an array.
+const LONGEST_GAP: u64 = 1 << 16;
 
 pub enum Request {
     /// It has ended, or the word that points to it says all there is to say.
@@ -35,9 +36,14 @@ pub(super) fn follow(runtime: &dyn Runtime, memory: &Memory, process: &Process, 
     let (mut found, mut budget) = (Found::default(), MAX_ITEMS);
     for &word in words.iter().filter(|&&word| word < 1 << 62 && word % memory.pointer_size() == 0) {
         let direct = runtime.request(memory, word).ok().flatten();
-        let is_direct = direct.is_some();
-        let requests = direct.map_or_else(|| array(runtime, memory, word, &mut budget), |request| vec![request]);
-        let is_named = is_direct || requests.len() as u64 > SHORT_ARRAY;
+        let length = allocated_words(memory, word).filter(|&length| length > SHORT_ARRAY);
+        let is_named = direct.is_some() || length.is_some();
+        let longest_gap = length.map_or(SHORT_ARRAY, |length| length.min(LONGEST_GAP));
+        let slots = (0..length.unwrap_or(MAX_ITEMS)).map_while(|index| {
+            budget = budget.checked_sub(1)?;
+            memory.pointer(word + index * memory.pointer_size()).ok()
+        });
+        let requests = direct.map_or_else(|| array(runtime, memory, slots, longest_gap), |request| vec![request]);
         for request in requests {
             match request {
                 Request::Queued(address) if is_named => found.requests.push(address),
@@ -50,13 +56,24 @@ pub(super) fn follow(runtime: &dyn Runtime, memory: &Memory, process: &Process, 
     found
 }
 
-/// The requests that the pointers from `start` on lead to, up to the first that leads elsewhere.
-fn array(runtime: &dyn Runtime, memory: &Memory, start: u64, budget: &mut u64) -> Vec<Request> {
+/// The length of the block that glibc's `malloc` gave out at this address, if it is one in use.
+fn allocated_words(memory: &Memory, address: u64) -> Option<u64> {
+    const PREVIOUS_IN_USE: u64 = 1;
+    const MAPPED: u64 = 2;
+    let header = address.checked_sub(memory.pointer_size())?;
+    let size_and_flags = memory.word(header).ok()?;
+    let size = Some(size_and_flags & !7).filter(|size| size % 16 == 0 && size / memory.pointer_size() < MAX_ITEMS)?;
+    let is_in_use = size_and_flags & MAPPED != 0 || memory.word(header + size).ok()? & PREVIOUS_IN_USE != 0;
+    (size / memory.pointer_size()).checked_sub(1).filter(|_| is_in_use)
+}
+
+/// The requests that an array leads to, up to the first pointer that leads elsewhere.
+///
+/// Those that have ended may be NULL, and `MPI_Waitall` fills its array in only as it goes.
+fn array(runtime: &dyn Runtime, memory: &Memory, slots: impl Iterator<Item = u64>, longest_gap: u64) -> Vec<Request> {
     let (mut requests, mut gap) = (Vec::new(), 0);
-    for index in 0..*budget {
-        *budget -= 1;
-        let Ok(pointer) = memory.pointer(start + index * memory.pointer_size()) else { break };
-        if pointer == 0 && gap < SHORT_ARRAY {
+    for pointer in slots {
+        if pointer == 0 && gap < longest_gap {
             gap += 1;
             continue;
         }

@@ -87,6 +87,8 @@ const CASES: &[Case] = &[
     case("persistent_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Wait"]),
     case("long_waitall_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
     case("tested_then_waited", "waiting", "outside-mpi", &[2]),
+    case("last_of_waitall", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
+    case("last_of_waitany", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitany"]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.

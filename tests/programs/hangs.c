@@ -9,7 +9,7 @@
 
 static int rank, size, shift, role;
 static char buffer[LARGE], other[LARGE];
-static MPI_Request requests[128];
+static MPI_Request requests[256];
 
 static int of(int some_role) { return (some_role + shift) % size; }
 static int tag(int base) { return base + 100 * shift; }
@@ -108,6 +108,36 @@ static void long_waitall_cycle(void)
     for (int index = 0; index < 100; index++)
         MPI_Irecv(other + index, 1, MPI_BYTE, of(1 - role), tag(index), WORLD, requests + index);
     MPI_Waitall(100, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Of 200 receives, some are null and only one gets no message. The one beyond them is no wait. */
+static void post_and_leave_one(void)
+{
+    go();
+    if (role >= 2)
+        queue_up();
+    MPI_Irecv(buffer, 1, MPI_BYTE, of(size - 1), tag(50), WORLD, requests + 200);
+    for (int index = 0; index < 200; index++) {
+        requests[index] = MPI_REQUEST_NULL;
+        if (index % 7 != 0)
+            MPI_Irecv(other + index, 1, MPI_BYTE, of(1 - role), tag(index), WORLD, requests + index);
+    }
+    for (int index = 0; index < 200; index++)
+        if (index % 7 != 0 && index != 150)
+            send(1, of(1 - role), index, WORLD);
+}
+
+static void last_of_waitall(void)
+{
+    post_and_leave_one();
+    MPI_Waitall(200, requests, MPI_STATUSES_IGNORE);
+}
+
+static void last_of_waitany(void)
+{
+    post_and_leave_one();
+    for (int index;;)
+        MPI_Waitany(200, requests, &index, MPI_STATUS_IGNORE);
 }
 
 /* Small sends may all be given one handle. The second and the fourth are left. */
@@ -512,7 +542,7 @@ static const struct {
     CASE(probing), CASE(transport), CASE(healthy), CASE(healthy_collective), CASE(partly_stuck),
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
-    CASE(shared_handles), CASE(tested_then_waited),
+    CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
 };
 
 int main(int argc, char **argv)
