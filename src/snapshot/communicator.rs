@@ -1,6 +1,6 @@
 //! A communicator, its queues, and what else was recorded on it.
 
-use super::encoding::{flag_names, is_default};
+use super::encoding::{exact, flag_names, is_default};
 use super::{GroupId, Name, OperationFlags, StackId};
 use serde::{Deserialize, Serialize};
 
@@ -32,9 +32,9 @@ pub struct Communicator {
     pub summary: Option<Box<Summary>>,
     #[serde(skip_serializing_if = "is_default")]
     pub collective_count: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub collectives: Vec<Collective>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub traffic: Vec<Traffic>,
     #[serde(skip_serializing_if = "is_default")]
     pub traffic_inexact: bool,

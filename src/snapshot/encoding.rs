@@ -1,6 +1,6 @@
 //! The JSON forms that are not derived.
 
-use super::{Identity, Operation, Peer, Queue, RankList};
+use super::{Identity, Peer, Queue, RankList};
 use crate::ranks::{MAX_RANKS, Run};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -8,6 +8,15 @@ use std::fmt;
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A list with no room to grow, which a million ranks cannot afford.
+pub fn exact<'de, T: Deserialize<'de>, D: Deserializer<'de>>(input: D) -> Result<Vec<T>, D::Error> {
+    Box::<[T]>::deserialize(input).map(Vec::from)
+}
+
+pub fn exact_or_none<'de, T: Deserialize<'de>, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<T>>, D::Error> {
+    Ok(Option::<Box<[T]>>::deserialize(input)?.map(Vec::from))
 }
 
 /// Flags as a list of names, such as `["maybe-collective"]`. Unknown names are skipped.
@@ -46,8 +55,7 @@ impl Serialize for Queue {
 
 impl<'de> Deserialize<'de> for Queue {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let operations = Option::<Box<[Operation]>>::deserialize(input)?;
-        Ok(operations.map_or(Self::Unknown, |operations| Self::Known(operations.into())))
+        Ok(exact_or_none(input)?.map_or(Self::Unknown, Self::Known))
     }
 }
 

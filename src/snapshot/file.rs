@@ -55,13 +55,6 @@ impl Snapshot {
         for rank in &mut self.ranks {
             rank.each_group(|id| in_range &= (*id as usize) < self.groups.len());
             rank.each_stack(|id| in_range &= (*id as usize) < self.stacks.len());
-            // Parsing leaves each list room to grow, which a million ranks cannot afford.
-            rank.threads.shrink_to_fit();
-            rank.communicators.iter_mut().for_each(Vec::shrink_to_fit);
-            for scope in rank.scopes_mut() {
-                scope.traffic.shrink_to_fit();
-                scope.collectives.shrink_to_fit();
-            }
         }
         if !in_range {
             return Err(LoadError::Damaged("it refers to a group or stack that it does not hold"));

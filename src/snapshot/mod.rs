@@ -18,7 +18,7 @@ pub use file::LoadError;
 pub use ranges::RankRanges;
 pub use thread::*;
 
-use encoding::{flag_names, is_default};
+use encoding::{exact, exact_or_none, flag_names, is_default};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -106,11 +106,11 @@ pub struct Rank {
     /// Microseconds for which looking kept it stopped.
     #[serde(skip_serializing_if = "is_default")]
     pub stopped_us: Option<u64>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub threads: Vec<Thread>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "exact_or_none", skip_serializing_if = "is_default")]
     pub communicators: Option<Vec<Communicator>>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub windows_and_files: Vec<Communicator>,
 }
 
