@@ -4,7 +4,7 @@ use crate::state::{self, Origin, Thread, abi};
 use crate::store::Ref;
 use crate::table::gap;
 use crate::wrappers::{COUNT, NAMES};
-use crate::{abi, lane, system, threads};
+use crate::{abi, datatypes, lane, system, threads};
 use std::ffi::CString;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -144,31 +144,12 @@ impl Call {
     /// The length of the data that a count and the datatype after it describe.
     #[inline(always)]
     pub fn bytes(&self, count_index: usize) -> u64 {
-        #[cold]
-        fn look_up(datatype: usize) -> Option<u64> {
-            abi()
-                .datatype_size(datatype)
-                .inspect(|&size| state::with(|state| *state.datatype_slot(datatype) = (datatype, size)))
-        }
-        let (count, datatype) = (self.count(count_index), self.handle(count_index + 1));
-        let size = match state::with(|state| *state.datatype_slot(datatype)) {
-            (cached, size) if cached == datatype => Some(size),
-            _ if count == 0 => Some(0),
-            _ => look_up(datatype),
-        };
-        size.map_or(u64::MAX, |size| size.saturating_mul(count))
+        datatypes::bytes(self.count(count_index), self.handle(count_index + 1))
     }
 }
 
 /// A call of which only the name is kept.
 pub fn plain(call: &mut Call) -> i32 {
     state::with(|state| state.table.progress += 1);
-    call.forward()
-}
-
-/// Its handle may now be given to another datatype.
-pub fn free_datatype(call: &mut Call) -> i32 {
-    let datatype = abi().handle_at(call.arguments[0], 0);
-    state::with(|state| *state.datatype_slot(datatype) = (0, 0));
     call.forward()
 }

@@ -14,6 +14,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 type Arguments = [usize; MAX_ARGUMENTS];
 
+/// A blocking call has the last two records, so that their addresses are constants.
+const BLOCKING: u32 = LANE_LENGTH - 2;
+
 /// The thread pointer of the one thread that may use the lane, or 0.
 static OWNER: AtomicUsize = AtomicUsize::new(0);
 
@@ -40,13 +43,13 @@ pub fn close_for_this_thread() {
 
 /// Proof that the owner is making a call of its own, outside any other.
 #[derive(Clone, Copy)]
-struct Turn(Entry);
+struct Turn(());
 
 impl Turn {
     #[inline(always)]
     fn take(entry: Entry) -> Option<Self> {
         let is_owner = OWNER.load(Ordering::Relaxed) == system::thread_pointer();
-        (is_owner && FIRST_THREADS.first().shown.call == 0 && call::known_next(entry) != 0).then_some(Self(entry))
+        (is_owner && FIRST_THREADS.first().shown.call == 0 && call::known_next(entry) != 0).then_some(Self(()))
     }
 
     /// The result must be dropped before MPI is called.
@@ -56,39 +59,54 @@ impl Turn {
         unsafe { state::unlocked() }
     }
 
+    /// Notes where the call comes from, and returns its site.
     #[inline(always)]
-    fn forward(self, arguments: &Arguments) -> i32 {
+    fn note_caller(self) -> u64 {
         let (mut thread, (site, frame)) = (FIRST_THREADS.first(), system::caller_and_frame());
-        (thread.shown.call, thread.shown.untracked, thread.shown.site, thread.frame) =
-            (self.0.id, 0, site as u64, frame);
-        let result = abi::invoke(call::known_next(self.0), &arguments[..self.0.arity]);
+        (thread.shown.site, thread.frame) = (site as u64, frame);
+        site as u64
+    }
+
+    #[inline(always)]
+    fn forward(self, entry: Entry, arguments: &Arguments) -> i32 {
+        let mut thread = FIRST_THREADS.first();
+        (thread.shown.call, thread.shown.untracked) = (entry.id, 0);
+        let result = abi::invoke(call::known_next(entry), &arguments[..entry.arity]);
         thread.shown.call = 0;
         result
     }
 
-    /// Fills in a record after the last request's. `None` unless the message is of the plain kind.
+    /// Fills in a record. `None` unless the message is of the plain kind.
     ///
     /// The fences keep the compiler from loading all at once, which would cost saved registers.
     #[inline(always)]
-    fn write(self, offset: usize, arguments: &Arguments, side: Side, communicator: usize, flags: u16) -> Option<()> {
-        let mut state = self.state();
+    fn write(
+        self,
+        entry: Entry,
+        index: u32,
+        arguments: &Arguments,
+        side: Side,
+        communicator: usize,
+        flags: u16,
+    ) -> Option<()> {
+        let state = self.state();
         let (count, datatype) = (arguments[side.data + 1], arguments[side.data + 2]);
-        let count = if self.0.is_large { count as i64 } else { (count as i32).into() };
+        let count = if entry.is_large { count as i64 } else { (count as i32).into() };
         let (peer, tag) = (arguments[side.envelope] as i32, arguments[side.envelope + 1] as i32);
-        let (cached, size) = *state.datatype_slot(datatype);
-        if cached != datatype || (peer | tag | (count >> 32) as i32) < 0 {
+        if (peer | tag | (count >> 32) as i32) < 0 {
             return None;
         }
-        let bytes = count.checked_mul(size as i64)?;
         in_order();
-        let record = state.lane.records.get_mut(state.lane.end as usize + offset)?;
+        let bytes = count.checked_mul(state.private.datatypes.size(datatype)? as i64)?;
+        in_order();
+        let record = record(state.lane, index);
         (record.bytes, record.buffer, record.peer, record.tag) = (bytes as u64, arguments[side.data] as u64, peer, tag);
         in_order();
-        (record.kind, record.flags, record.call) = (side.kind, flags, self.0.id);
+        (record.kind, record.flags, record.call) = (side.kind, flags, entry.id);
         record.communicator = (arguments[communicator] & abi().handle_mask) as u64;
-        record.site = system::caller_and_frame().0 as u64;
+        record.site = self.note_caller();
         if flags & flag::AWAITED == 0 {
-            record.location = arguments[self.0.arity - 1] as u64;
+            record.location = arguments[entry.arity - 1] as u64;
         }
         in_order();
         Some(())
@@ -102,16 +120,22 @@ impl Turn {
         in_order();
     }
 
-    /// `false` if the call failed, or its records have been moved.
+    /// Returns the call's result, after `on_success` if all went as usual.
     #[inline(always)]
-    fn stop_waiting(self, result: i32) -> bool {
+    fn end_wait(self, result: i32, on_success: impl FnOnce()) -> i32 {
+        if result != 0 {
+            return end_slowly(result);
+        }
+        in_order();
         let state = self.state();
-        if result != 0 || state.lane.awaited_count == 0 {
-            return false;
+        // A callback's calls have moved the records.
+        if state.lane.awaited_count == 0 {
+            return end_slowly(0);
         }
         state.lane.awaited_count = 0;
         state.table.progress += 1;
-        true
+        on_success();
+        0
     }
 }
 
@@ -156,33 +180,32 @@ fn add_to_counts(turn: Turn, index: u32, kind: u32) {
 /// `MPI_Send`, `MPI_Recv` and `MPI_Sendrecv`.
 #[inline(always)]
 pub fn blocking<const N: usize>(entry: Entry, arguments: &Arguments, sides: [Side; N], mode: u16) -> Option<i32> {
+    /// A function of its own, so that no register is saved for it before the message leaves.
+    #[inline(never)]
+    fn end_send(turn: Turn, result: i32) -> i32 {
+        turn.end_wait(result, || add_to_counts(turn, BLOCKING, operation::SEND))
+    }
     let (turn, receives) = (Turn::take(entry)?, sides[N - 1].kind == operation::RECEIVE);
     let (communicator, flags) = (entry.arity - 1 - usize::from(receives), mode | flag::AWAITED);
-    turn.write(0, arguments, sides[0], communicator, flags)?;
+    turn.write(entry, BLOCKING, arguments, sides[0], communicator, flags)?;
     if N > 1 {
-        turn.write(1, arguments, sides[N - 1], communicator, flags)?;
+        turn.write(entry, BLOCKING + 1, arguments, sides[N - 1], communicator, flags)?;
     }
     if receives {
-        add_to_counts(turn, turn.state().lane.end + N as u32 - 1, operation::RECEIVE);
+        add_to_counts(turn, BLOCKING + N as u32 - 1, operation::RECEIVE);
     }
     turn.state().table.progress += 1;
-    turn.await_records(turn.state().lane.end, N as u32);
-    let result = turn.forward(arguments);
-    if !turn.stop_waiting(result) {
-        return Some(end_slowly(result));
-    }
-    if sides[0].kind == operation::SEND {
-        add_to_counts(turn, turn.state().lane.end, operation::SEND);
-    }
-    Some(0)
+    turn.await_records(BLOCKING, N as u32);
+    let result = turn.forward(entry, arguments);
+    Some(if sides[0].kind == operation::SEND { end_send(turn, result) } else { turn.end_wait(result, || {}) })
 }
 
 /// `MPI_Isend` and `MPI_Irecv`.
 #[inline(always)]
 pub fn begin(entry: Entry, arguments: &Arguments, side: Side, mode: u16) -> Option<i32> {
     let turn = Turn::take(entry)?;
-    turn.write(0, arguments, side, 5, mode)?;
-    let result = turn.forward(arguments);
+    turn.write(entry, Some(turn.state().lane.end).filter(|&end| end < BLOCKING)?, arguments, side, 5, mode)?;
+    let result = turn.forward(entry, arguments);
     if result != 0 {
         return Some(result);
     }
@@ -246,6 +269,7 @@ pub fn wait(entry: Entry, arguments: &Arguments, has_count: bool) -> Option<i32>
             add_to_counts(turn, index, operation::RECEIVE);
         }
     }
+    turn.note_caller();
     turn.await_records(start, count);
     let State { lane, private, .. } = turn.state();
     private.awaited_requests = requests;
@@ -256,8 +280,8 @@ pub fn wait(entry: Entry, arguments: &Arguments, has_count: bool) -> Option<i32>
     } else {
         rewind(lane);
     }
-    let result = turn.forward(arguments);
-    Some(if turn.stop_waiting(result) { 0 } else { end_slowly(result) })
+    let result = turn.forward(entry, arguments);
+    Some(turn.end_wait(result, || {}))
 }
 
 #[inline(always)]

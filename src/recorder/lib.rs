@@ -13,6 +13,7 @@ mod abi;
 mod call;
 mod collectives;
 mod completion;
+mod datatypes;
 mod lane;
 mod lifecycle;
 mod messages;

@@ -1,6 +1,7 @@
 //! The table, the private state beside it, and the basic changes to both.
 
 use crate::abi::{self, Abi};
+use crate::datatypes::Sizes;
 use crate::store::{Array, FirstChunk, Map, Pool, Ref, Zeroed, in_order, shown_pool};
 use crate::table::{self, Table, flag, gap, operation};
 use std::collections::BTreeMap;
@@ -73,7 +74,6 @@ static mut TABLE: Table = Table {
     lane: 0,
 };
 
-const CACHED_DATATYPES: usize = 64;
 pub const CACHED_PEERS: usize = 64;
 
 pub struct Private {
@@ -84,8 +84,7 @@ pub struct Private {
     /// Requests and matched messages.
     pub by_request: Map<Operation>,
     pub by_handle: Map<Scope>,
-    /// Handles and sizes.
-    pub datatypes: [(usize, u64); CACHED_DATATYPES],
+    pub datatypes: Sizes,
     /// How many communicators each pair of groups has made without a common parent.
     pub made: BTreeMap<u64, u64>,
     pub lane_peers: [Option<(u64, i32, Ref<table::Peer>)>; CACHED_PEERS],
@@ -102,7 +101,7 @@ static mut PRIVATE: Private = Private {
     threads: Pool::EMPTY,
     by_request: Map::EMPTY,
     by_handle: Map::EMPTY,
-    datatypes: [(0, 0); CACHED_DATATYPES],
+    datatypes: Sizes::EMPTY,
     made: BTreeMap::new(),
     lane_peers: [None; CACHED_PEERS],
     awaited_requests: 0,
@@ -245,12 +244,6 @@ impl State {
             self.table.progress += 1;
         }
         scope
-    }
-
-    #[inline(always)]
-    pub fn datatype_slot(&mut self, datatype: usize) -> &mut (usize, u64) {
-        let hash = (datatype as u32).wrapping_mul(0x9e37_79b9);
-        &mut self.private.datatypes[(hash >> (u32::BITS - CACHED_DATATYPES.ilog2())) as usize]
     }
 
     /// Shows a new operation. A send that is not persistent counts as sent from here on.

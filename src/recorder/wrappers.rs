@@ -8,7 +8,7 @@ use crate::scopes::{self, Making};
 use crate::table::CALL_NAME_SIZE;
 use crate::table::flag::{BUFFERED, SYNCHRONOUS};
 use crate::table::scope::{FILE, INTRA, WINDOW};
-use crate::{collectives, lane, lifecycle, probes, system, windows};
+use crate::{collectives, datatypes, lane, lifecycle, probes, system, windows};
 
 const fn padded(name: &str) -> [u8; CALL_NAME_SIZE] {
     let mut padded = [0; CALL_NAME_SIZE];
@@ -266,6 +266,6 @@ wrappers! {
     [File_write_at File_write_at_c] 6 => call::plain();
 
     // The rest
-    [Type_free] 1 => call::free_datatype();
+    [Type_free] 1 => datatypes::free();
     [Finalize] 0 => lifecycle::finalize();
 }
