@@ -107,10 +107,10 @@ fn recorder() {
                 outcome.stdout.trim().parse::<f64>().unwrap()
             };
             // In pairs, since a virtual machine's cores move between runs.
-            let pairs: Vec<_> = (0..31).map(|_| (run(&[]), run(&under_run(&[])))).collect();
+            let pairs: Vec<_> = (0..61).map(|_| (run(&[]), run(&under_run(&[])))).collect();
             let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
             println!(
-                "recorder, {}, {name}: {:.0} ns without, {:.0} ns with, ratio {:.2}",
+                "recorder, {}, {name}: {:.0} ns without, {:.0} ns with, ratio {:.3}",
                 mpi.name,
                 of(|pair| pair.0),
                 of(|pair| pair.1),
@@ -141,11 +141,17 @@ fn growth() {
 
 fn scale() {
     for shape in SHAPES {
-        let [small, large] = [104_858, 1_048_576].map(|ranks| {
+        let files = [104_858, 1_048_576].map(|ranks| {
             let file = tempfile::NamedTempFile::new().unwrap();
             serde_json::to_writer(std::io::BufWriter::new(&file), &simulated_job::large(shape, ranks)).unwrap();
-            cost(3, MPIQ, &["why", "--html", "/dev/null", text(file.path())])
+            file.as_file().sync_all().unwrap();
+            file
         });
+        // In turns, since a virtual machine's speed drifts.
+        let run = |file: &tempfile::NamedTempFile| cost(1, MPIQ, &["why", "--html", "/dev/null", text(file.path())]);
+        let turns: Vec<_> = (0..5).map(|_| files.each_ref().map(run)).collect();
+        let [small, large] =
+            [0, 1].map(|size| (median(turns.iter().map(|turn| turn[size].0).collect()), turns[0][size].1));
         println!(
             "scale, {shape}: {:.2} s and {:.0} MiB to {:.1} s and {:.0} MiB ({:.1}x, {:.1}x)",
             small.0,
