@@ -63,8 +63,15 @@ pub fn of_stuck<'a>(
 ) -> Vec<Finding<'a>> {
     let knot = Knot { job, waits, stuck, cycles: Cycles::new(&waits.graph, stuck) };
     let mut causes = Vec::new();
-    let is_waited_for =
-        |&index: &usize| waits.graph.waiters(index as NodeId).iter().any(|&waiter| stuck[waiter as usize]);
+    let mut explained = HashSet::new();
+    knot.recorded_collectives(&mut causes, &mut explained);
+    knot.native_collectives(&mut causes, &mut explained);
+    // A collective needs all its members, though its algorithm may be waiting for only one.
+    let missing = causes.iter().filter(|cause| cause.kind == FindingKind::CollectiveMissing);
+    let missing: HashSet<_> = missing.flat_map(|cause| cause.ranks.iter().copied()).collect();
+    let is_waited_for = |index: &usize| {
+        missing.contains(index) || waits.graph.waiters(*index as NodeId).iter().any(|&waiter| stuck[waiter as usize])
+    };
     let ended = in_states(waits, &[State::Finalizing, State::Finished]);
     causes.extend(cause(
         FindingKind::Finalized,
@@ -77,9 +84,6 @@ pub fn of_stuck<'a>(
     let transfers = waits.transfers.iter().filter(|(index, _)| stuck[*index]);
     let transferring: HashSet<_> = transfers.flat_map(|(index, peers)| peers.iter().chain([index]).copied()).collect();
     causes.extend(cause(FindingKind::Transport, transferring.into_iter().collect(), Detail::None));
-    let mut explained = HashSet::new();
-    knot.recorded_collectives(&mut causes, &mut explained);
-    knot.native_collectives(&mut causes, &mut explained);
     for nodes in knot.cycles.causes.iter().filter(|nodes| !nodes.iter().any(|node| explained.contains(node))) {
         let ranks = nodes.iter().filter_map(|&node| waits.rank_at(node)).collect();
         causes.extend(cause(FindingKind::Cycle, ranks, Detail::None));
@@ -142,6 +146,20 @@ impl<'a> Knot<'a, '_> {
         }
     }
 
+    /// Pairs of a waiter and a rank that it waits for. A wildcard, which the root of Open MPI's
+    /// barrier waits on, is followed for its first waiter only, to keep this linear.
+    fn waited_for(&self, waiters: impl Iterator<Item = usize>, through_wildcards: bool) -> Vec<(usize, usize)> {
+        let (mut pairs, mut followed) = (Vec::new(), HashSet::new());
+        for waiter in waiters {
+            for target in self.waits.graph.targets(waiter as NodeId) {
+                let is_followed = through_wildcards && self.waits.rank_at(*target).is_none() && followed.insert(target);
+                let nodes = if is_followed { self.waits.graph.targets(*target) } else { std::slice::from_ref(target) };
+                pairs.extend(nodes.iter().filter_map(|&node| Some((waiter, self.waits.rank_at(node)?))));
+            }
+        }
+        pairs
+    }
+
     /// Without counts, a rank that is not in a collective may have left it instead of missing it.
     fn native_collectives(&self, causes: &mut Vec<Cause<'a>>, explained: &mut HashSet<NodeId>) {
         let mut entered = BTreeMap::new();
@@ -160,17 +178,12 @@ impl<'a> Knot<'a, '_> {
         }
         for (scope, inside) in entered.into_values() {
             let is_inside = |index: usize| inside.binary_search_by_key(&index, |(index, _)| *index).is_ok();
-            let waited_for = inside.iter().flat_map(|&(index, _)| {
-                self.waits.graph.targets(index as NodeId).iter().map(move |&target| (index, target))
-            });
-            let absent: Vec<_> = waited_for
-                .filter_map(|(index, target)| {
-                    Some((index, self.waits.rank_at(target).filter(|&target| !is_inside(target))?))
-                })
-                .collect();
             let mut camps = Camps::default();
             inside.iter().for_each(|(index, call)| camps.add(call, None, self.job.number(*index)));
             let camps = camps.disagreement();
+            let needs_everyone = camps.is_none() && calls::synchronises(inside[0].1);
+            let mut absent = self.waited_for(inside.iter().map(|&(index, _)| index), needs_everyone);
+            absent.retain(|&(_, target)| !is_inside(target));
             if absent.is_empty() {
                 if let Some(camps) = camps {
                     explained.extend(inside.iter().map(|&(index, _)| index as NodeId));
@@ -181,7 +194,7 @@ impl<'a> Knot<'a, '_> {
             {
                 let call = inside[inside.partition_point(|(index, _)| *index < waiter)].1;
                 let mut missing: Vec<_> = absent.iter().map(|&(_, target)| target).collect();
-                if camps.is_none() && calls::synchronises(call) {
+                if needs_everyone {
                     let is_elsewhere = |&index: &usize| {
                         !is_inside(index) && !matches!(self.waits.standings[index].state, State::InMpi | State::Unread)
                     };

@@ -89,6 +89,8 @@ const CASES: &[Case] = &[
     case("tested_then_waited", "waiting", "outside-mpi", &[2]),
     case("last_of_waitall", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
     case("last_of_waitany", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitany"]),
+    case("barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
+    case("extra_collective", "deadlock", "finalized", &[1, REST]).behind(&[0]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.

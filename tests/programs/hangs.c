@@ -219,6 +219,14 @@ static void collective_missing(void)
     MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
 }
 
+static void barrier_missing(void)
+{
+    go();
+    if (role == 1)
+        receive(of(2), 3, WORLD);
+    MPI_Barrier(WORLD);
+}
+
 static void collective_mismatch(void)
 {
     go();
@@ -286,6 +294,13 @@ static void finalized_collective(void)
 {
     go();
     if (role > 0)
+        MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
+static void extra_collective(void)
+{
+    go();
+    if (role == 0)
         MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
 }
 
@@ -543,6 +558,7 @@ static const struct {
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
     CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
+    CASE(barrier_missing), CASE(extra_collective),
 };
 
 int main(int argc, char **argv)
