@@ -18,6 +18,7 @@ mod waits;
 
 pub use overview::{Class, Link, Overview, Role};
 
+use crate::calls;
 use crate::snapshot::RankRanges;
 use crate::snapshot::{Activity, Communicator, Name, Operation, QueueKind, Snapshot, Thread};
 use graph::Evidence;
@@ -158,6 +159,8 @@ pub enum Caveat {
     UncertainRequests(RankRanges),
     /// Their MPI does not keep what their calls wait for.
     NotKept(RankRanges),
+    /// Members may leave this collective early, and nothing tells those from one that skipped it.
+    Uncounted(Name),
 }
 
 impl<'a> Diagnosis<'a> {
@@ -183,6 +186,10 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis<'_> {
     let activity = |index: usize| job.ranks[index].activity;
     let mut caveats = Vec::new();
     caveats.extend((is_hang && any(&|index| job.ranks[index].from_core)).then_some(Caveat::CoreFiles));
+    if let Some(Finding { detail: Detail::Mismatch { number: None, camps, .. }, .. }) = findings.first() {
+        let left_early = camps.iter().find(|camp| !calls::synchronises(&camp.call));
+        caveats.extend(left_early.map(|camp| Caveat::Uncounted(camp.call.clone())));
+    }
     if verdict == Verdict::Stalled {
         let is_live = |index: usize| is_waiting(index) && !job.ranks[index].from_core;
         caveats.extend(any(&|index| is_live(index) && activity(index).is_none()).then_some(Caveat::SingleLook));

@@ -16,6 +16,7 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::Stopped(ranks) => format!("{}: stopped by a signal; SIGCONT resumes a process", words::ranks(ranks)),
         Caveat::UncertainRequests(ranks) => format!("no proof: this MPI does not keep which requests the calls of {} wait for; `mpiq run` does", words::ranks(ranks)),
         Caveat::NotKept(ranks) => format!("cannot see what the calls of {} wait for, as that is not kept", words::ranks(ranks)),
+        Caveat::Uncounted(call) => format!("this MPI does not count collectives, so the fault may be in a rank that skipped {call} while others finished it; `mpiq run` tells them apart"),
     }
 }
 

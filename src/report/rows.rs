@@ -105,19 +105,13 @@ pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     capped(diagnosis, &Vec::from_iter(&groups))
 }
 
-/// The ranks of one role, without the classes that `shown` findings have covered.
+/// The ranks of one role, without those that `shown` findings have covered.
 pub fn of_role(diagnosis: &Diagnosis, role: Role, shown: &[Finding]) -> Vec<Row> {
-    let is_shown = |ranks: &RankRanges| {
-        shown.iter().any(|finding| {
-            ranks
-                .0
-                .iter()
-                .flat_map(|&(first, last)| first..=last)
-                .all(|rank| finding.ranks.binary_search(&rank).is_ok())
-        })
-    };
+    let is_new = |rank: &u32| shown.iter().all(|finding| finding.ranks.binary_search(rank).is_err());
+    let rest = |class: &Class| class.ranks.0.iter().flat_map(|&(first, last)| first..=last).filter(is_new).collect();
     let classes = diagnosis.overview.classes.iter().filter(|class| class.role == role && class.state != State::Unread);
-    capped(diagnosis, &classes.map(|class| &class.ranks).filter(|ranks| !is_shown(ranks)).collect::<Vec<_>>())
+    let groups: Vec<RankRanges> = classes.map(rest).collect();
+    capped(diagnosis, &groups.iter().filter(|ranks| !ranks.0.is_empty()).collect::<Vec<_>>())
 }
 
 /// The top of the stack of the first thread that a finding blames for being outside MPI.

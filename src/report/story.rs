@@ -55,8 +55,10 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
                 let root = camp.root.map(|root| format!(" with root {root}")).unwrap_or_default();
                 format!("{} called {}{root}", rank_list(&camp.ranks), camp.call)
             });
+            let mut called: Vec<_> = called.collect();
+            let majority = called.pop().unwrap_or_default();
             let number = number.map(|number| format!(" as collective {number}")).unwrap_or_default();
-            format!("{}{number} on {}", called.collect::<Vec<_>>().join(", but "), words::scope(snapshot, scope))
+            format!("{}, but {majority}{number} on {}", called.join(" and "), words::scope(snapshot, scope))
         }
         (_, FindingKind::Cycle) => match (
             count,

@@ -91,6 +91,7 @@ const CASES: &[Case] = &[
     case("last_of_waitany", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitany"]),
     case("barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
     case("extra_collective", "deadlock", "finalized", &[1, REST]).behind(&[0]),
+    case("skipped_scan", "deadlock", "collective-mismatch", &[2]).says(&["MPI_Scan"]).recorded(),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.

@@ -83,6 +83,7 @@ fn what_a_runtime_does_not_keep_is_said() {
         .ask(&["why"])
         .exits(4)
         .says(&["cannot see what the calls of rank 1 wait for", "mpiq run"]);
+    Job::hang(&Mpi::openmpi(), &[], "skipped_scan").ask(&["why"]).exits(3).says(&["a rank that skipped MPI_Scan"]);
     let job = Job::hang(&Mpi::cached("mpich-4.0.2-ch4"), &[], "send_cycle");
     job.ask(&["why"]).exits(4).says(&["lists neither blocking sends"]);
     assert!(job.ask(&["dump", "--json"]).exits(4).json()["ranks"][0]["communicators"][0]["sends"].is_null());

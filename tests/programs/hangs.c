@@ -233,6 +233,16 @@ static void collective_mismatch(void)
     role == 1 ? MPI_Barrier(WORLD) : MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
 }
 
+/* The roles before the one that skips the scan may finish it. */
+static void skipped_scan(void)
+{
+    MPI_Comm by_role = part(0, "by role");
+    go();
+    if (role != 2)
+        MPI_Scan(buffer, other, 1, MPI_INT, MPI_SUM, by_role);
+    MPI_Barrier(by_role);
+}
+
 static void root_mismatch(void)
 {
     go();
@@ -558,7 +568,7 @@ static const struct {
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
     CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
-    CASE(barrier_missing), CASE(extra_collective),
+    CASE(barrier_missing), CASE(extra_collective), CASE(skipped_scan),
 };
 
 int main(int argc, char **argv)
