@@ -84,10 +84,10 @@ fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     [words::ranks(ranks), call.into(), what, site.unwrap_or_default()]
 }
 
-fn capped(diagnosis: &Diagnosis, groups: &[&RankRanges]) -> Vec<Row> {
+fn capped(diagnosis: &Diagnosis, groups: &[RankRanges]) -> Vec<Row> {
     let shown = if groups.len() > MAX_ROWS { MAX_ROWS - 1 } else { groups.len() };
     let mut rows: Vec<_> = groups[..shown].iter().map(|ranks| row(diagnosis, ranks)).collect();
-    let rest: u64 = groups[shown..].iter().map(|ranks| ranks.count()).sum();
+    let rest: u64 = groups[shown..].iter().map(RankRanges::count).sum();
     rows.extend((rest > 0).then(|| [format!("{rest} more"), String::new(), String::new(), String::new()]));
     rows
 }
@@ -102,7 +102,7 @@ pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     }
     let mut groups: Vec<RankRanges> = groups.into_values().map(RankRanges::from_iter).collect();
     groups.sort_by_key(|ranks| ranks.0[0]);
-    capped(diagnosis, &Vec::from_iter(&groups))
+    capped(diagnosis, &groups)
 }
 
 /// The ranks of one role, without those that `shown` findings have covered.
@@ -110,8 +110,8 @@ pub fn of_role(diagnosis: &Diagnosis, role: Role, shown: &[Finding]) -> Vec<Row>
     let is_new = |rank: &u32| shown.iter().all(|finding| finding.ranks.binary_search(rank).is_err());
     let rest = |class: &Class| class.ranks.0.iter().flat_map(|&(first, last)| first..=last).filter(is_new).collect();
     let classes = diagnosis.overview.classes.iter().filter(|class| class.role == role && class.state != State::Unread);
-    let groups: Vec<RankRanges> = classes.map(rest).collect();
-    capped(diagnosis, &groups.iter().filter(|ranks| !ranks.0.is_empty()).collect::<Vec<_>>())
+    let groups: Vec<_> = classes.map(rest).filter(|ranks: &RankRanges| !ranks.0.is_empty()).collect();
+    capped(diagnosis, &groups)
 }
 
 /// The top of the stack of the first thread that a finding blames for being outside MPI.
