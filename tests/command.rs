@@ -181,3 +181,32 @@ fn a_closed_pipe_is_no_error() {
     drop(child.stdout.take());
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn a_rank_that_a_later_finding_shows_is_not_listed_again_as_a_victim() {
+    let mut builder = Builder::default();
+    // Rank 1 waits for a finalizing rank, at the call site where ranks 2 and 3 wait for each other.
+    for (number, peer) in [(0, None), (1, Some(0)), (2, Some(3)), (3, Some(2))] {
+        let mut rank = job::rank(&mut builder, number, 4, Some(peer.map_or("MPI_Finalize", |_| "MPI_Recv")));
+        if peer.is_some() {
+            job::post(&mut rank, QueueKind::Receives, peer, Some(3), OperationFlags::AWAITED);
+        }
+        builder.snapshot.ranks.push(rank);
+    }
+    let (_folder, path) = save(&builder.finish());
+    mpiq(["why", &path]).exits(3).says(&["Behind them:\n  rank 1 "]);
+}
+
+#[test]
+fn three_different_collectives_are_told_with_the_majority_last() {
+    let mut builder = Builder::default();
+    for (number, call) in (0..).zip(["MPI_Barrier", "MPI_Barrier", "MPI_Allreduce", "MPI_Alltoall"]) {
+        let mut rank = job::rank(&mut builder, number, 4, Some(call));
+        job::enter_barrier(&mut rank, 1);
+        job::world(&mut rank).collectives[0].call = call.into();
+        builder.snapshot.ranks.push(rank);
+    }
+    let (_folder, path) = save(&builder.finish());
+    let sentence = "rank 3 called MPI_Alltoall and rank 2 called MPI_Allreduce, but ranks 0 and 1 called MPI_Barrier";
+    mpiq(["why", &path]).exits(3).says(&[sentence]);
+}
