@@ -4,7 +4,7 @@
 #[path = "../tests/common/parsers.rs"]
 mod parsers;
 
-use mpiq::internal::host::capture::Capture;
+use mpiq::internal::observe::capture::Capture;
 use mpiq::internal::target::simulated::Simulated;
 use std::sync::LazyLock;
 

@@ -1,6 +1,9 @@
 //! What kind of thing each MPI function does, by name.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum CallKind {
     Send,
     Receive,
@@ -12,11 +15,31 @@ pub enum CallKind {
     /// Returns whether or not it finds anything.
     Poll,
     Collective,
+    FileCollective,
+    /// Takes or ends a lock or an epoch on a window.
+    Window,
     Init,
     Finalize,
     /// Never waits for another rank.
     Local,
+    #[default]
+    #[serde(other)]
     Other,
+}
+
+impl CallKind {
+    pub fn is_collective(self) -> bool {
+        matches!(self, Self::Collective | Self::FileCollective)
+    }
+
+    pub fn is_wait(self) -> bool {
+        matches!(self, Self::WaitOne | Self::WaitAll | Self::WaitAny)
+    }
+
+    /// Whether MPI is sure to work on all of a rank's messages during such a call.
+    pub fn moves_messages(self) -> bool {
+        !matches!(self, Self::FileCollective | Self::Init | Self::Finalize | Self::Local | Self::Other)
+    }
 }
 
 /// Collectives that no member leaves before all have entered.
@@ -38,7 +61,7 @@ const SYNCHRONISING: [&str; 12] = [
 /// Collectives that also wait for processes outside their communicator.
 const OPEN_ENDED: [&str; 5] = ["Intercomm_create", "Comm_accept", "Comm_connect", "Comm_spawn", "Comm_spawn_multiple"];
 
-const COLLECTIVE_PREFIXES: [&str; 21] = [
+const COLLECTIVE_PREFIXES: [&str; 18] = [
     "All",
     "Bcast",
     "Gather",
@@ -57,10 +80,12 @@ const COLLECTIVE_PREFIXES: [&str; 21] = [
     "Win_free",
     "Win_create",
     "Win_allocate",
-    "File_open",
-    "File_close",
-    "File_set_",
 ];
+
+const FILE_COLLECTIVE_PREFIXES: [&str; 6] =
+    ["File_open", "File_close", "File_set_", "File_sync", "File_preallocate", "File_seek_shared"];
+
+const WINDOW_PREFIXES: [&str; 6] = ["Win_lock", "Win_unlock", "Win_flush", "Win_start", "Win_complete", "Win_wait"];
 
 const LOCAL_PREFIXES: [&str; 14] = [
     "Wtime",
@@ -103,7 +128,11 @@ pub fn kind(call: &str) -> CallKind {
         "Finalize" => CallKind::Finalize,
         _ if has_prefix(&LOCAL_PREFIXES) => CallKind::Local,
         _ if synchronises(call) || is_open_ended(call) || has_prefix(&COLLECTIVE_PREFIXES) => CallKind::Collective,
-        _ if name.starts_with("File_") && (name.contains("_all") || name.contains("_ordered")) => CallKind::Collective,
+        _ if name.starts_with("File_") && (name.contains("_all") || name.contains("_ordered")) => {
+            CallKind::FileCollective
+        }
+        _ if has_prefix(&FILE_COLLECTIVE_PREFIXES) => CallKind::FileCollective,
+        _ if has_prefix(&WINDOW_PREFIXES) => CallKind::Window,
         _ => CallKind::Other,
     }
 }

@@ -6,6 +6,7 @@
 pub mod abi;
 mod debuginfo;
 mod dll;
+mod flags;
 mod ranks;
 // The recorder uses parts of the definition that a reader has no need of.
 #[allow(dead_code)]
@@ -22,9 +23,13 @@ mod host;
 #[cfg(feature = "cli")]
 mod job;
 #[cfg(feature = "cli")]
+mod observe;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
 mod snapshot;
+#[cfg(feature = "cli")]
+mod stack;
 #[cfg(feature = "cli")]
 mod target;
 
@@ -41,7 +46,7 @@ pub mod internal {
             }
         )*};
     }
-    expose!(analysis, debuginfo, host, job, report, snapshot, target);
+    expose!(analysis, calls, debuginfo, host, job, observe, report, snapshot, target);
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use common::posted::{self, Keeps};
 use mpiq::internal::debuginfo::elf::Encoding;
 use mpiq::internal::debuginfo::types::Layout;
 use mpiq::internal::snapshot::{Queue, QueueKind, Snapshot};
-use mpiq::internal::target::Inferior;
 use mpiq::internal::target::simulated::Simulated;
+use mpiq::internal::target::{AddressSpace, Inferior};
 use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
 
@@ -28,7 +28,7 @@ impl<'a> Watched<'a> {
     }
 }
 
-impl Inferior for Watched<'_> {
+impl AddressSpace for Watched<'_> {
     fn encoding(&self) -> Encoding {
         self.process.encoding()
     }
@@ -37,7 +37,9 @@ impl Inferior for Watched<'_> {
         self.bytes.set(self.bytes.get() + into.len());
         (self.allow)(self.reads.replace(self.reads.get() + 1)) && self.process.read(address, into)
     }
+}
 
+impl Inferior for Watched<'_> {
     fn symbol(&self, name: &str) -> Option<u64> {
         self.process.symbol(name)
     }

@@ -181,7 +181,7 @@ impl Machine {
                     }
                 }
             }
-            builder.snapshot.ranks.push(rank);
+            job::add(&mut builder, rank);
         }
         builder.finish()
     }

@@ -3,11 +3,12 @@
 //! A host uses it only if `mpiq_extension_version` returns exactly its own [`VERSION`].
 //! Pointers stay valid until the next `mqs_update_communicator_list`.
 
+pub use crate::flags::{Capabilities, OperationFlags};
 use crate::ranks::Run;
 pub use crate::recorder_table::Tally;
 use bitflags::bitflags;
 
-pub const VERSION: i32 = 1;
+pub const VERSION: i32 = 2;
 
 /// A wildcard peer or tag.
 pub const ANY: i32 = -1;
@@ -25,40 +26,6 @@ bitflags! {
         const LIST_WINDOWS_AND_FILES = 2;
         /// Only [`ProcessFacts`] is wanted, so communicators may be left out.
         const PROCESS_ONLY = 4;
-    }
-
-    /// What a rank's runtime keeps.
-    #[repr(transparent)]
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Capabilities: u32 {
-        const PROGRESS_COUNT = 1;
-        const BLOCKING_SENDS = 2;
-        /// Threads' calls, collective counts and traffic.
-        const RECORDED = 4;
-        /// The thread level is known, and is below `MPI_THREAD_MULTIPLE`.
-        const ONE_THREAD_AT_A_TIME = 8;
-    }
-
-    #[repr(transparent)]
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct OperationFlags: u16 {
-        /// Traffic inside a collective call, which `call` names if it can.
-        const COLLECTIVE = 1;
-        /// The runtime does not keep whose it is, and its tag is one that collectives use.
-        const MAYBE_COLLECTIVE = 2;
-        const PROBE = 4;
-        const SYNCHRONOUS = 8;
-        const BUFFERED = 16;
-        const AWAITED = 32;
-        /// Tested, without success, since the rank last made progress.
-        const POLLED = 64;
-        /// Cancelled or freed by the program, or otherwise free to end without a match.
-        const DETACHED = 128;
-        /// A lock on a window, which `peer` owns.
-        const LOCK = 256;
-        const EXCLUSIVE = 512;
-        /// Matched already, by `MPI_Mprobe`.
-        const CLAIMED = 1024;
     }
 }
 
@@ -101,7 +68,10 @@ pub struct ProcessFacts {
     /// What cannot be seen and why, a line each.
     pub notes: Slice<u8>,
     pub calls: Slice<CallName>,
-    pub threads: Slice<Thread>,
+    pub threads: Slice<ThreadFacts>,
+    /// The newest communicators, windows and files that are gone.
+    pub freed: Slice<FreedFacts>,
+    pub freed_list: FreedList,
     /// Changes whenever an operation starts or ends.
     pub progress: u64,
     pub world_rank: i32,
@@ -110,10 +80,27 @@ pub struct ProcessFacts {
     pub capabilities: Capabilities,
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FreedFacts {
+    pub identity: u64,
+    pub collective_count: u64,
+}
+
+/// How much of what was freed [`ProcessFacts::freed`] lists.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FreedList {
+    #[default]
+    NotKept,
+    Newest,
+    All,
+}
+
 /// A thread that has used MPI.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Thread {
+pub struct ThreadFacts {
     /// The return address of the current call.
     pub site: u64,
     /// Counts tests and probes that found nothing.
@@ -136,6 +123,8 @@ pub struct CommunicatorFacts {
     /// The same in all members, and different for every other communicator; 0 if unknown.
     pub identity: u64,
     pub collective_count: u64,
+    /// The number of the last collective that returned an error, or 0.
+    pub last_failed_collective: u64,
     pub kind: Kind,
     /// Not 0: some receives are missing from `traffic`.
     pub traffic_inexact: u32,

@@ -1,53 +1,34 @@
 //! The wait-for graph: each node can go on once all, or any, of its targets can.
 
+use crate::snapshot::Completion;
 use petgraph::graph::{DiGraph, NodeIndex};
 use std::ops::Range;
 
 pub type NodeId = u32;
 
-/// How a node may get going by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Freedom {
-    None,
-    /// It seems to wait, but there is no proof that it must.
-    Unproven,
-    Free,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Evidence {
-    Proof,
-    Appearance,
-}
-
 #[derive(Clone)]
 pub struct Condition {
-    pub needs_all: bool,
-    pub targets: Vec<NodeId>,
-    pub freedom: Freedom,
+    needs: Completion,
+    targets: Vec<NodeId>,
 }
 
 impl Condition {
-    pub const FREE: Self = Self { needs_all: false, targets: Vec::new(), freedom: Freedom::Free };
+    /// It needs nothing, and so can go on.
+    pub const FREE: Self = Self::all(Vec::new());
+    pub const NEVER: Self = Self::any(Vec::new());
 
-    /// With no targets, it can never go on.
-    pub fn any(targets: Vec<NodeId>) -> Self {
-        Self { needs_all: false, targets, freedom: Freedom::None }
+    pub const fn any(targets: Vec<NodeId>) -> Self {
+        Self { needs: Completion::Any, targets }
     }
 
-    pub fn all(targets: Vec<NodeId>) -> Self {
-        Self { needs_all: true, ..Self::any(targets) }
-    }
-
-    pub fn unproven_if(self, doubt: bool) -> Self {
-        Self { freedom: self.freedom.max(if doubt { Freedom::Unproven } else { Freedom::None }), ..self }
+    pub const fn all(targets: Vec<NodeId>) -> Self {
+        Self { needs: Completion::All, targets }
     }
 }
 
 #[derive(Clone)]
 struct Node {
-    needs_all: bool,
-    freedom: Freedom,
+    needs: Completion,
     targets: Range<u32>,
 }
 
@@ -62,7 +43,7 @@ pub struct Graph {
 impl Graph {
     /// The first `count` nodes are free until they are set.
     pub fn new(count: usize) -> Self {
-        let free = Node { needs_all: false, freedom: Freedom::Free, targets: 0..0 };
+        let free = Node { needs: Completion::All, targets: 0..0 };
         Self { nodes: vec![free; count], targets: Vec::new(), waiter_starts: Vec::new(), waiters: Vec::new() }
     }
 
@@ -70,12 +51,12 @@ impl Graph {
         self.nodes.len()
     }
 
-    fn node(&mut self, Condition { needs_all, mut targets, freedom }: Condition) -> Node {
+    fn node(&mut self, Condition { needs, mut targets }: Condition) -> Node {
         targets.sort_unstable();
         targets.dedup();
         let start = self.targets.len() as u32;
         self.targets.extend(targets);
-        Node { needs_all, freedom, targets: start..self.targets.len() as u32 }
+        Node { needs, targets: start..self.targets.len() as u32 }
     }
 
     pub fn set(&mut self, id: NodeId, condition: Condition) {
@@ -114,22 +95,15 @@ impl Graph {
 
     /// Whether any one of several targets would do.
     pub fn has_choice(&self, id: NodeId) -> bool {
-        !self.nodes[id as usize].needs_all && self.targets(id).len() > 1
+        self.nodes[id as usize].needs == Completion::Any && self.targets(id).len() > 1
     }
 
     /// The nodes that cannot go on, even if every node that can does whatever the others need.
-    pub fn stuck(&self, evidence: Evidence) -> Vec<bool> {
-        let least = if evidence == Evidence::Proof { Freedom::Unproven } else { Freedom::Free };
-        let needs = |node: &Node| {
-            if node.freedom >= least {
-                0
-            } else if node.needs_all {
-                node.targets.len() as u32
-            } else {
-                1
-            }
-        };
+    /// The `excused` ones are taken to go on by themselves.
+    pub fn stuck(&self, excused: impl IntoIterator<Item = NodeId>) -> Vec<bool> {
+        let needs = |node: &Node| if node.needs == Completion::All { node.targets.len() as u32 } else { 1 };
         let mut missing: Vec<_> = self.nodes.iter().map(needs).collect();
+        excused.into_iter().for_each(|id| missing[id as usize] = 0);
         let mut freed: Vec<_> = (0..self.len() as NodeId).filter(|&id| missing[id as usize] == 0).collect();
         while let Some(id) = freed.pop() {
             for &waiter in self.waiters(id) {

@@ -1,6 +1,6 @@
 //! A snapshot's ranks, found by number. Within the analysis a rank is its index here.
 
-use crate::snapshot::{Communicator, GroupId, Identity, Peer, Rank, Snapshot};
+use crate::snapshot::{Communicator, GroupId, Identity, Peer, Rank, RankRanges, Snapshot};
 
 pub struct Job<'a> {
     pub snapshot: &'a Snapshot,
@@ -34,6 +34,11 @@ impl<'a> Job<'a> {
         numbers.sort_unstable();
         numbers.dedup();
         numbers
+    }
+
+    /// The ranks whose indices pass a test.
+    pub fn ranges(&self, is_wanted: impl Fn(usize) -> bool) -> RankRanges {
+        (0..self.ranks.len()).filter(|&index| is_wanted(index)).map(|index| self.number(index)).collect()
     }
 
     /// A rank's own record of a communicator that another rank knows.

@@ -4,7 +4,7 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use goblin::container::Ctx;
 use goblin::elf::compression_header::CompressionHeader;
 use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, Sym, Symtab};
-use goblin::elf::{program_header, section_header, sym};
+use goblin::elf::{dynamic, program_header, section_header, sym};
 use std::collections::HashMap;
 use std::ffi::CStr;
 use std::fs::File;
@@ -163,6 +163,14 @@ impl ElfFile {
             section.sh_type != section_header::SHT_NOBITS
                 && self.string(names.saturating_add(section.sh_name)) == Some(name.as_bytes())
         })
+    }
+
+    /// The names of the libraries that it is linked to.
+    pub fn needed(&self) -> Vec<&[u8]> {
+        let table = dynamic::Dynamic::parse(&self.data, &self.segments, self.context).ok().flatten();
+        let Some(table) = table else { return Vec::new() };
+        let entries = table.dyns.iter().filter(|entry| entry.d_tag == dynamic::DT_NEEDED);
+        entries.filter_map(|entry| self.string(table.info.strtab.checked_add(entry.d_val as usize)?)).collect()
     }
 
     pub fn has_dwarf(&self) -> bool {

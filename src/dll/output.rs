@@ -96,6 +96,8 @@ pub fn process_facts(process: &Process, notes: &str) -> ProcessFacts {
         notes: slice(notes.as_bytes()),
         calls: slice::<extension::CallName>(&process.calls),
         threads: slice(&process.threads),
+        freed: slice(&process.freed),
+        freed_list: process.freed_list,
         progress: process.progress,
         world_rank,
         world_size,
@@ -113,6 +115,7 @@ pub fn communicator_facts(communicator: &Communicator) -> CommunicatorFacts {
         traffic: slice(&communicator.traffic),
         identity: communicator.identity,
         collective_count: communicator.collective_count,
+        last_failed_collective: communicator.last_failed_collective,
         kind: communicator.kind,
         traffic_inexact: communicator.traffic_inexact.into(),
     }

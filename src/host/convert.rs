@@ -1,9 +1,10 @@
 //! The interface's structs as snapshot data.
 
 use crate::abi::extension::{self, ANY, CallIndex, CallName, CommunicatorFacts, OperationFacts, ProcessFacts};
+use crate::abi::extension::{FreedFacts, FreedList};
 use crate::abi::{self, Word};
 use crate::snapshot::{Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation};
-use crate::snapshot::{Peer, Phase, QueueKind, Rank, Status, Thread, Traffic};
+use crate::snapshot::{Freed, FreedScope, Peer, Phase, QueueKind, Rank, Status, Thread, Traffic};
 
 /// Holds a rank's names of calls.
 #[derive(Default)]
@@ -42,7 +43,7 @@ impl Converter {
         facts: &ProcessFacts,
         runtime: &[u8],
         notes: &[u8],
-        threads: &[extension::Thread],
+        threads: &[extension::ThreadFacts],
         rank: &mut Rank,
     ) {
         rank.rank = facts.world_rank.try_into().ok();
@@ -57,7 +58,7 @@ impl Converter {
             extension::Phase::Finalizing => Phase::Finalizing,
             extension::Phase::Finished => Phase::Finished,
         });
-        let thread = |thread: &extension::Thread| Thread {
+        let thread = |thread: &extension::ThreadFacts| Thread {
             tid: thread.tid,
             call: self.call(thread.call),
             used_mpi: true,
@@ -66,6 +67,13 @@ impl Converter {
             ..Thread::default()
         };
         rank.threads = threads.iter().map(thread).collect();
+    }
+
+    pub fn freed(list: FreedList, scopes: &[FreedFacts]) -> Option<Box<Freed>> {
+        let scope =
+            |found: &FreedFacts| FreedScope { id: Identity(found.identity), collective_count: found.collective_count };
+        let freed = Freed { scopes: scopes.iter().map(scope).collect(), is_whole: list == FreedList::All };
+        (list != FreedList::NotKept).then(|| Box::new(freed))
     }
 
     pub fn communicator(found: &abi::Communicator) -> Communicator {
@@ -94,6 +102,7 @@ impl Converter {
             extension::Kind::File => Kind::File,
         };
         communicator.collective_count = (facts.collective_count != 0).then_some(facts.collective_count);
+        communicator.last_failed_collective = facts.last_failed_collective;
         communicator.traffic_inexact = facts.traffic_inexact != 0;
         let collective = |found: &extension::Collective| Collective {
             number: found.number,

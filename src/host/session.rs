@@ -120,6 +120,7 @@ impl<'a> Session<'a> {
             converter = Converter::new(self.items(facts.calls));
             let threads = self.items(facts.threads);
             converter.process(&facts, self.items(facts.runtime), self.items(facts.notes), threads, rank);
+            rank.freed = Converter::freed(facts.freed_list, self.items(facts.freed));
             scanned = Scanned {
                 world_size: facts.world_size.try_into().ok(),
                 sites: threads.iter().map(|thread| thread.site).collect(),

@@ -1,13 +1,14 @@
 //! One node's part: the same work whether it is asked directly or, as `mpiq agent`, from afar.
 
+use super::absent::LooseEnds;
 use super::local::{Processes, is_same_host, is_this_host};
 use super::slurm::SlurmJob;
-use super::{Tools, locate, mpir, run, wire};
-use crate::host::environment::Environment;
-use crate::host::{Depth, Inspector};
+use super::{ReadOptions, locate, mpir, wire};
+use crate::observe::environment::{Environment, JOB_VARIABLE};
+use crate::observe::{Depth, Inspector, MpiProcess};
 use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Snapshot};
-use crate::target::{live, procfs};
+use crate::target::procfs;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
@@ -36,7 +37,7 @@ pub(super) struct Request {
     pub hosts: Vec<String>,
     pub wanted: Wanted,
     pub question: Question,
-    pub tools: Tools,
+    pub read_options: ReadOptions,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,6 +47,7 @@ pub(super) struct Answer {
     pub snapshot: Snapshot,
     pub choices: Choices,
     pub released: u32,
+    pub loose_ends: LooseEnds,
 }
 
 pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspector) -> Answer {
@@ -65,13 +67,13 @@ pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspecto
     let choices = question.selection.cut_queues(&mut snapshot);
     let mut released = 0;
     for &pid in pids.iter().filter(|_| question.release) {
-        match live::open(pid, &mut inspector.libraries).and_then(|process| mpir::open_gate(&process, pid)) {
+        match MpiProcess::open(pid, &mut inspector.libraries).and_then(|process| mpir::open_gate(&process, pid)) {
             Ok(has_gate) => released += u32::from(has_gate),
             Err(error) => snapshot.problems.push(error.to_string()),
         }
     }
     builder.absorb(snapshot);
-    Answer { question: question.clone(), snapshot: builder.finish(), choices, released }
+    Answer { question: question.clone(), snapshot: builder.finish(), choices, released, ..Answer::default() }
 }
 
 fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
@@ -84,17 +86,15 @@ fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
     // The environment of another user's process cannot be read, so it never fits.
     let fits = |&pid: &u32| {
         let environment = Environment::of(pid);
-        let step = SlurmJob::of(&environment);
+        // A wrapper may have cleared the environment.
+        let step = SlurmJob::of(&environment).or_else(|| processes.slurm_step(pid));
         // Nodes that are containers on one machine may see each other's processes.
         let has_other_node = environment.get("SLURMD_NODENAME").is_some_and(|node| !is_same_host(node, host));
         let is_elsewhere = has_other_node && procfs::uts_namespace(pid) != procfs::uts_namespace(std::process::id());
-        let in_job = wanted.slurm.map(|job| step.is_some_and(|step| job.holds(step) && Some(step) != own_step));
-        let in_run = wanted.run.as_deref().map(|mark| environment.get(run::JOB_VARIABLE) == Some(mark));
-        pid != std::process::id()
-            && !is_elsewhere
-            && in_job.or(in_run).is_some()
-            && in_job != Some(false)
-            && in_run != Some(false)
+        let in_job = wanted.slurm.zip(step).map(|(job, step)| job.holds(step) && Some(step) != own_step);
+        let in_run = wanted.run.as_deref().map(|mark| environment.get(JOB_VARIABLE) == Some(mark));
+        let marks = [in_job, in_run];
+        pid != std::process::id() && !is_elsewhere && marks.contains(&Some(true)) && !marks.contains(&Some(false))
     };
     processes.ranks(&processes.all().filter(fits).collect::<Vec<_>>(), &mut inspector.libraries)
 }
@@ -114,10 +114,11 @@ pub fn serve(input: &mut dyn BufRead, out: &mut dyn Write) -> io::Result<()> {
         host.ok_or_else(|| io::Error::other(format!("{own} is known by another name to the asker; use --via ssh")))?;
     // A request of another version still gets a reply, which names ours.
     let reply = serde_json::from_str::<Request>(&line).map_err(|error| error.to_string()).and_then(|request| {
-        let mut inspector = request.tools.inspector()?;
+        let mut inspector = request.read_options.inspector()?;
         inspector.host = host.as_str().into();
         let pids = find(&request.wanted, host, &mut inspector);
-        Ok(answer(&pids, &request.question, &mut inspector))
+        let loose_ends = LooseEnds::find(&pids, &mut inspector);
+        Ok(Answer { loose_ends, ..answer(&pids, &request.question, &mut inspector) })
     });
     wire::send(out, host, &reply)
 }

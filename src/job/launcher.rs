@@ -1,6 +1,7 @@
 //! The child of `mpiq run`: started with the recorder preloaded, and given our signals.
 
-use super::{files, run};
+use super::files;
+use crate::observe::environment::JOB_VARIABLE;
 use goblin::elf::Elf;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use std::ffi::{OsStr, OsString, c_int, c_void};
@@ -28,7 +29,7 @@ fn appended(name: &str, value: &OsStr) -> OsString {
 fn variables(mark: &str, hold: bool) -> Result<Vec<(&'static str, OsString)>, String> {
     let recorder = files::recorder()?;
     let has = |byte| recorder.as_os_str().as_encoded_bytes().contains(&byte);
-    let mut variables = vec![(run::JOB_VARIABLE, mark.into()), ("MPIQ_HOLD", if hold { "1" } else { "0" }.into())];
+    let mut variables = vec![(JOB_VARIABLE, mark.into()), ("MPIQ_HOLD", if hold { "1" } else { "0" }.into())];
     match (recorder.parent(), recorder.file_name()) {
         _ if has(b':') => {
             return Err(format!(

@@ -1,8 +1,10 @@
 //! This host's processes: which are ranks, and whose.
 
-use crate::host::environment::Environment;
+use super::slurm::SlurmJob;
+use crate::observe::MpiProcess;
+use crate::observe::environment::Environment;
 use crate::target::modules::Libraries;
-use crate::target::{live, procfs};
+use crate::target::procfs;
 use std::collections::{BTreeMap, HashMap};
 
 /// By the first 15 bytes of their names, which is what the kernel keeps.
@@ -17,9 +19,9 @@ pub struct Processes {
 
 impl Processes {
     pub fn read() -> Self {
-        let stats = procfs::pids()
-            .into_iter()
-            .filter_map(|pid| Some((pid, procfs::stat(pid).filter(|stat| stat.state != 'Z')?)));
+        let stats = procfs::pids().into_iter().filter_map(|pid| {
+            Some((pid, procfs::stat(pid).filter(|stat| stat.state != 'Z' || procfs::is_alive(pid))?))
+        });
         let parents: BTreeMap<_, _> = stats.map(|(pid, stat)| (pid, (stat.parent, stat.name))).collect();
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         parents.iter().for_each(|(&pid, (parent, _))| children.entry(*parent).or_default().push(pid));
@@ -68,6 +70,15 @@ impl Processes {
             .or_else(|| self.ancestors(rank).find(|&pid| self.is_daemon(pid)))
     }
 
+    /// The step whose daemon a process is under, by that daemon's title: `slurmstepd: [12.0]`.
+    pub fn slurm_step(&self, pid: u32) -> Option<SlurmJob> {
+        let title = procfs::title(self.ancestors(pid).find(|&above| self.name(above) == "slurmstepd")?);
+        let (_, rest) = title.split_once('[')?;
+        let name = rest.split([']', ' ']).next()?;
+        // The batch script's step, and that of logins, have names and not numbers.
+        name.parse().or_else(|_| name.split('.').next().unwrap_or(name).parse()).ok()
+    }
+
     /// Those of `candidates` that have loaded MPI. Wrappers around a rank are passed over, and so
     /// are its own children.
     pub fn mpi_processes(&self, candidates: &[u32], libraries: &mut Libraries) -> Vec<u32> {
@@ -83,7 +94,7 @@ impl Processes {
             // One that may not be read counts if its launcher calls it a rank, so that it is reported.
             !is_tool
                 && is_likely()
-                && live::open(pid, libraries).map_or_else(
+                && MpiProcess::open(pid, libraries).map_or_else(
                     |_| self.family(pid).len() == 1 && procfs::is_alive(pid),
                     |process| process.mpi().is_some(),
                 )

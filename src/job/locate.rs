@@ -1,18 +1,18 @@
 //! From what the user named to where the ranks are.
 
+use super::Error;
 use super::agent::Wanted;
 use super::local::{Processes, is_this_host};
 use super::mpir::{self, Entry};
 use super::slurm::SlurmJob;
-use super::{Error, run};
-use crate::host::Inspector;
-use crate::host::environment::Environment;
+use crate::observe::environment::{Environment, JOB_VARIABLE};
+use crate::observe::{Inspector, MpiProcess};
 use crate::snapshot::Launcher;
-use crate::target::{live, procfs};
+use crate::target::procfs;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
-pub struct Where {
+pub struct JobLocation {
     pub local: Vec<u32>,
     /// Other hosts, and how their agents tell the job's ranks.
     pub hosts: Vec<String>,
@@ -27,12 +27,12 @@ pub struct Where {
 
 /// What a rank's pid stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub enum Extent {
     Rank,
     Job,
 }
 
-impl Where {
+impl JobLocation {
     pub fn slurm(job: SlurmJob) -> Result<Self, Error> {
         let (job, hosts) = job.resolve()?;
         Ok(Self {
@@ -44,27 +44,28 @@ impl Where {
         })
     }
 
-    pub fn pids(pids: &[u32], scope: Scope, inspector: &mut Inspector) -> Result<Self, Error> {
+    pub fn pids(pids: &[u32], extent: Extent, inspector: &mut Inspector) -> Result<Self, Error> {
         let processes = Processes::read();
         let [pid] = *pids else {
             let mut local = BTreeSet::new();
             for &pid in pids {
                 // One that cannot be read is reported as such, beside the others.
-                local.extend(Self::pid(pid, Scope::Rank, &processes, inspector).map_or(vec![pid], |found| found.local));
+                local
+                    .extend(Self::pid(pid, Extent::Rank, &processes, inspector).map_or(vec![pid], |found| found.local));
             }
             return Ok(Self { local: local.into_iter().collect(), ..Self::default() });
         };
-        Self::pid(pid, scope, &processes, inspector)
+        Self::pid(pid, extent, &processes, inspector)
     }
 
-    fn pid(pid: u32, scope: Scope, processes: &Processes, inspector: &mut Inspector) -> Result<Self, Error> {
-        if live::open(pid, &mut inspector.libraries)?.mpi().is_none()
+    fn pid(pid: u32, extent: Extent, processes: &Processes, inspector: &mut Inspector) -> Result<Self, Error> {
+        if MpiProcess::open(pid, &mut inspector.libraries)?.mpi().is_none()
             || processes.family(pid).iter().any(|&below| processes.is_launcher(below))
         {
             return Ok(Self::launcher(pid, processes, inspector));
         }
         let alone = Self { local: vec![pid], ..Self::default() };
-        let Some(starter) = processes.starter(pid).filter(|_| scope == Scope::Job) else { return Ok(alone) };
+        let Some(starter) = processes.starter(pid).filter(|_| extent == Extent::Job) else { return Ok(alone) };
         if processes.name(starter) == "slurmstepd"
             && let Some(found) = SlurmJob::of(&Environment::of(pid)).and_then(|step| Self::slurm(step).ok())
         {
@@ -90,7 +91,7 @@ impl Where {
             |&other: &u32| other != std::process::id() && (other == pid || processes.is_launcher(other));
         let mut step = None;
         for starter in twin.into_iter().chain(family.iter().copied().filter(may_have_table)) {
-            let Ok(process) = live::open(starter, &mut inspector.libraries) else { continue };
+            let Ok(process) = MpiProcess::open(starter, &mut inspector.libraries) else { continue };
             let (table, launcher) = (mpir::table(&process), mpir::launcher(&process, starter));
             if found.launcher.as_ref().is_none_or(|known| known.debug_state < launcher.debug_state) {
                 found.launcher = Some(launcher);
@@ -101,7 +102,7 @@ impl Where {
                 .or_else(|| format!("{}.{}", id("totalview_jobid")?, id("totalview_stepid")?).parse::<SlurmJob>().ok());
         }
         found.allocation = step.map(SlurmJob::whole).or(found.allocation);
-        found.wanted.run = environment.get(run::JOB_VARIABLE).map(String::from);
+        found.wanted.run = environment.get(JOB_VARIABLE).map(String::from);
         let environments: Vec<_> = found.local.iter().map(|&pid| Environment::of(pid)).collect();
         let has_starter = processes.is_launcher(pid)
             || processes.is_daemon(pid)
@@ -118,6 +119,13 @@ impl Where {
         if found.local.is_empty() && found.hosts.is_empty() && found.table.is_empty() {
             found.local.push(pid);
         }
+        log::debug!(
+            "pid {pid}: local ranks {:?}, {} entries in a process table, other hosts {:?}, searched whole: {}",
+            found.local,
+            found.table.len(),
+            found.hosts,
+            found.is_whole
+        );
         found
     }
 

@@ -1,12 +1,12 @@
 //! Finding a job's ranks, launching one, and gathering looks from its nodes.
 
+mod absent;
 pub mod agent;
 pub mod files;
 mod gather;
 mod launcher;
 mod local;
 mod locate;
-pub mod looks;
 mod mpir;
 mod remote;
 pub mod run;
@@ -15,9 +15,9 @@ mod via;
 mod watchdog;
 mod wire;
 
-pub use gather::{Job, Tools};
-pub use locate::{Scope, Where, find_jobs};
-pub use remote::{Progress, Reach};
+pub use gather::{Job, ReadOptions};
+pub use locate::{Extent, JobLocation, find_jobs};
+pub use remote::{Progress, RemoteOptions};
 pub use slurm::SlurmJob;
 pub use via::Via;
 

@@ -1,9 +1,10 @@
 //! MPIR process acquisition, from the tool's side: a launcher's table, and the ranks' gate.
 
+use crate::observe::MpiProcess;
 use crate::ranks::MAX_RANKS;
 use crate::snapshot::{Launcher, Name};
 use crate::target::live::LiveMemory;
-use crate::target::{self, Inferior, Process};
+use crate::target::{self, AddressSpace, Inferior};
 use std::collections::HashMap;
 
 /// An entry's index is its rank, as far as the launcher knows.
@@ -15,25 +16,26 @@ pub struct Entry {
 }
 
 /// The text that a `char *` variable points to.
-pub fn string_variable(process: &Process, name: &str) -> Option<String> {
+pub fn string_variable(process: &MpiProcess, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&process.string(process.pointer(process.symbol(name)?)?)?).into())
 }
 
-pub fn launcher(process: &Process, pid: u32) -> Launcher {
+pub fn launcher(process: &MpiProcess, pid: u32) -> Launcher {
     let debug_state =
         process.symbol("MPIR_debug_state").and_then(|state| process.uint(state, 4)).map(|state| state as i32);
     Launcher { pid, debug_state, abort_string: string_variable(process, "MPIR_debug_abort_string") }
 }
 
 /// `None` if there is no table, or one that is empty or cannot be read.
-pub fn table(process: &Process) -> Option<Vec<Entry>> {
+pub fn table(process: &MpiProcess) -> Option<Vec<Entry>> {
     let size =
         process.uint(process.symbol("MPIR_proctable_size")?, 4).filter(|size| (1..=MAX_RANKS.into()).contains(size))?;
     let (start, pointer) = (process.pointer(process.symbol("MPIR_proctable")?)?, process.encoding().pointer_size);
     // The standard has the layout come from debug types. Without them, it is the usual one.
     let by_type = || {
         let has_table = |module: &&target::modules::Module| module.defines("MPIR_proctable");
-        let layout = process.modules.iter().find(has_table)?.library.as_ref().ok()?.find_type("MPIR_PROCDESC")?;
+        let layout =
+            process.process.modules.iter().find(has_table)?.library.as_ref().ok()?.find_type("MPIR_PROCDESC")?;
         let field = |name: &str| layout.fields.get(name).copied();
         Some((layout.size, field("host_name")?, field("executable_name")?, field("pid")?))
     };
@@ -55,7 +57,7 @@ pub fn table(process: &Process) -> Option<Vec<Entry>> {
 }
 
 /// Whether the rank has a gate. Both the recorder and its MPI may have one.
-pub fn open_gate(process: &Process, pid: u32) -> Result<bool, target::Error> {
+pub fn open_gate(process: &MpiProcess, pid: u32) -> Result<bool, target::Error> {
     let gates: Vec<_> = process.definitions("MPIR_debug_gate").collect();
     gates.iter().try_for_each(|&gate| LiveMemory(pid).write(gate, &1i32.to_ne_bytes()))?;
     Ok(!gates.is_empty())

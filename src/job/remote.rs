@@ -19,7 +19,7 @@ const MAX_LINE: u64 = 4096;
 pub type Progress = fn(usize, usize);
 
 #[derive(Clone)]
-pub struct Reach {
+pub struct RemoteOptions {
     pub via: Option<Via>,
     pub timeout: Duration,
     pub progress: Progress,
@@ -28,36 +28,36 @@ pub struct Reach {
 /// Each host's answer, or what went wrong.
 pub(super) type Answers = BTreeMap<String, Result<Answer, String>>;
 
-pub(super) fn ask(mut request: Request, reach: &Reach, allocation: Option<SlurmJob>) -> Answers {
+pub(super) fn ask(mut request: Request, remote: &RemoteOptions, allocation: Option<SlurmJob>) -> Answers {
     let refused = request.hosts.extract_if(.., |host| !is_plain(host));
     let mut answers: Answers = refused.map(|host| (host, Err("that is not a host name".into()))).collect();
-    let via = reach.via.unwrap_or(if allocation.is_some() { Via::Srun } else { Via::Ssh });
+    let via = remote.via.unwrap_or(if allocation.is_some() { Via::Srun } else { Via::Ssh });
     let (total, hosts) = (answers.len() + request.hosts.len(), request.hosts.clone());
     let round = |groups: &[&[String]], timeout, answers: &mut Answers| {
         for groups in groups.chunks(MAX_AT_ONCE) {
             let done = answers.values().filter(|answer| answer.is_ok()).count();
             answers.extend(Round::run(groups, &request, via, allocation, timeout, &|now| {
-                (reach.progress)(done + now, total)
+                (remote.progress)(done + now, total)
             }));
         }
     };
     match via {
         _ if hosts.is_empty() => {}
-        Via::Ssh => round(&hosts.chunks(1).collect::<Vec<_>>(), reach.timeout, &mut answers),
-        Via::Clush => round(&[&hosts], reach.timeout, &mut answers),
+        Via::Ssh => round(&hosts.chunks(1).collect::<Vec<_>>(), remote.timeout, &mut answers),
+        Via::Clush => round(&[&hosts], remote.timeout, &mut answers),
         Via::Srun => {
-            round(&[&hosts], reach.timeout / 2, &mut answers);
+            round(&[&hosts], remote.timeout / 2, &mut answers);
             // One node that is down can hold up the whole step, so the silent ones are tried alone.
             let silent: Vec<_> =
                 hosts.iter().filter(|host| answers[*host].is_err() && hosts.len() > 1).cloned().collect();
             round(
                 &silent.chunks(silent.len().div_ceil(MAX_AT_ONCE).max(1)).collect::<Vec<_>>(),
-                reach.timeout / 2,
+                remote.timeout / 2,
                 &mut answers,
             );
         }
     }
-    (reach.progress)(total, total);
+    (remote.progress)(total, total);
     answers
 }
 
@@ -143,8 +143,12 @@ impl Round {
     ) -> io::Result<()> {
         let pids = hosts.iter().filter_map(|host| Some((host.clone(), request.wanted.pids.get(host)?.clone())));
         let wanted = Wanted { pids: pids.collect(), slurm: request.wanted.slurm, run: request.wanted.run.clone() };
-        let own =
-            Request { hosts: hosts.into(), wanted, question: request.question.clone(), tools: request.tools.clone() };
+        let own = Request {
+            hosts: hosts.into(),
+            wanted,
+            question: request.question.clone(),
+            read_options: request.read_options.clone(),
+        };
         let input = serde_json::to_string(&own)? + "\n";
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = child.map_err(|error| {

@@ -1,11 +1,11 @@
 //! `mpiq run`: a job under the recorder, with a watchdog, as an MPIR starter.
 
 use super::local::Processes;
-use super::watchdog::{Alarm, Watchdog};
-use super::{Job, Reach, Tools, Where, launcher};
+use super::watchdog::{Alarm, Sentence, Watchdog};
+use super::{Job, JobLocation, ReadOptions, RemoteOptions, launcher};
 use crate::analysis::{Diagnosis, State, Verdict, diagnose};
-use crate::host::environment::Environment;
-use crate::host::{Depth, Inspector};
+use crate::observe::environment::{Environment, JOB_VARIABLE};
+use crate::observe::{Depth, Inspector};
 use crate::snapshot::select::Selection;
 use crate::snapshot::{Phase, Rank, Snapshot};
 use nix::sys::signal::{Signal, kill};
@@ -15,8 +15,6 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
-/// Marks the environment of every process of one run.
-pub const JOB_VARIABLE: &str = "MPIQ_JOB";
 const ENDED_BY_WATCHDOG: u8 = 124;
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -26,7 +24,7 @@ pub struct Options {
     pub interval: Duration,
     pub keep: bool,
     pub hold: bool,
-    pub reach: Reach,
+    pub remote: RemoteOptions,
 }
 
 /// What the command does when things happen.
@@ -53,7 +51,7 @@ struct Run<'a> {
 
 /// Returns the exit status, or one with the reason why the job could not be started.
 pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, String)> {
-    let inspector = Tools::default().inspector().map_err(|error| (1, error))?;
+    let inspector = ReadOptions::default().inspector().map_err(|error| (1, error))?;
     let mark = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let holds_for_debugger = observer.is_being_debugged();
     let child = launcher::start(&options.command_line, &mark, options.hold || holds_for_debugger)?;
@@ -103,12 +101,13 @@ impl Run<'_> {
 
     /// Whether the job is to be ended. A job that cannot be read just now is left alone.
     fn check(&mut self) -> bool {
-        let (tools, everything) = (Tools::default(), Selection::default());
-        let mut place = Where::launcher(self.child.id(), &Processes::read(), &mut self.inspector);
-        place.wanted.run = Some(self.mark.clone());
-        let mut job = Job::new(place, &mut self.inspector, &tools, &self.options.reach);
+        let (read_options, everything) = (ReadOptions::default(), Selection::default());
+        let mut location = JobLocation::launcher(self.child.id(), &Processes::read(), &mut self.inspector);
+        location.wanted.run = Some(self.mark.clone());
+        let mut job = Job::new(location, &mut self.inspector, &read_options, &self.options.remote);
         let Some(pulse) = job
             .look(Depth::Identity, &everything)
+            .inspect_err(|error| log::debug!("{error}"))
             .ok()
             .filter(|pulse| pulse.ranks.iter().any(|rank| rank.library.is_some()))
         else {
@@ -127,22 +126,21 @@ impl Run<'_> {
         else {
             return false;
         };
-        let Ok(snapshot) = job.watch(self.options.interval, &everything) else { return false };
+        log::debug!("taking a diagnosis, since {}", alarm.reason());
+        let Ok(snapshot) = job.watch(self.options.interval, &everything).inspect_err(|error| log::debug!("{error}"))
+        else {
+            return false;
+        };
         let diagnosis = diagnose(&snapshot);
-        let is_deadlock = diagnosis.verdict == Verdict::Deadlock;
-        let is_in_mpi = diagnosis
-            .standings
-            .iter()
-            .any(|standing| !matches!(standing.state, State::Outside | State::Finished | State::Unread));
-        let is_news = alarm == Alarm::AllRanksStill
-            && is_in_mpi
-            && diagnosis.verdict != Verdict::Progressing
-            && self.printed.is_none();
-        if is_deadlock || is_news {
+        let sentence = self.watchdog.judge(&snapshot, &diagnosis.deadlocked, Instant::now());
+        log::debug!("the verdict is {:?}, with doubts {:?}; {sentence:?}", diagnosis.verdict, diagnosis.doubts);
+        let is_confirmed = sentence == Sentence::Confirmed;
+        let is_news = alarm == Alarm::AllRanksStill && sentence == Sentence::NoDeadlock && self.printed.is_none();
+        if is_confirmed || (is_news && is_hang_in_mpi(&diagnosis)) {
             self.printed = Some(diagnosis.verdict);
-            self.observer.diagnosed(&diagnosis, is_deadlock && !self.options.keep);
+            self.observer.diagnosed(&diagnosis, is_confirmed && !self.options.keep);
         }
-        is_deadlock && !self.options.keep
+        is_confirmed && !self.options.keep
     }
 
     /// The launcher gets the chance to clean up; then whatever of this run is left here is killed.
@@ -158,6 +156,11 @@ impl Run<'_> {
             let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
         }
     }
+}
+
+fn is_hang_in_mpi(diagnosis: &Diagnosis) -> bool {
+    let is_in_mpi = |state| !matches!(state, State::Outside | State::Finished | State::Unread);
+    diagnosis.verdict != Verdict::Progressing && diagnosis.statuses.iter().any(|status| is_in_mpi(status.state))
 }
 
 fn has_spawned(pulse: &Snapshot) -> bool {

@@ -1,6 +1,6 @@
 //! A Slurm job, and its nodes.
 
-use crate::host::environment::Environment;
+use crate::observe::environment::Environment;
 use serde::{Deserialize, Serialize};
 use std::process::{Command, Stdio};
 use std::str::FromStr;

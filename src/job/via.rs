@@ -1,7 +1,7 @@
 //! The command lines that start agents on other nodes.
 
-use super::run;
 use super::slurm::SlurmJob;
+use crate::observe::environment::JOB_VARIABLE;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -68,7 +68,7 @@ pub fn command(
                 "--job-name",
                 STEP_NAME,
             ]);
-            command.arg("--nodelist").args([list, &agent]).arg("agent").env_remove(run::JOB_VARIABLE)
+            command.arg("--nodelist").args([list, &agent]).arg("agent").env_remove(JOB_VARIABLE)
         }
         Via::Clush => command.args(["--connect_timeout", &seconds, "--hostfile"]).arg(list).args(["--", &for_shell()?]),
         Via::Ssh => command.args([

@@ -162,6 +162,14 @@ impl Abi {
         (int_at(status + self.status_source, 0), int_at(status + self.status_source, 1))
     }
 
+    /// Whether an error says that MPI refused a call's arguments, and so sent nothing.
+    pub fn is_argument_error(&self, code: i32) -> bool {
+        // The classes from `MPI_ERR_BUFFER` to `MPI_ERR_ARG`.
+        let classes = if self.kind == table::abi::MPICH { 1..=12 } else { 1..=13 };
+        let mut class = 0i32;
+        ask(c"PMPI_Error_class", &[code as usize, out(&mut class)]).is_some() && classes.contains(&class)
+    }
+
     /// Asking about a datatype that MPI would refuse could raise another error than the call's own.
     pub fn datatype_size(&self, datatype: usize) -> Option<u64> {
         let is_plausible = match self.kind {

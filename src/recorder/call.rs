@@ -1,6 +1,6 @@
 //! One call from the program, on its way to MPI.
 
-use crate::state::{self, Origin, Thread, abi};
+use crate::state::{self, Caller, Origin, abi};
 use crate::store::Ref;
 use crate::table::gap;
 use crate::wrappers::{COUNT, NAMES};
@@ -65,7 +65,7 @@ pub fn pass_through(entry: Entry, arguments: &[usize; MAX_ARGUMENTS]) -> i32 {
 
 pub struct Call {
     pub arguments: [usize; MAX_ARGUMENTS],
-    pub thread: Ref<Thread>,
+    pub thread: Ref<Caller>,
     entry: Entry,
 }
 
@@ -86,7 +86,7 @@ fn is_callback(outer: u16, outer_frame: usize, id: u16, is_profiling_name: bool,
 #[inline(always)]
 pub fn record(entry: Entry, arguments: [usize; MAX_ARGUMENTS], body: impl FnOnce(&mut Call) -> i32) -> i32 {
     let thread = if state::is_on() { threads::own_record() } else { None };
-    let is_programs = |thread: &Ref<Thread>| {
+    let is_programs = |thread: &Ref<Caller>| {
         thread.shown.call == 0
             || is_callback(thread.shown.call, thread.frame, entry.id, entry.is_profiling_name, entry.site, entry.frame)
     };

@@ -28,9 +28,19 @@ pub fn on(call: &Call, handle: usize, root: i32) -> i32 {
         enter(call, state, state.scope(handle)?, root, flag::AWAITED)
     });
     let result = call.forward();
+    let was_refused = result != 0 && abi().is_argument_error(result);
     state::with(|state| {
         state.table.progress += 1;
-        record.into_iter().for_each(|record| state.retire(record));
+        let Some(record) = record else { return };
+        if let Some(mut scope) = record.scope.filter(|_| result != 0) {
+            let number = record.shown.serial;
+            if was_refused && scope.shown.collective_count == number {
+                scope.shown.collective_count -= 1;
+            } else {
+                scope.shown.last_failed_collective = number;
+            }
+        }
+        state.retire(record);
     });
     result
 }

@@ -19,6 +19,9 @@ static mut DLL_NAME: [u8; PATH_SIZE] = dll_name(b"libmpiq.so");
 #[unsafe(export_name = "MPIR_debug_gate")]
 static GATE: AtomicI32 = AtomicI32::new(0);
 
+/// While one is open, the rank can communicate even after `MPI_Finalize`.
+static OPEN_SESSIONS: AtomicI32 = AtomicI32::new(0);
+
 const fn dll_name(path: &[u8]) -> [u8; PATH_SIZE] {
     let mut name = [0; PATH_SIZE];
     name.split_at_mut(path.len()).0.copy_from_slice(path);
@@ -82,7 +85,24 @@ fn set_phase(phase: u32) {
     });
 }
 
+/// `MPI_Session_init`.
+pub fn open_session(entry: Entry, arguments: [usize; MAX_ARGUMENTS]) -> i32 {
+    let result = call::pass_through(entry, &arguments);
+    OPEN_SESSIONS.fetch_add((result == 0).into(), Ordering::Relaxed);
+    result
+}
+
+/// `MPI_Session_finalize`.
+pub fn close_session(entry: Entry, arguments: [usize; MAX_ARGUMENTS]) -> i32 {
+    let result = call::pass_through(entry, &arguments);
+    OPEN_SESSIONS.fetch_sub((result == 0).into(), Ordering::Relaxed);
+    result
+}
+
 pub fn finalize(call: &mut Call) -> i32 {
+    if OPEN_SESSIONS.load(Ordering::Relaxed) > 0 {
+        return call::plain(call);
+    }
     lane::close();
     set_phase(phase::FINALIZING);
     let result = call.forward();

@@ -76,6 +76,16 @@ impl Members {
     }
 }
 
+/// What tells a scope from others with the same groups.
+#[derive(Clone, Copy)]
+enum Lineage {
+    Fixed(u64),
+    /// No parent's collective made it. Members make those with one label in the same order.
+    Counted {
+        label: u64,
+    },
+}
+
 struct Description {
     kind: u32,
     rank: i32,
@@ -104,12 +114,16 @@ impl Description {
         Some(Self { kind: kind.unwrap_or(parent.shown.kind), rank: parent.shown.rank, sides })
     }
 
-    /// `lineage` is `None` for a communicator that no parent's collective made.
-    fn add(self, state: &mut State, handle: usize, lineage: Option<u64>) -> Option<()> {
+    fn add(self, state: &mut State, handle: usize, lineage: Lineage) -> Option<()> {
         let [own, remote] = self.sides;
         let groups = mix(own.hash.min(remote.hash), own.hash.max(remote.hash));
-        let lineage =
-            lineage.unwrap_or_else(|| *state.private.made.entry(groups).and_modify(|count| *count += 1).or_default());
+        let lineage = match lineage {
+            Lineage::Fixed(lineage) => lineage,
+            Lineage::Counted { label } => {
+                let made_before = state.private.made.entry(mix(groups, label)).and_modify(|count| *count += 1);
+                mix(label, *made_before.or_default())
+            }
+        };
         // MPI has given out this handle again, so whatever had it was freed behind our back.
         forget(state, handle);
         let mut record = state.private.scopes.take(&mut state.table.scopes)?;
@@ -125,6 +139,7 @@ impl Description {
             collective_count: 0,
             history: Default::default(),
             name: [0; 128],
+            last_failed_collective: 0,
         };
         (record.lists, record.users, record.epochs) =
             ([own.list, remote.list].map(|list| list.unwrap_or(Array::EMPTY)), 0, None);
@@ -134,7 +149,7 @@ impl Description {
     }
 }
 
-fn add(description: Option<Description>, handle: usize, lineage: Option<u64>) {
+fn add(description: Option<Description>, handle: usize, lineage: Lineage) {
     state::with(|state| {
         let added = description.and_then(|description| description.add(state, handle, lineage));
         state.allocated(added);
@@ -149,7 +164,7 @@ pub fn add_built_in(world_rank: i32, world_size: i32) {
         add(
             Some(Description { kind: scope::INTRA, rank, sides: [members, Members::default()] }),
             handle,
-            Some(lineage),
+            Lineage::Fixed(lineage),
         );
         read_name(c"PMPI_Comm_get_name", handle);
     }
@@ -194,15 +209,32 @@ pub enum Making {
     Part(usize),
     /// It has members that the parent has not.
     Bridge(usize),
-    /// Only its own members take part.
-    Parentless,
+    /// Only its own members take part, and a parent and a tag tell their calls from others.
+    Tagged,
+    /// The same with a string, which is this argument.
+    Named(usize),
+}
+
+fn label(call: &Call, making: Making) -> u64 {
+    match making {
+        Making::Tagged => {
+            let parent = state::with(|state| state.scope(call.handle(0)).map(|parent| parent.shown.identity));
+            mix(parent.unwrap_or(0), call.int(2) as u64)
+        }
+        Making::Named(index) => {
+            // SAFETY: MPI has just accepted this string.
+            let name = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(call.arguments[index])) };
+            name.to_bytes().iter().fold(1, |hash, &byte| mix(hash, byte.into()))
+        }
+        _ => 0,
+    }
 }
 
 pub fn make(call: &mut Call, making: Making, new_index: usize) -> i32 {
     let parent = match making {
         Making::Duplicate | Making::DuplicateLater => call.handle(0),
         Making::Part(index) | Making::Bridge(index) => call.handle(index),
-        Making::Parentless => 0,
+        Making::Tagged | Making::Named(_) => 0,
     };
     let lineage = next_lineage(parent).filter(|_| !matches!(making, Making::Bridge(_)));
     let result = if matches!(making, Making::DuplicateLater) {
@@ -218,7 +250,8 @@ pub fn make(call: &mut Call, making: Making, new_index: usize) -> i32 {
         (Making::DuplicateLater, None) => return result,
         _ => Description::ask(handle),
     };
-    add(description, handle, lineage.map(|(_, lineage)| lineage));
+    let counted = || Lineage::Counted { label: label(call, making) };
+    add(description, handle, lineage.map_or_else(counted, |(_, lineage)| Lineage::Fixed(lineage)));
     if !matches!(making, Making::DuplicateLater) {
         read_name(c"PMPI_Comm_get_name", handle);
     }
@@ -232,7 +265,7 @@ pub fn make_object(call: &mut Call, kind: u32, parent_index: usize) -> i32 {
     let result = collectives::on(call, parent, NOBODY);
     if let (0, Some((parent, lineage))) = (result, lineage) {
         let handle = handle_of(kind, place);
-        add(Description::copy(parent, Some(kind)), handle, Some(lineage));
+        add(Description::copy(parent, Some(kind)), handle, Lineage::Fixed(lineage));
         if kind == scope::FILE {
             // SAFETY: MPI has just opened the file of this name.
             let path = unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(call.arguments[1])) }.to_bytes();
@@ -246,17 +279,30 @@ fn handle_of(kind: u32, place: usize) -> usize {
     if kind == scope::FILE { abi::pointer_at(place, 0) } else { abi().handle_at(place, 0) }
 }
 
+/// Other members may still be in a collective that this one has finished.
+fn remember_freed(table: &mut table::Table, scope: &table::Scope) {
+    let entry = &mut table.freed[table.freed_count as usize % table::FREED];
+    table.freed_count += 1;
+    entry.identity = 0;
+    in_order();
+    entry.collective_count = scope.collective_count;
+    in_order();
+    entry.identity = scope.identity;
+    in_order();
+}
+
 fn forget(state: &mut State, handle: usize) {
     let Some(mut scope) = state.private.by_handle.remove(handle, |_| true) else { return };
     state.private.lane_peers.fill(None);
     // Polling on it has ended.
-    for mut thread in Pool::<state::Thread>::all(&state.table.threads).collect::<Vec<_>>() {
+    for mut thread in Pool::<state::Caller>::all(&state.table.threads).collect::<Vec<_>>() {
         thread.probe.take_if(|probe| probe.scope == Some(scope)).into_iter().for_each(|probe| state.retire(probe));
     }
     while let Some(epoch) = scope.epochs {
         scope.epochs = epoch.partner;
         state.retire(epoch);
     }
+    remember_freed(state.table, &scope.shown);
     scope.shown.freed = 1;
     if scope.users == 0 {
         state.drop_scope(scope);

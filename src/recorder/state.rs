@@ -32,8 +32,8 @@ pub struct Scope {
 }
 
 #[repr(C)]
-pub struct Thread {
-    pub shown: table::Thread,
+pub struct Caller {
+    pub shown: table::ThreadRecord,
     /// The stack address of the current call.
     pub frame: usize,
     /// What its last unsuccessful `MPI_Iprobe` asked for.
@@ -48,7 +48,7 @@ unsafe impl Zeroed for Operation {}
 // SAFETY: as above.
 unsafe impl Zeroed for Scope {}
 // SAFETY: as above.
-unsafe impl Zeroed for Thread {}
+unsafe impl Zeroed for Caller {}
 // SAFETY: as above.
 unsafe impl Zeroed for table::Peer {}
 
@@ -70,8 +70,10 @@ static mut TABLE: Table = Table {
     operations: shown_pool::<Operation>(),
     scopes: shown_pool::<Scope>(),
     peers: shown_pool::<table::Peer>(),
-    threads: shown_pool::<Thread>(),
+    threads: shown_pool::<Caller>(),
     lane: 0,
+    freed_count: 0,
+    freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
 };
 
 pub const CACHED_PEERS: usize = 64;
@@ -80,7 +82,7 @@ pub struct Private {
     pub operations: Pool<Operation>,
     pub scopes: Pool<Scope>,
     pub peers: Pool<table::Peer>,
-    pub threads: Pool<Thread>,
+    pub threads: Pool<Caller>,
     /// Requests and matched messages.
     pub by_request: Map<Operation>,
     pub by_handle: Map<Scope>,
@@ -112,7 +114,7 @@ static mut PRIVATE: Private = Private {
 static mut LANE: table::Lane = unsafe { std::mem::zeroed() };
 
 /// The first chunk of threads. The lane's owner is the first of them, so it needs no look-up.
-pub static FIRST_THREADS: FirstChunk<Thread> = FirstChunk::EMPTY;
+pub static FIRST_THREADS: FirstChunk<Caller> = FirstChunk::EMPTY;
 
 static mut ABI: Abi = abi::MPICH;
 

@@ -8,7 +8,8 @@
 /// The table's name in the recorder.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
-pub const VERSION: u32 = 1;
+/// Version 1 lacks the fields that say so.
+pub const VERSION: u32 = 2;
 
 /// Chunk `k` of a pool holds `FIRST_CHUNK << k` records. Records never move.
 pub const FIRST_CHUNK: u64 = 16;
@@ -17,6 +18,7 @@ pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.
 pub const TAG_CLASSES: usize = 13;
 pub const CALL_NAME_SIZE: usize = 40;
+pub const FREED: usize = 32;
 pub const LANE_LENGTH: u32 = 256;
 
 /// Ranks and tags, whatever the MPI's own constants are.
@@ -72,6 +74,19 @@ pub struct Table {
     pub threads: Pool,
     /// Address of the [`Lane`], or 0.
     pub lane: u64,
+    /// How many scopes the program has freed. Since version 2, as is the next.
+    pub freed_count: u64,
+    /// Freed scope `n`, counted from 0, is at `n % FREED`.
+    pub freed: [Freed; FREED],
+}
+
+/// What is kept of a scope that the program has freed.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Freed {
+    /// 0 while it is rewritten.
+    pub identity: u64,
+    pub collective_count: u64,
 }
 
 #[repr(C)]
@@ -195,6 +210,8 @@ pub struct Scope {
     /// Collective `n` is at `n % HISTORY`.
     pub history: [Collective; HISTORY],
     pub name: [u8; 128],
+    /// The number of the last collective that returned an error, or 0. Since version 2.
+    pub last_failed_collective: u64,
 }
 
 /// World ranks: `size` 32-bit ones at `list` or, if that is 0, `first + index * stride`.
@@ -271,7 +288,7 @@ impl Tally {
 }
 
 #[repr(C)]
-pub struct Thread {
+pub struct ThreadRecord {
     /// 0 while free.
     pub tid: i32,
     pub call: u16,

@@ -1,12 +1,12 @@
 //! Each thread's record, from its first call to its end.
 
-use crate::state::{self, Thread};
+use crate::state::{self, Caller};
 use crate::store::{Array, Pool, Ref, in_order};
 use crate::{lane, system};
 use std::cell::Cell;
 
 thread_local! {
-    static THREAD: Cell<Option<Ref<Thread>>> = const { Cell::new(None) };
+    static THREAD: Cell<Option<Ref<Caller>>> = const { Cell::new(None) };
     static THREAD_END: ThreadEnd = const { ThreadEnd };
 }
 
@@ -31,15 +31,15 @@ impl Drop for ThreadEnd {
 
 /// `None` if there is no memory for it.
 #[inline(always)]
-pub fn own_record() -> Option<Ref<Thread>> {
+pub fn own_record() -> Option<Ref<Caller>> {
     THREAD.get().or_else(register)
 }
 
 #[cold]
-fn register() -> Option<Ref<Thread>> {
+fn register() -> Option<Ref<Caller>> {
     let thread = state::with(|state| {
         let ended =
-            Pool::<Thread>::all(&state.table.threads).find(|thread| thread.shown.tid == 0 && !state::is_shared());
+            Pool::<Caller>::all(&state.table.threads).find(|thread| thread.shown.tid == 0 && !state::is_shared());
         let record = ended.or_else(|| state.private.threads.take(&mut state.table.threads));
         let mut thread = state.allocated(record)?;
         (thread.shown.call, thread.claimed, thread.statuses) = (0, Array::EMPTY, Array::EMPTY);

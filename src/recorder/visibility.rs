@@ -92,7 +92,8 @@ fn new_binding(reference: &Reference, own: &File, mpi: Option<&File>) -> Option<
     let bound = unsafe { with_exposed_provenance_mut::<usize>(reference.slot).read_unaligned() };
     if has_function(mpi, name) {
         // A tool that stands ahead of us keeps its place, and calls us in turn.
-        let is_behind_us = Some(bound) == mpi?.address_of(name) || Some(bound) == system::preloaded_next(reference.name);
+        let is_behind_us =
+            Some(bound) == mpi?.address_of(name) || Some(bound) == system::preloaded_next(reference.name);
         is_behind_us.then_some(wrapper)
     } else if bound == wrapper {
         system::preloaded_next(reference.name).or(reference.is_weak.then_some(0))

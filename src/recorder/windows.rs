@@ -139,3 +139,24 @@ pub fn wait(call: &mut Call, is_poll: bool) -> i32 {
     }
     result
 }
+
+fn add_to_locks(call: &Call, window_index: usize, target: i32, bytes: u64) -> i32 {
+    state::with(|state| {
+        state.table.progress += 1;
+        let epochs = state.scope(call.handle(window_index)).into_iter().flat_map(epochs);
+        for mut lock in epochs.filter(|record| is_lock_on(record, target)) {
+            lock.shown.bytes = lock.shown.bytes.saturating_add(bytes);
+        }
+    });
+    call.forward()
+}
+
+/// A put, get or accumulation, whose data a later flush or unlock may have to move.
+pub fn access(call: &mut Call, count_index: usize, window_index: usize) -> i32 {
+    add_to_locks(call, window_index, abi().peer(call.int(count_index + 2)), call.bytes(count_index))
+}
+
+/// The same for a single element.
+pub fn access_one(call: &mut Call) -> i32 {
+    add_to_locks(call, call.before_last(0), ANY, size_of::<u64>() as u64)
+}

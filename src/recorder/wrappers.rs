@@ -49,8 +49,8 @@ macro_rules! export {
 }
 
 macro_rules! run {
-    ((init), $entry:ident, $arguments:ident; $($_:tt)*) => {
-        lifecycle::init($entry, $arguments)
+    (($unrecorded:ident), $entry:ident, $arguments:ident; $($_:tt)*) => {
+        lifecycle::$unrecorded($entry, $arguments)
     };
     (
         (lane::$quick:ident($($option:expr),*) else $($handler:tt)*), $entry:ident, $arguments:ident;
@@ -106,14 +106,17 @@ macro_rules! wrappers {
     };
     (@grouped $([$($name:ident)+] $arity:tt $handlers:tt)*) => {
         #[allow(non_camel_case_types)]
-        enum Id { Init = 1, Init_thread, $($($name,)+)* }
+        enum Id { Init = 1, Init_thread, Session_init, Session_finalize, $($($name,)+)* }
 
-        pub const COUNT: usize = 3 + [$($(Id::$name,)+)*].len();
+        pub const COUNT: usize = 5 + [$($(Id::$name,)+)*].len();
         pub static NAMES: [[u8; CALL_NAME_SIZE]; COUNT] =
-            [padded(""), padded("MPI_Init"), padded("MPI_Init_thread"), $($(padded(concat!("MPI_", stringify!($name))),)+)*];
+            [padded(""), padded("MPI_Init"), padded("MPI_Init_thread"), padded("MPI_Session_init"), padded("MPI_Session_finalize"),
+            $($(padded(concat!("MPI_", stringify!($name))),)+)*];
 
         with_arguments!(2 Init (init));
         with_arguments!(4 Init_thread (init));
+        with_arguments!(3 Session_init (open_session));
+        with_arguments!(1 Session_finalize (close_session));
         $($(with_arguments!($arity $name $handlers);)+)*
     };
 }
@@ -207,9 +210,9 @@ wrappers! {
     [Comm_accept Comm_connect] 5 => scopes::make(Making::Bridge(3), 4);
     [Comm_spawn] 8 => scopes::make(Making::Bridge(5), 6);
     [Comm_spawn_multiple] 9 => scopes::make(Making::Bridge(6), 7);
-    [Comm_create_group] 4 => scopes::make(Making::Parentless, 3);
-    [Comm_create_from_group] 5 => scopes::make(Making::Parentless, 4);
-    [Intercomm_create_from_groups] 8 => scopes::make(Making::Parentless, 7);
+    [Comm_create_group] 4 => scopes::make(Making::Tagged, 3);
+    [Comm_create_from_group] 5 => scopes::make(Making::Named(1), 4);
+    [Intercomm_create_from_groups] 8 => scopes::make(Making::Named(4), 7);
     [Comm_set_name] 2 => scopes::rename(c"PMPI_Comm_get_name");
     [Comm_free] 1 => scopes::free(INTRA, false);
     [Comm_disconnect] 1 => scopes::free(INTRA, true);
@@ -232,12 +235,13 @@ wrappers! {
     [Win_complete] 1 => windows::complete();
     [Win_wait] 1 => windows::wait(false);
     [Win_test] 2 => windows::wait(true);
-    [Fetch_and_op Compare_and_swap] 7 => call::plain();
-    [Put Put_c Get Get_c] 8 => call::plain();
-    [Accumulate Accumulate_c Rput Rput_c Rget Rget_c] 9 => call::plain();
-    [Raccumulate Raccumulate_c] 10 => call::plain();
-    [Get_accumulate Get_accumulate_c] 12 => call::plain();
-    [Rget_accumulate Rget_accumulate_c] 13 => call::plain();
+    [Fetch_and_op Compare_and_swap] 7 => windows::access_one();
+    [Put Put_c Get Get_c] 8 => windows::access(1, 7);
+    [Accumulate Accumulate_c] 9 => windows::access(1, 8);
+    [Rput Rput_c Rget Rget_c] 9 => windows::access(1, 7);
+    [Raccumulate Raccumulate_c] 10 => windows::access(1, 8);
+    [Get_accumulate Get_accumulate_c] 12 => windows::access(4, 11);
+    [Rget_accumulate Rget_accumulate_c] 13 => windows::access(4, 11);
 
     // Files
     [File_open] 5 => scopes::make_object(FILE, 0);

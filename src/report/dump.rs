@@ -4,7 +4,7 @@ use super::notes;
 use super::totals::{self, Totals};
 use super::words::{self, printable};
 use crate::snapshot::{
-    Communicator, Kind, Operation, OperationFlags, Phase, Place, Queue, QueueKind, Rank, Snapshot, Status,
+    Communicator, Kind, Operation, OperationFlags, Phase, Place, Queue, QueueKind, Rank, Snapshot, Status, Thread,
 };
 use std::io::{self, Write};
 
@@ -37,28 +37,27 @@ pub(super) fn rank_lines<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> impl Ite
     ];
     let number = rank.rank.map_or("unknown".into(), |rank| rank.to_string());
     let heading = format!("Rank {number}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    let threads = rank
-        .threads
-        .iter()
-        .filter(|thread| thread.call.is_some() || matches!(snapshot.place(thread), Place::Program | Place::Mpi))
-        .map(|thread| {
-            let place = thread
-                .call
-                .as_deref()
-                .or((snapshot.place(thread) == Place::Mpi).then_some("MPI"))
-                .map_or("outside MPI".into(), |call| format!("in {call}"));
-            format!(
-                "  thread {} is {place}{}",
-                thread.tid,
-                snapshot.site(thread.stack).map(|site| format!(", at {}", words::site(site))).unwrap_or_default()
-            )
-        });
+    let threads = rank.threads.iter().filter_map(|thread| thread_line(snapshot, thread));
     let error = rank.error.iter().map(|error| format!("  no queues: {error}"));
     [heading]
         .into_iter()
         .chain(threads)
         .chain(error)
         .chain(rank.scopes().flat_map(|scope| scope_lines(snapshot, scope)))
+}
+
+/// `None` for a helper, of which there is nothing to say.
+fn thread_line(snapshot: &Snapshot, thread: &Thread) -> Option<String> {
+    let (place, stuck) = (snapshot.place(thread), words::uninterruptible(thread));
+    let mut facts = vec![match (thread.call.as_deref(), place) {
+        (Some(call), _) => format!("in {call}"),
+        (None, Place::Mpi) => "in MPI".into(),
+        _ if place == Place::Program || stuck.is_some() => "outside MPI".into(),
+        _ => return None,
+    }];
+    facts.extend(snapshot.site(thread.stack).map(|site| format!("at {}", words::site(site))));
+    facts.extend(stuck.or_else(|| words::other_work(thread)));
+    Some(format!("  thread {} is {}", thread.tid, facts.join(", ")))
 }
 
 fn scope_lines<'a>(snapshot: &'a Snapshot, scope: &'a Communicator) -> impl Iterator<Item = String> + 'a {

@@ -1,7 +1,7 @@
 //! The diagnosis as JSON. A snapshot is its own JSON report.
 
 use super::{notes, story, words};
-use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, Role, State, Verdict};
+use crate::analysis::{Detail, Diagnosis, Doubt, Finding, FindingKind, Role, State, Verdict};
 use crate::snapshot::RankRanges;
 use crate::snapshot::{FORMAT, Frame, Snapshot};
 use serde::{Serialize, Serializer};
@@ -23,8 +23,15 @@ pub struct Why<'a> {
     size: u32,
     partial: bool,
     unread: &'a RankRanges,
+    doubts: Vec<DoubtJson<'a>>,
     notes: Vec<String>,
     groups: Vec<Group<'a>>,
+}
+
+#[derive(Serialize)]
+struct DoubtJson<'a> {
+    kind: Doubt,
+    ranks: &'a RankRanges,
 }
 
 #[derive(Serialize)]
@@ -66,6 +73,7 @@ impl<'a> Why<'a> {
             size: diagnosis.size,
             partial: diagnosis.is_partial,
             unread: &diagnosis.unread,
+            doubts: diagnosis.doubts.iter().map(|(kind, ranks)| DoubtJson { kind: *kind, ranks }).collect(),
             notes: notes::of_diagnosis(diagnosis),
             groups: groups.collect(),
         }
@@ -93,8 +101,10 @@ fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
             "wanted": {"rank": miss.receiver, "tag": miss.receive.tag, "communicator": scope(miss.received_on)},
         }),
         Detail::Missing { scope: on, call } => json!({"call": call, "communicator": scope(on)}),
-        Detail::Mismatch { scope: on, camps, .. } => {
-            let calls = camps.iter().map(|camp| json!({"call": camp.call, "root": camp.root, "ranks": camp.ranks}));
+        Detail::Mismatch { scope: on, callers, .. } => {
+            let calls = callers
+                .iter()
+                .map(|callers| json!({"call": callers.call, "root": callers.root, "ranks": callers.ranks}));
             json!({"calls": calls.collect::<Vec<_>>(), "communicator": scope(on)})
         }
     }

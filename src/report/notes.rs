@@ -1,20 +1,58 @@
 //! What an answer assumes, and what could not be seen.
 
 use super::words::{self, rank_list};
-use crate::analysis::{Caveat, Diagnosis};
-use crate::snapshot::{Name, Phase, Rank, Snapshot};
-use std::collections::HashMap;
+use crate::analysis::{Caveat, Diagnosis, Doubt};
+use crate::snapshot::{Name, Phase, Rank, RankRanges, Snapshot};
+use std::collections::{BTreeMap, HashMap};
 
 const MAX_NOTES_OF_A_KIND: usize = 2;
+
+pub fn doubt(doubt: Doubt, ranks: &RankRanges) -> String {
+    let ranks = words::ranks(ranks);
+    let reason = match doubt {
+        Doubt::OtherThread => format!("another thread of {ranks} may yet call MPI, as the thread level allows it"),
+        Doubt::SingleLook => {
+            "this snapshot holds one look at a live job, which proves nothing; `mpiq why --save` takes two".into()
+        }
+        Doubt::Starved => format!("{ranks} hardly ran between the looks; try a longer --interval"),
+        Doubt::Stopped => format!("{ranks} may go on once resumed"),
+        Doubt::Moved => format!("{ranks} moved between the looks, so a message may be on its way; look again"),
+        Doubt::NoProgressCount => {
+            "this MPI keeps no count of completed operations, so a tight loop would look the same; `mpiq run` gives one"
+                .into()
+        }
+        Doubt::Polling => format!("{ranks} may stop polling and do something else"),
+        Doubt::UnknownRequests => {
+            format!("this MPI does not keep which requests the calls of {ranks} wait for; `mpiq run` does")
+        }
+        Doubt::NotSeenWaiting => format!("the stacks of {ranks} did not show MPI's own code at two looks in a row"),
+        Doubt::OpenSession => format!("{ranks} can still communicate through a session after MPI_Finalize"),
+        Doubt::Transfer => format!("the operations of {ranks} have matched, and may only be slow"),
+        Doubt::InFlight => format!("the messages under way at {ranks} are long or many, and may only be slow"),
+        Doubt::FreedCommunicator => {
+            format!("{ranks} freed the communicator long ago, perhaps after finishing the collective")
+        }
+        Doubt::FailedCollective => {
+            format!("an earlier collective failed on some ranks only, so {ranks} may count them differently")
+        }
+    };
+    format!("no proof: {reason}")
+}
+
+/// The threads that could not be stopped, with ranks in the same system call together.
+fn uninterruptible(snapshot: &Snapshot) -> Vec<String> {
+    let mut groups: BTreeMap<String, Vec<u32>> = BTreeMap::new();
+    for rank in &snapshot.ranks {
+        let waits = rank.threads.iter().filter_map(words::uninterruptible);
+        waits.for_each(|wait| groups.entry(wait).or_default().extend(rank.rank));
+    }
+    groups.into_iter().map(|(wait, ranks)| format!("a thread of {} is {wait}", rank_list(&ranks))).collect()
+}
 
 fn caveat(caveat: &Caveat) -> String {
     match caveat {
         Caveat::CoreFiles => "core files give one look, so this assumes that the job was hung when they were written, with no message in flight".into(),
-        Caveat::SingleLook => "this snapshot holds one look at a live job, which proves nothing; `mpiq why --save` takes two".into(),
-        Caveat::NoProgressCount => "no proof: this MPI keeps no count of completed operations, so a tight loop would look the same; `mpiq run` gives one".into(),
-        Caveat::Starved(ranks) => format!("no proof: {} hardly ran between the looks; try a longer --interval", words::ranks(ranks)),
         Caveat::Stopped(ranks) => format!("{}: stopped by a signal; SIGCONT resumes a process", words::ranks(ranks)),
-        Caveat::UncertainRequests(ranks) => format!("no proof: this MPI does not keep which requests the calls of {} wait for; `mpiq run` does", words::ranks(ranks)),
         Caveat::NotKept(ranks) => format!("cannot see what the calls of {} wait for, as that is not kept", words::ranks(ranks)),
         Caveat::Uncounted(call) => format!("this MPI does not count collectives, so the fault may be in a rank that skipped {call} while others finished it; `mpiq run` tells them apart"),
     }
@@ -48,6 +86,8 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
     };
     let mut notes = Vec::from_iter(aborting(snapshot));
     notes.extend(diagnosis.caveats.iter().map(caveat));
+    notes.extend(diagnosis.doubts.iter().map(|(kind, ranks)| doubt(*kind, ranks)));
+    notes.extend(few(uninterruptible(snapshot)));
     notes.extend((!diagnosis.unread.0.is_empty()).then(|| format!("not read: {}", words::ranks(&diagnosis.unread))));
     notes.extend(few(snapshot.problems.clone()));
     notes.extend(few(by_text(&snapshot.ranks, |rank| if rank.dead { &[] } else { rank.error.as_slice() })));

@@ -1,8 +1,8 @@
 //! Where ranks stand, with like ranks folded into one row.
 
 use super::words;
-use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, Standing, State, Subject};
-use crate::snapshot::{Name, OperationFlags, RankRanges};
+use crate::analysis::{Class, Diagnosis, Finding, FindingKind, RankStatus, Role, State};
+use crate::snapshot::{Name, OperationFlags, RankRanges, Request};
 use std::collections::HashMap;
 
 const MAX_ROWS: usize = 6;
@@ -28,7 +28,7 @@ fn state(state: State) -> &'static str {
 /// The call that holds a rank up, or else its state.
 fn activity(call: Option<&Name>, its_state: State) -> &str {
     match (call, its_state) {
-        (Some(call), State::Blocked | State::InMpi) => call,
+        (Some(call), State::Blocked | State::InMpi | State::Outside) => call,
         _ => state(its_state),
     }
 }
@@ -39,45 +39,44 @@ pub fn label(class: &Class) -> [String; 3] {
     [words::ranks(&class.ranks), activity(class.call, class.state).into(), site]
 }
 
-fn subject(diagnosis: &Diagnosis, standing: &Standing) -> String {
+fn subject(diagnosis: &Diagnosis, status: &RankStatus) -> String {
     let scope = |scope| words::scope(diagnosis.snapshot, scope);
-    let own_call = standing.thread.and_then(|thread| thread.call.as_ref());
+    let own_call = status.thread.and_then(|thread| thread.call.as_ref());
     let other_call = |call: Option<&Name>| {
         call.filter(|&call| Some(call) != own_call).map(|call| format!("{call}: ")).unwrap_or_default()
     };
-    match standing.subject {
-        Some(Subject::Operation { scope: on, operation, .. })
+    match status.request {
+        Some(Request::Operation { scope: on, operation, .. })
             if operation.flags.contains(OperationFlags::COLLECTIVE) =>
         {
             scope(on)
         }
-        Some(Subject::Operation { scope: on, queue, operation }) => {
-            let among =
-                if standing.candidates > 1 { format!(" (one of {})", standing.candidates) } else { String::new() };
+        Some(Request::Operation { scope: on, queue, operation }) => {
+            let among = if status.candidates > 1 { format!(" (one of {})", status.candidates) } else { String::new() };
             let (call, what) = (other_call(operation.call.as_ref()), words::operation(queue, operation));
             format!("{call}{what}, {}{among}", scope(on))
         }
-        Some(Subject::Collective { scope: on, call, root }) => {
+        Some(Request::Collective { scope: on, collective }) => {
             format!(
                 "{}{}{}",
-                other_call(Some(call)),
-                root.map(|root| format!("root {root}, ")).unwrap_or_default(),
+                other_call(Some(&collective.call)),
+                collective.root.map(|root| format!("root {root}, ")).unwrap_or_default(),
                 scope(on)
             )
         }
-        None => String::new(),
+        None => status.thread.and_then(words::other_work).unwrap_or_default(),
     }
 }
 
 /// A row for like ranks, described by the first of them.
 fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     let first = ranks.0[0].0;
-    let Some(standing) = diagnosis.standing(first) else { return Row::default() };
-    let thread = standing.thread.filter(|_| standing.state != State::Progressing);
-    let call = activity(thread.and_then(|thread| thread.call.as_ref()), standing.state);
-    let mut what = subject(diagnosis, standing);
+    let Some(status) = diagnosis.status(first) else { return Row::default() };
+    let thread = status.thread.filter(|_| status.state != State::Progressing);
+    let call = activity(thread.and_then(|thread| thread.call.as_ref()), status.state);
+    let mut what = subject(diagnosis, status);
     let last = ranks.0[ranks.0.len() - 1].1;
-    if !what.is_empty() && diagnosis.standing(last).is_some_and(|last| subject(diagnosis, last) != what) {
+    if !what.is_empty() && diagnosis.status(last).is_some_and(|last| subject(diagnosis, last) != what) {
         what = format!("rank {first}: {what}");
     }
     let site = thread.and_then(|thread| diagnosis.snapshot.site(thread.stack)).map(words::site);
@@ -95,10 +94,10 @@ fn capped(diagnosis: &Diagnosis, groups: &[RankRanges]) -> Vec<Row> {
 /// A finding's own ranks: each by itself if they are few, and folded by call site if not.
 pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     let mut groups: HashMap<_, Vec<u32>> = HashMap::new();
-    for (&rank, standing) in finding.ranks.iter().filter_map(|rank| Some((rank, diagnosis.standing(*rank)?))) {
-        let own = (finding.ranks.len() <= MAX_ROWS && standing.subject.is_some()).then_some(rank);
-        let place = standing.thread.map(|thread| (&thread.call, diagnosis.snapshot.site(thread.stack)));
-        groups.entry((standing.state, place, own)).or_default().push(rank);
+    for (&rank, status) in finding.ranks.iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
+        let own = (finding.ranks.len() <= MAX_ROWS && status.request.is_some()).then_some(rank);
+        let place = status.thread.map(|thread| (&thread.call, diagnosis.snapshot.site(thread.stack)));
+        groups.entry((status.state, place, own)).or_default().push(rank);
     }
     let mut groups: Vec<RankRanges> = groups.into_values().map(RankRanges::from_iter).collect();
     groups.sort_by_key(|ranks| ranks.0[0]);
@@ -120,7 +119,7 @@ pub fn outside_stack(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
         .ranks
         .first()
         .filter(|_| finding.kind == FindingKind::OutsideMpi)
-        .and_then(|&rank| diagnosis.standing(rank)?.outside);
+        .and_then(|&rank| diagnosis.status(rank)?.outside);
     let Some(stack) = thread.and_then(|thread| diagnosis.snapshot.stack(thread.stack)) else { return Vec::new() };
     let first = stack.site.unwrap_or(0).saturating_sub(1) as usize;
     let own = stack

@@ -1,8 +1,8 @@
 //! A diagnosis in sentences.
 
 use super::words::{self, rank_list};
-use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, NearMiss, State, Subject, Verdict};
-use crate::snapshot::{Kind, OperationFlags, QueueKind, Rank};
+use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, NearMiss, State, Verdict};
+use crate::snapshot::{Kind, OperationFlags, QueueKind, Rank, Request};
 
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
@@ -32,14 +32,14 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
     format!("{text} ({} of {} ranks read)", u64::from(diagnosis.size) - diagnosis.unread.count(), diagnosis.size)
 }
 
-fn subjects<'a>(diagnosis: &'a Diagnosis, finding: &'a Finding) -> impl Iterator<Item = Option<Subject<'a>>> {
-    finding.ranks.iter().map(|&rank| diagnosis.standing(rank)?.subject)
+fn subjects<'a>(diagnosis: &'a Diagnosis, finding: &'a Finding) -> impl Iterator<Item = Option<Request<'a>>> {
+    finding.ranks.iter().map(|&rank| diagnosis.status(rank)?.request)
 }
 
 /// Whether every rank of a finding waits in one kind of the program's own messages.
 fn all_wait_in(diagnosis: &Diagnosis, finding: &Finding, wanted: QueueKind) -> bool {
     let is_other = OperationFlags::COLLECTIVE | OperationFlags::LOCK;
-    subjects(diagnosis, finding).all(|subject| matches!(subject, Some(Subject::Operation { queue, operation, .. }) if queue == wanted && !operation.flags.intersects(is_other)))
+    subjects(diagnosis, finding).all(|subject| matches!(subject, Some(Request::Operation { queue, operation, .. }) if queue == wanted && !operation.flags.intersects(is_other)))
 }
 
 pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
@@ -50,10 +50,10 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
         (Detail::Missing { scope, call }, _) => {
             format!("{ranks} never entered {call} on {}", words::scope(snapshot, scope))
         }
-        (Detail::Mismatch { scope, number, camps }, _) => {
-            let called = camps.iter().take(3).rev().map(|camp| {
-                let root = camp.root.map(|root| format!(" with root {root}")).unwrap_or_default();
-                format!("{} called {}{root}", rank_list(&camp.ranks), camp.call)
+        (Detail::Mismatch { scope, number, callers }, _) => {
+            let called = callers.iter().take(3).rev().map(|callers| {
+                let root = callers.root.map(|root| format!(" with root {root}")).unwrap_or_default();
+                format!("{} called {}{root}", rank_list(&callers.ranks), callers.call)
             });
             let mut called: Vec<_> = called.collect();
             let majority = called.pop().unwrap_or_default();
@@ -82,17 +82,27 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
             verb("it", "them")
         ),
         (_, FindingKind::Dead) => format!("{ranks} {} dead", verb("is", "are")),
+        (_, FindingKind::OutsideMpi) if let Some(work) = shared_other_work(diagnosis, finding) => {
+            format!("{ranks} {} {work}, and may yet go on", verb("is", "are"))
+        }
         (_, FindingKind::OutsideMpi) => {
             let has_both = finding
                 .ranks
                 .iter()
-                .all(|&rank| diagnosis.standing(rank).is_some_and(|standing| standing.state != State::Outside));
+                .all(|&rank| diagnosis.status(rank).is_some_and(|status| status.state != State::Outside));
             let who =
                 if has_both { format!("a thread of {ranks} is") } else { format!("{ranks} {}", verb("is", "are")) };
             format!("{who} outside MPI, and may yet come back")
         }
         _ => format!("the operations of {ranks} match, but do not complete"),
     }
+}
+
+/// What all of a finding's ranks do under an MPI call, if they do the same.
+fn shared_other_work(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
+    let mut works = finding.ranks.iter().map(|&rank| words::other_work(diagnosis.status(rank)?.outside?));
+    let first = works.next()??;
+    works.all(|work| work.as_ref() == Some(&first)).then_some(first)
 }
 
 fn near_miss(diagnosis: &Diagnosis, miss: &NearMiss) -> String {
@@ -122,13 +132,13 @@ pub fn advice(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
             .and_then(|path| path.rsplit('/').next())
             .is_some_and(|name| name.starts_with("python"))
     };
-    let in_collective = |subject: Option<Subject>| match subject {
-        Some(Subject::Operation { operation, .. }) => operation.flags.contains(OperationFlags::COLLECTIVE),
+    let in_collective = |subject: Option<Request>| match subject {
+        Some(Request::Operation { operation, .. }) => operation.flags.contains(OperationFlags::COLLECTIVE),
         subject => subject.is_some(),
     };
     let has_lock = || {
         subjects(diagnosis, finding)
-            .any(|subject| matches!(subject, Some(Subject::Operation { scope, .. }) if scope.kind == Kind::Window))
+            .any(|subject| matches!(subject, Some(Request::Operation { scope, .. }) if scope.kind == Kind::Window))
     };
     match finding.kind {
         FindingKind::Cycle | FindingKind::CollectiveMissing if has_lock() => {

@@ -2,7 +2,9 @@
 
 use crate::snapshot::RankRanges;
 use crate::snapshot::select::SHORT_ID;
-use crate::snapshot::{Communicator, Frame, Kind, Operation, OperationFlags, Peer, QueueKind, Snapshot};
+use crate::snapshot::{
+    Communicator, Engagement, Frame, Kind, Operation, OperationFlags, Peer, QueueKind, Snapshot, SystemCall, Thread,
+};
 
 /// Text from a target as one line that cannot steer a terminal.
 pub fn printable(text: &str) -> String {
@@ -61,6 +63,31 @@ pub fn frame(frame: &Frame) -> String {
         Some(function) if frame.line.is_some() => format!("{function} at {}", site(frame)),
         _ => site(frame),
     }
+}
+
+pub fn system_call(call: &SystemCall) -> String {
+    call.file.as_ref().map_or(call.name.to_string(), |file| format!("{} of {file}", call.name))
+}
+
+/// What a thread under an MPI call does instead of waiting for other ranks.
+pub fn other_work(thread: &Thread) -> Option<String> {
+    let blocked = thread.blocked.as_ref()?;
+    Some(match blocked.engagement {
+        Engagement::Callback => {
+            format!("in a callback from {}", blocked.outer_call.as_deref().or(thread.call.as_deref()).unwrap_or("MPI"))
+        }
+        Engagement::Tool => "in a PMPI tool".into(),
+        Engagement::FileIo => {
+            thread.system_call.as_deref().map_or("in the kernel".into(), |call| format!("in {}", system_call(call)))
+        }
+        Engagement::Waiting | Engagement::Resumed | Engagement::Unseen => return None,
+    })
+}
+
+/// For a thread in state D.
+pub fn uninterruptible(thread: &Thread) -> Option<String> {
+    let call = thread.system_call.as_deref().map_or("a page fault".into(), system_call);
+    thread.is_uninterruptible().then(|| format!("in an uninterruptible wait (state D) in {call}"))
 }
 
 pub fn scope(snapshot: &Snapshot, scope: &Communicator) -> String {

@@ -3,7 +3,7 @@
 use super::{Error, Result};
 pub use crate::abi::extension::{ANY, UNKNOWN, UNKNOWN_LENGTH};
 pub use crate::abi::extension::{CallIndex, CallName, Capabilities, Collective, Kind, OperationFacts, OperationFlags};
-pub use crate::abi::extension::{Phase, Tally, Thread, Traffic};
+pub use crate::abi::extension::{FreedFacts, FreedList, Phase, Tally, ThreadFacts, Traffic};
 use crate::ranks::RankList;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
@@ -18,7 +18,9 @@ pub struct Process {
     pub world: Option<(u32, u32)>,
     pub progress: u64,
     pub calls: Vec<CallName>,
-    pub threads: Vec<Thread>,
+    pub threads: Vec<ThreadFacts>,
+    pub freed: Vec<FreedFacts>,
+    pub freed_list: FreedList,
     pub communicators: Vec<Communicator>,
 }
 
@@ -50,6 +52,7 @@ pub struct Communicator {
     pub receives: Queue,
     pub unexpected: Queue,
     pub collective_count: u64,
+    pub last_failed_collective: u64,
     pub collectives: Vec<Collective>,
     pub traffic: Vec<Traffic>,
     pub traffic_inexact: bool,

@@ -32,6 +32,9 @@ pub struct Communicator {
     pub summary: Option<Box<Summary>>,
     #[serde(skip_serializing_if = "is_default")]
     pub collective_count: Option<u64>,
+    /// The number of the last collective that returned an error, or 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_failed_collective: u64,
     #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub collectives: Vec<Collective>,
     #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
@@ -74,6 +77,23 @@ impl Communicator {
     }
 }
 
+/// The communicators, windows and files that a rank has freed most recently.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Freed {
+    #[serde(skip_serializing_if = "is_default")]
+    pub scopes: Vec<FreedScope>,
+    /// It has freed no others.
+    #[serde(rename = "whole")]
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FreedScope {
+    pub id: Identity,
+    pub collective_count: u64,
+}
+
 /// Written as 16 hexadecimal digits, since not every JSON reader has 64-bit integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Identity(pub u64);
@@ -88,7 +108,7 @@ pub enum Kind {
     File,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum QueueKind {
     Sends,

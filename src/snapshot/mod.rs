@@ -3,6 +3,7 @@
 //! `docs/json.md` describes it, and promises that every saved file opens in later releases.
 
 mod builder;
+mod call;
 mod communicator;
 mod encoding;
 mod file;
@@ -10,9 +11,11 @@ mod ranges;
 pub mod select;
 mod thread;
 
-pub use crate::abi::extension::{Capabilities, OperationFlags};
+pub use crate::calls::CallKind;
+pub use crate::flags::{Capabilities, OperationFlags};
 pub use crate::ranks::RankList;
 pub use builder::Builder;
+pub use call::*;
 pub use communicator::*;
 pub use file::LoadError;
 pub use ranges::RankRanges;
@@ -23,6 +26,8 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 pub const FORMAT: u32 = 1;
+/// Rises when a release sorts threads by new rules. The first release wrote none, which is 0.
+pub const REVISION: u8 = 1;
 
 /// Cheap to clone, since most names recur in every rank.
 pub type Name = Arc<str>;
@@ -106,12 +111,18 @@ pub struct Rank {
     /// Microseconds for which looking kept it stopped.
     #[serde(skip_serializing_if = "is_default")]
     pub stopped_us: Option<u64>,
+    /// The [`REVISION`] of the mpiq that sorted its threads.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: u8,
     #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub threads: Vec<Thread>,
     #[serde(deserialize_with = "exact_or_none", skip_serializing_if = "is_default")]
     pub communicators: Option<Vec<Communicator>>,
     #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub windows_and_files: Vec<Communicator>,
+    /// `None` where that is not kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub freed: Option<Box<Freed>>,
 }
 
 impl Rank {

@@ -1,7 +1,7 @@
 //! A rank's threads, and their stacks.
 
 use super::encoding::is_default;
-use super::{Name, StackId};
+use super::{BlockedCall, Name, StackId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,14 @@ pub struct Thread {
     pub stack: Option<StackId>,
     #[serde(skip_serializing_if = "is_default")]
     pub call: Option<Name>,
+    /// Set if it is under an MPI call, or polls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub blocked: Option<Box<BlockedCall>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub system_call: Option<Box<SystemCall>>,
+    /// It computes outside MPI, and does not just sleep or spin in a pool of threads.
+    #[serde(skip_serializing_if = "is_default")]
+    pub busy: bool,
     /// Known only with the recorder.
     #[serde(skip_serializing_if = "is_default")]
     pub used_mpi: bool,
@@ -28,6 +36,21 @@ pub struct Thread {
     pub requests: Vec<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: Option<Schedule>,
+}
+
+impl Thread {
+    /// Whether it sleeps in the kernel, where no signal reaches it.
+    pub fn is_uninterruptible(&self) -> bool {
+        self.schedule.is_some_and(|schedule| schedule.state == 'D')
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SystemCall {
+    pub name: Name,
+    /// The path that it names, or that its descriptor stands for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file: Option<Name>,
 }
 
 /// The kernel's account of a live thread.
@@ -66,7 +89,7 @@ pub enum Place {
     /// In the program, waiting for another of its threads to end.
     Joining,
     Mpi,
-    /// A thread of MPI's or another runtime's, with none of the program's code on it.
+    /// A thread that is known to be MPI's, a transport's, or idle in a pool.
     Helper,
 }
 

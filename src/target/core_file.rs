@@ -2,7 +2,7 @@
 
 use super::modules::{Libraries, Module, Placement};
 use super::procfs::{self, Mapping};
-use super::{Error, Memory, Process, live};
+use super::{Error, Memory, Process, Registers, ThreadState, live};
 use crate::debuginfo::elf::{ElfFile, Encoding};
 use crate::debuginfo::link_map::{c_string, link_map};
 use goblin::elf::{ProgramHeader, dynamic, header, note, program_header};
@@ -18,8 +18,7 @@ const AT_SYSINFO_EHDR: u64 = 33;
 pub struct Core {
     pub process: Process,
     pub pid: Option<u32>,
-    /// Each thread's id and general registers.
-    pub threads: Vec<(i32, Vec<u8>)>,
+    pub threads: Vec<ThreadState>,
     /// Says so if the file is shorter than its headers promise.
     pub cut_off: Option<String>,
 }
@@ -59,7 +58,7 @@ impl Memory for CoreMemory {
 #[derive(Default)]
 struct Notes {
     pid: Option<u32>,
-    threads: Vec<(i32, Vec<u8>)>,
+    threads: Vec<ThreadState>,
     auxiliary: Vec<(u64, u64)>,
     mappings: Vec<Mapping>,
 }
@@ -76,7 +75,12 @@ impl Notes {
                 note::NT_PRSTATUS => {
                     let tid = encoding.uint_at(data, 16 + 2 * word, 4);
                     let registers = data.get((32 + 10 * word) as usize..);
-                    notes.threads.extend(tid.zip(registers).map(|(tid, registers)| (tid as i32, registers.to_vec())));
+                    notes.threads.extend(tid.zip(registers).map(|(tid, registers)| ThreadState {
+                        tid: tid as i32,
+                        schedule: None,
+                        registers: Registers::All(registers.to_vec()),
+                        system_call: None,
+                    }));
                 }
                 // Counted from the end, since user ids differ in width.
                 note::NT_PRPSINFO => {

@@ -55,7 +55,8 @@ pub fn explain(pid: u32, error: io::Error) -> Error {
 }
 
 pub fn open(pid: u32, libraries: &mut Libraries) -> Result<Process, Error> {
-    let memory = LiveMemory(pid);
+    let thread = procfs::live_thread(pid).ok_or(Error::NoProcess(pid))?;
+    let memory = LiveMemory(thread);
     let mappings = procfs::mappings(pid).map_err(|error| explain(pid, error))?;
     // Yama lets anyone of the same user read the maps, but not the memory.
     let probe = mappings.first().map_or(Err(Errno::ESRCH), |first| memory.try_read(first.addresses.start, &mut [0]));
@@ -72,10 +73,10 @@ pub fn open(pid: u32, libraries: &mut Libraries) -> Result<Process, Error> {
         } else if first.path.is_absolute() {
             let is_program = program.as_ref() == Some(&first.path);
             // These also reach a file that was deleted or replaced, or that is in a container.
-            let mut preferred: Vec<PathBuf> = vec![format!("/proc/{pid}/map_files/{start:x}-{end:x}").into()];
-            preferred.extend(is_program.then(|| format!("/proc/{pid}/exe").into()));
+            let mut preferred: Vec<PathBuf> = vec![format!("/proc/{thread}/map_files/{start:x}-{end:x}").into()];
+            preferred.extend(is_program.then(|| format!("/proc/{thread}/exe").into()));
             preferred.push(
-                Path::new(&format!("/proc/{pid}/root")).join(first.path.strip_prefix("/").unwrap_or(&first.path)),
+                Path::new(&format!("/proc/{thread}/root")).join(first.path.strip_prefix("/").unwrap_or(&first.path)),
             );
             let found = libraries.find(&first.path, &preferred, Placement::Start(start), &memory);
             modules

@@ -1,4 +1,4 @@
-//! What can be looked at: a live process, a core file, or simulated memory.
+//! What can be looked at: a live process, a core file, or simulated memory. Nothing here knows of MPI.
 
 pub mod callee;
 pub mod core_file;
@@ -8,24 +8,22 @@ mod process;
 pub mod procfs;
 pub mod simulated;
 pub mod stop;
+mod system_call;
+mod tracee;
 pub mod unwind;
 
 pub use process::{Memory, Process};
 
 use crate::debuginfo::elf::Encoding;
 use crate::debuginfo::types::Layout;
+use crate::snapshot::{Schedule, SystemCall};
 use std::sync::Arc;
 
-/// What a debugger knows of a process, and so what a DLL can ask about.
-pub trait Inferior {
+/// A process's memory, and the values in it.
+pub trait AddressSpace {
     fn encoding(&self) -> Encoding;
     /// All of the bytes, or `false`.
     fn read(&self, address: u64, into: &mut [u8]) -> bool;
-    fn symbol(&self, name: &str) -> Option<u64>;
-    fn find_type(&self, name: &str) -> Option<Arc<Layout>>;
-
-    /// Tells of a field that was looked up, for those who keep a record.
-    fn note_field(&self, _type_name: &str, _field: &str) {}
 
     fn uint(&self, address: u64, width: u64) -> Option<u64> {
         let bytes = &mut [0; 8][..width as usize];
@@ -42,6 +40,32 @@ pub trait Inferior {
     }
 }
 
+/// What a debugger knows of a process, and so what a DLL can ask about.
+pub trait Inferior: AddressSpace {
+    fn symbol(&self, name: &str) -> Option<u64>;
+    fn find_type(&self, name: &str) -> Option<Arc<Layout>>;
+
+    /// Tells of a field that was looked up, for those who keep a record.
+    fn note_field(&self, _type_name: &str, _field: &str) {}
+}
+
+/// One thread at one moment.
+pub struct ThreadState {
+    /// As its own process knows it.
+    pub tid: i32,
+    /// `None` in a core file.
+    pub schedule: Option<Schedule>,
+    pub registers: Registers,
+    pub system_call: Option<SystemCall>,
+}
+
+pub enum Registers {
+    /// The kernel's set of general registers.
+    All(Vec<u8>),
+    /// The few that can be had without a stop.
+    OfSleeper(system_call::Sleep),
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("no such process: pid {0}; `mpiq ps` lists your job's ranks")]
@@ -50,7 +74,9 @@ pub enum Error {
     Denied { pid: u32, remedy: String },
     #[error("pid {pid} is already traced by pid {tracer}; detach that debugger, or load libmpiq.so in it")]
     Traced { pid: u32, tracer: u32 },
-    #[error("pid {0} does not stop, which usually means that it waits for a file system or device; try again later")]
+    #[error("pid {pid} is being read by another mpiq, pid {tracer}, which does not let go; resume or end that one")]
+    Busy { pid: u32, tracer: u32 },
+    #[error("pid {0} does not stop, as it gets no processor time or is busy in the kernel; try again later")]
     WillNotStop(u32),
     #[error("{0}")]
     Core(String),

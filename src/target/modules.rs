@@ -11,63 +11,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// Whose code a module holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Program,
-    /// An MPI library, one of its bindings, or the recorder.
-    Mpi,
-    /// What MPI itself runs on. Its threads are not the program's.
-    Transport,
-    /// The C library, language runtimes, and thread pools that only ever work for the program.
-    System,
-}
-
-const TRANSPORTS: [&str; 19] = [
-    "mca_",
-    "libopen-pal",
-    "libopen-rte",
-    "libopen_mpi",
-    "libmca_",
-    "libucp",
-    "libuct",
-    "libucs",
-    "libucm",
-    "libucc",
-    "libfabric",
-    "libpmi",
-    "libevent",
-    "libpsm",
-    "libibverbs",
-    "librdmacm",
-    "libhwloc",
-    "libhcoll",
-    "libmlx",
-];
-const SYSTEMS: [&str; 21] = [
-    "libc.",
-    "libc-",
-    "ld-",
-    "ld.",
-    "ld64.",
-    "[vdso]",
-    "libpthread",
-    "libm.",
-    "libm-",
-    "librt",
-    "libdl",
-    "libgcc_s",
-    "libstdc++",
-    "libgfortran",
-    "libgomp",
-    "libomp",
-    "libiomp",
-    "libopenblas",
-    "libscipy_openblas",
-    "libmkl",
-    "libcuda",
-];
-
 pub struct Module {
     /// As the process knows it.
     pub path: PathBuf,
@@ -76,7 +19,6 @@ pub struct Module {
     pub bias: u64,
     /// Or why it could not be opened.
     pub library: Result<Arc<Library>, &'static str>,
-    pub role: Role,
 }
 
 impl Module {
@@ -90,26 +32,7 @@ impl Module {
             let end = segments().map(|segment| segment.p_vaddr.saturating_add(segment.p_memsz)).max()?;
             Some(bias.wrapping_add(segments().next()?.p_vaddr)..bias.wrapping_add(end))
         });
-        let mut module =
-            Self { path, name, addresses: extent.unwrap_or(addresses), bias, library, role: Role::Program };
-        module.role = module.judge_role();
-        module
-    }
-
-    fn judge_role(&self) -> Role {
-        let has_prefix = |prefixes: &[&str]| prefixes.iter().any(|prefix| self.name.starts_with(prefix));
-        let entry_points = ["PMPI_Init", "pmpi_init_", "mpi_init_f08_", "mpi_sizeof_real32_scalar_"];
-        if has_prefix(&TRANSPORTS) || self.name.ends_with("-fi.so") {
-            Role::Transport
-        } else if has_prefix(&SYSTEMS) {
-            Role::System
-        } else if self.name.starts_with("libmpi")
-            && (self.library.is_err() || entry_points.iter().any(|name| self.defines(name)))
-        {
-            Role::Mpi
-        } else {
-            Role::Program
-        }
+        Self { path, name, addresses: extent.unwrap_or(addresses), bias, library }
     }
 
     /// Whether the file itself has a symbol. No debug info is opened to find out.
@@ -117,19 +40,17 @@ impl Module {
         self.library.as_ref().is_ok_and(|library| library.elf.symbol(name).is_some())
     }
 
-    pub fn is_recorder(&self) -> bool {
-        self.defines(crate::recorder_table::SYMBOL)
-    }
-
     pub fn symbol(&self, name: &str) -> Option<u64> {
         Some(self.library.as_ref().ok()?.symbol(name)?.wrapping_add(self.bias))
     }
 
+    /// By the file's own symbols.
     pub fn function_at(&self, address: u64) -> Option<&str> {
-        let (library, address) = (self.library.as_ref().ok()?, address.wrapping_sub(self.bias));
-        // The C library's debug info is large, and says nothing about a hang.
-        let separate = || library.separate_debug_file().filter(|_| self.role != Role::System)?.function_at(address);
-        library.elf.function_at(address).or_else(separate)
+        self.library.as_ref().ok()?.elf.function_at(address.wrapping_sub(self.bias))
+    }
+
+    pub fn function_in_debug_file(&self, address: u64) -> Option<&str> {
+        self.library.as_ref().ok()?.separate_debug_file()?.function_at(address.wrapping_sub(self.bias))
     }
 }
 
@@ -199,6 +120,7 @@ impl Libraries {
                 problem = "is of another build (its build ID differs)";
             }
         }
+        log::debug!("{} {problem}; tried {places:?}", path.display());
         Err(problem)
     }
 

@@ -1,10 +1,8 @@
 //! A real process, alive or from a core file: its memory and the files that it maps.
 
-use super::Inferior;
-use super::modules::{Module, Role};
+use super::AddressSpace;
+use super::modules::Module;
 use crate::debuginfo::elf::Encoding;
-use crate::debuginfo::types::Layout;
-use std::sync::Arc;
 
 pub trait Memory {
     /// All of the bytes, or `false`.
@@ -23,43 +21,19 @@ pub struct Process {
     pub machine: u16,
     /// The program first.
     pub modules: Vec<Module>,
-    /// The modules in which MPI's symbols and types are looked for, in order.
-    searched: Vec<usize>,
 }
 
 impl Process {
     pub fn new(memory: Box<dyn Memory>, encoding: Encoding, machine: u16, modules: Vec<Module>) -> Self {
-        let is_likely = |&index: &usize| {
-            index == 0 || modules[index].role == Role::Mpi || modules[index].name.starts_with("libopen")
-        };
-        let mut searched: Vec<_> = (0..modules.len()).filter(is_likely).collect();
-        if !searched.iter().any(|&index| is_mpi(&modules[index])) {
-            // MPI may be inside a library of any name.
-            searched.extend(
-                (1..modules.len()).filter(|&index| modules[index].role == Role::Program && is_mpi(&modules[index])),
-            );
-        }
-        // The dynamic linker's order: the program, then what was preloaded.
-        searched.sort_by_key(|&index| (index != 0, !modules[index].is_recorder()));
-        Self { memory, encoding, machine, modules, searched }
+        Self { memory, encoding, machine, modules }
     }
 
-    fn searched(&self) -> impl Iterator<Item = &Module> {
-        self.searched.iter().map(|&index| &self.modules[index])
+    pub fn module_index(&self, address: u64) -> Option<usize> {
+        self.modules.iter().position(|module| module.addresses.contains(&address))
     }
 
     pub fn module_at(&self, address: u64) -> Option<&Module> {
-        self.modules.iter().find(|module| module.addresses.contains(&address))
-    }
-
-    /// The module that implements MPI, which the recorder does not.
-    pub fn mpi(&self) -> Option<&Module> {
-        self.searched().find(|module| is_mpi(module))
-    }
-
-    /// Every definition of a symbol, since which of them a library uses depends on how it was linked.
-    pub fn definitions(&self, name: &str) -> impl Iterator<Item = u64> {
-        self.searched().filter_map(move |module| module.symbol(name))
+        self.module_index(address).map(|index| &self.modules[index])
     }
 
     /// The environment, for a process that /proc does not know.
@@ -91,27 +65,12 @@ impl Process {
     }
 }
 
-fn is_mpi(module: &Module) -> bool {
-    (module.role == Role::Mpi && module.library.is_err()) || (module.defines("PMPI_Init") && !module.is_recorder())
-}
-
-impl Inferior for Process {
+impl AddressSpace for Process {
     fn encoding(&self) -> Encoding {
         self.encoding
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> bool {
         self.memory.read(address, into) || self.read_constant(address, into).is_some()
-    }
-
-    fn symbol(&self, name: &str) -> Option<u64> {
-        self.definitions(name).next()
-    }
-
-    fn find_type(&self, name: &str) -> Option<Arc<Layout>> {
-        // Not the program's own debug info, which may be huge, and whose types may share a name.
-        let is_library = |module: &&Module| module.role != Role::Program && !module.is_recorder() && !is_mpi(module);
-        let mut libraries = self.mpi().into_iter().chain(self.searched().filter(is_library));
-        libraries.find_map(|module| module.library.as_ref().ok()?.find_type(name))
     }
 }

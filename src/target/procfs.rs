@@ -34,8 +34,22 @@ pub fn stat(pid: u32) -> Option<Stat> {
     stat_at(&format!("/proc/{pid}"))
 }
 
+pub fn is_thread_alive(tid: u32) -> bool {
+    stat(tid).is_some_and(|stat| !matches!(stat.state, 'Z' | 'X'))
+}
+
+/// A thread through which a process can be read. Its main thread may have ended before the others.
+pub fn live_thread(pid: u32) -> Option<u32> {
+    if is_thread_alive(pid) { Some(pid) } else { tids(pid).into_iter().find(|&tid| is_thread_alive(tid)) }
+}
+
 pub fn is_alive(pid: u32) -> bool {
-    stat(pid).is_some_and(|stat| !matches!(stat.state, 'Z' | 'X'))
+    live_thread(pid).is_some()
+}
+
+/// The path of one of the entries that a process loses with its main thread.
+fn entry(pid: u32, name: &str) -> String {
+    format!("/proc/{}/{name}", live_thread(pid).unwrap_or(pid))
 }
 
 /// The lines of a `status` file.
@@ -81,7 +95,12 @@ pub fn owner(pid: u32) -> Option<u32> {
 }
 
 pub fn executable(pid: u32) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
+    fs::read_link(entry(pid, "exe")).ok()
+}
+
+/// What `ps` shows as its command line.
+pub fn title(pid: u32) -> String {
+    String::from_utf8_lossy(&fs::read(entry(pid, "cmdline")).unwrap_or_default()).into()
 }
 
 /// Processes in one such namespace have one host name.
@@ -90,7 +109,7 @@ pub fn uts_namespace(pid: u32) -> Option<PathBuf> {
 }
 
 pub fn environment(pid: u32) -> Vec<Vec<u8>> {
-    let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let variables = fs::read(entry(pid, "environ")).unwrap_or_default();
     variables.split(|&byte| byte == 0).map(Vec::from).collect()
 }
 
@@ -127,7 +146,7 @@ pub fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
             path,
         ))
     };
-    Ok(fs::read(format!("/proc/{pid}/maps"))?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+    Ok(fs::read(entry(pid, "maps"))?.split(|&byte| byte == b'\n').filter_map(parse).collect())
 }
 
 /// Yama's setting, where the kernel has it.

@@ -1,6 +1,6 @@
 //! A process that is only data: for tests, fixtures and the demo.
 
-use super::Inferior;
+use super::{AddressSpace, Inferior};
 use crate::debuginfo::elf::Encoding;
 use crate::debuginfo::types::Layout;
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,7 @@ impl Simulated {
     }
 }
 
-impl Inferior for Simulated {
+impl AddressSpace for Simulated {
     fn encoding(&self) -> Encoding {
         Encoding { pointer_size: self.pointer_size, big_endian: self.big_endian }
     }
@@ -68,7 +68,9 @@ impl Inferior for Simulated {
         let bytes = run.and_then(|(start, run)| run.get((address - start) as usize..)?.get(..into.len()));
         bytes.map(|bytes| into.copy_from_slice(bytes)).is_some()
     }
+}
 
+impl Inferior for Simulated {
     fn symbol(&self, name: &str) -> Option<u64> {
         self.symbols.get(name).copied()
     }
@@ -90,7 +92,7 @@ impl<'a> Recording<'a> {
     }
 }
 
-impl Inferior for Recording<'_> {
+impl AddressSpace for Recording<'_> {
     fn encoding(&self) -> Encoding {
         self.real.encoding()
     }
@@ -103,7 +105,9 @@ impl Inferior for Recording<'_> {
         }
         found
     }
+}
 
+impl Inferior for Recording<'_> {
     fn symbol(&self, name: &str) -> Option<u64> {
         self.real.symbol(name).inspect(|&address| self.copy.borrow_mut().symbols.extend([(name.into(), address)]))
     }

@@ -1,121 +1,161 @@
-//! Stops processes for a moment, with `PTRACE_SEIZE`.
+//! Holds a process still for a moment, in a way that it cannot notice.
 //!
-//! Seizing sends no signal, and the kernel lets a tracee go when the thread that traces it ends,
-//! however it ends. So do this on a thread of its own: then not even a thread that would not
-//! stop in time stays traced.
+//! Threads that run are stopped. One that sleeps in a call that a stop would disturb, or that cannot
+//! be stopped, is left asleep and read through /proc.
 
-use super::{Error, live, procfs};
+use super::system_call::Sleep;
+use super::tracee::Tracee;
+use super::{AddressSpace, Error, Registers, ThreadState, live, procfs};
 use crate::snapshot::Schedule;
 use nix::errno::Errno;
-use nix::sys::ptrace;
-use nix::unistd::Pid;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How the names of mpiq's tracing threads begin.
+pub const TRACER_NAME: &str = "mpiq";
 
-pub struct Thread {
-    tid: Pid,
+struct HeldThread {
     /// As its own process knows it.
-    pub own_tid: i32,
-    /// From just before it was stopped.
-    pub schedule: Schedule,
-    /// `None` until it has stopped; then the signal that it was about to get, or 0.
-    signal: Option<i32>,
+    own_tid: i32,
+    /// From just before it was held.
+    schedule: Schedule,
+    /// Set if it has been asked to stop.
+    tracee: Option<Tracee>,
+    /// Set while it is known to be asleep in the kernel, and not stopped.
+    sleep: Option<Sleep>,
 }
 
-impl Thread {
-    /// The general registers, as a core file's `NT_PRSTATUS` has them.
-    pub fn registers(&self) -> Vec<u8> {
-        let mut bytes = vec![0u8; 512];
-        let mut space = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-        // SAFETY: the kernel writes at most `iov_len` bytes to `bytes`, and shortens `iov_len`.
-        let result = unsafe {
-            libc::ptrace(libc::PTRACE_GETREGSET, self.tid.as_raw(), libc::NT_PRSTATUS as usize, &raw mut space)
-        };
-        bytes.truncate(if result == 0 { space.iov_len } else { 0 });
-        bytes
-    }
-
-    /// Whether it has stopped. Exits are not collected, since the process may be our own child.
-    fn poll(&mut self) -> bool {
-        if self.signal.is_none() {
-            // SAFETY: `siginfo_t` is plain data, which `waitid` fills in or leaves as zeroes.
-            self.signal = unsafe {
-                let mut info: libc::siginfo_t = std::mem::zeroed();
-                libc::waitid(
-                    libc::P_PID,
-                    self.tid.as_raw() as u32,
-                    &mut info,
-                    libc::WSTOPPED | libc::WNOHANG | libc::__WALL,
-                );
-                let is_our_stop = info.si_status() >> 8 == libc::PTRACE_EVENT_STOP;
-                (info.si_pid() != 0).then(|| if is_our_stop { 0 } else { info.si_status() & 0xff })
-            };
-        }
-        self.signal.is_some()
-    }
-}
-
-impl Drop for Thread {
-    fn drop(&mut self) {
-        // SAFETY: no memory is passed. A signal that was held up is delivered now.
-        unsafe { libc::ptrace(libc::PTRACE_DETACH, self.tid.as_raw(), 0usize, self.signal.unwrap_or(0) as usize) };
-    }
-}
-
-/// A process that runs on when this is dropped.
-pub struct Stopped {
+/// A process that runs on when this is dropped. See [`Tracee`] for the thread to use it on.
+pub struct Held {
     pid: u32,
-    pub threads: Vec<Thread>,
+    threads: BTreeMap<u32, HeldThread>,
     pub since: Instant,
 }
 
-impl Stopped {
-    /// Asks every thread to stop. On a busy host, many processes stop sooner if all are asked first.
+impl Held {
+    /// Asks threads to stop. On a busy host, many processes stop sooner if all are asked first.
     pub fn request(pid: u32) -> Result<Self, Error> {
-        let mut stopped = Self { pid, threads: Vec::new(), since: Instant::now() };
-        stopped.seize_new_threads()?;
-        Ok(stopped)
+        let mut held = Self { pid, threads: BTreeMap::new(), since: Instant::now() };
+        held.add_new_threads()?;
+        Ok(held)
     }
 
-    fn seize_new_threads(&mut self) -> Result<bool, Error> {
-        let (pid, known) = (self.pid, self.threads.len());
-        for number in procfs::tids(pid) {
-            let tid = Pid::from_raw(number as i32);
-            if self.threads.iter().any(|thread| thread.tid == tid) {
-                continue;
-            }
-            let Some((own_tid, schedule)) = procfs::thread(pid, number).filter(|(_, schedule)| schedule.state != 'Z')
-            else {
-                continue;
-            };
-            match ptrace::seize(tid, ptrace::Options::empty()).and_then(|()| ptrace::interrupt(tid)) {
-                Ok(()) => self.threads.push(Thread { tid, own_tid, schedule, signal: None }),
-                Err(Errno::ESRCH) => {}
-                Err(errno) => match procfs::Status::of(pid, number).map(|status| status.number("TracerPid")) {
-                    // A thread that is ending refuses too.
-                    None => {}
-                    Some(Some(tracer @ 1..)) => return Err(Error::Traced { pid, tracer: tracer as u32 }),
-                    Some(_) => return Err(live::explain(pid, errno.into())),
-                },
+    /// Whether there were any.
+    fn add_new_threads(&mut self) -> Result<bool, Error> {
+        let known = self.threads.len();
+        for tid in procfs::tids(self.pid) {
+            if !self.threads.contains_key(&tid)
+                && let Some(thread) = self.hold(tid)?
+            {
+                self.threads.insert(tid, thread);
             }
         }
         Ok(self.threads.len() > known)
     }
 
-    /// Waits until every thread has stopped, those started meanwhile too.
-    pub fn wait(mut self) -> Result<Self, Error> {
+    /// `None` if the thread has ended.
+    fn hold(&self, tid: u32) -> Result<Option<HeldThread>, Error> {
+        let Some((own_tid, schedule)) = procfs::thread(self.pid, tid).filter(|(_, schedule)| schedule.state != 'Z')
+        else {
+            return Ok(None);
+        };
+        let is_left_alone = |sleep: &Sleep| match schedule.state {
+            'T' | 't' => false,
+            'D' => true,
+            _ => !sleep.survives_a_stop(),
+        };
+        if let Some(sleep) = Sleep::of(self.pid, tid).filter(is_left_alone) {
+            log::debug!("pid {}: thread {tid} is left asleep, in state {}", self.pid, schedule.state);
+            return Ok(Some(HeldThread { own_tid, schedule, tracee: None, sleep: Some(sleep) }));
+        }
+        // Another tracer may let go between the refusal and our look for its cause.
+        let mut attempts_left = 3;
+        loop {
+            let errno = match Tracee::interrupt(tid) {
+                Ok(tracee) => return Ok(Some(HeldThread { own_tid, schedule, tracee: Some(tracee), sleep: None })),
+                Err(errno) => errno,
+            };
+            // A thread that is ending refuses too.
+            if errno == Errno::ESRCH || !procfs::is_thread_alive(tid) {
+                return Ok(None);
+            }
+            match procfs::Status::of(self.pid, tid).and_then(|status| status.number("TracerPid")) {
+                Some(tracer @ 1..) => return Err(self.traced_by(tracer as u32)),
+                _ if attempts_left == 0 => return Err(live::explain(self.pid, errno.into())),
+                _ => attempts_left -= 1,
+            }
+        }
+    }
+
+    fn traced_by(&self, tracer: u32) -> Error {
+        let is_a_look = procfs::stat(tracer).is_none_or(|tracer| tracer.name.starts_with(TRACER_NAME));
+        if is_a_look { Error::Busy { pid: self.pid, tracer } } else { Error::Traced { pid: self.pid, tracer } }
+    }
+
+    /// Waits until every thread is stopped or asleep, those started meanwhile too.
+    pub fn wait(&mut self) -> Result<(), Error> {
+        let (pid, start) = (self.pid, Instant::now());
         let mut pause = Duration::from_micros(20);
         loop {
-            self.threads.retain_mut(|thread| thread.poll() || procfs::is_alive(thread.tid.as_raw() as u32));
-            if self.threads.iter().all(|thread| thread.signal.is_some()) && !self.seize_new_threads()? {
-                return if self.threads.is_empty() { Err(Error::NoProcess(self.pid)) } else { Ok(self) };
+            let mut are_all_still = true;
+            self.threads.retain(|&tid, thread| {
+                let is_still = thread.is_still(pid, tid);
+                let is_alive = is_still || procfs::is_thread_alive(tid);
+                are_all_still &= is_still || !is_alive;
+                is_alive
+            });
+            if are_all_still && !self.add_new_threads()? {
+                return if self.threads.is_empty() { Err(Error::NoProcess(pid)) } else { Ok(()) };
             }
-            if self.since.elapsed() > PATIENCE {
-                return Err(Error::WillNotStop(self.pid));
+            if start.elapsed() > PATIENCE {
+                return Err(Error::WillNotStop(pid));
             }
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(1));
         }
+    }
+
+    /// Whether a thread that was left asleep has run since. If so, `wait` holds it anew.
+    pub fn has_been_disturbed(&mut self) -> bool {
+        let (pid, known) = (self.pid, self.threads.len());
+        self.threads.retain(|&tid, thread| {
+            let has_slept_on = || {
+                let switches = procfs::thread(pid, tid).map(|(_, schedule)| schedule.switches);
+                Sleep::of(pid, tid) == thread.sleep && switches == Some(thread.schedule.switches)
+            };
+            thread.tracee.is_some() || has_slept_on()
+        });
+        self.threads.len() < known
+    }
+
+    /// The main thread comes first.
+    pub fn threads(&self, memory: &dyn AddressSpace) -> Vec<ThreadState> {
+        let state = |(&tid, thread): (&u32, &HeldThread)| {
+            let (registers, call) = match (thread.sleep, &thread.tracee) {
+                (Some(sleep), _) => (Registers::OfSleeper(sleep), sleep.call),
+                (None, tracee) => (Registers::All(tracee.as_ref()?.registers()), tracee.as_ref()?.system_call()),
+            };
+            let system_call = call.map(|call| call.describe(self.pid, tid, memory));
+            Some(ThreadState { tid: thread.own_tid, schedule: Some(thread.schedule), registers, system_call })
+        };
+        let (main, others): (Vec<_>, Vec<_>) = self.threads.iter().partition(|(tid, _)| **tid == self.pid);
+        main.into_iter().chain(others).filter_map(state).collect()
+    }
+}
+
+impl HeldThread {
+    fn is_still(&mut self, pid: u32, tid: u32) -> bool {
+        let Some(tracee) = &mut self.tracee else { return true };
+        self.sleep = None;
+        if tracee.has_stopped() {
+            return true;
+        }
+        // It began an uninterruptible wait just as it was asked to stop.
+        if procfs::thread(pid, tid).is_some_and(|(_, schedule)| schedule.state == 'D') {
+            self.sleep = Sleep::of(pid, tid);
+            self.schedule.state = 'D';
+        }
+        self.sleep.is_some()
     }
 }

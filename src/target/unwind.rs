@@ -1,19 +1,27 @@
 //! Walks a thread's stack by its unwind tables, on x86-64, aarch64 and s390x.
 
-use super::{Inferior, Process};
+use super::callee::{callee, is_indirect_call};
+use super::{AddressSpace, Process, Registers};
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, RegisterRule, RunTimeEndian, UnwindSection};
 use goblin::elf::{header, program_header};
 
 const MAX_FRAMES: usize = 512;
 
-/// By DWARF number.
-type Registers = [Option<u64>; 32];
+/// How far up the stack a lost frame pointer is looked for.
+const MAX_SCANNED: u64 = 1 << 20;
+
+/// By DWARF number. `None` is a register whose value is lost.
+pub type Values = [Option<u64>; 32];
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 struct Architecture {
     /// The word of the kernel's register set that holds each DWARF register.
     slots: &'static [u64],
     pc_slot: u64,
+    /// The registers that a call preserves, a bit for each.
+    preserved: u32,
+    /// The registers of a system call's arguments.
+    system_call_arguments: [usize; 6],
     stack_pointer: usize,
     frame_pointer: Option<usize>,
     /// How far the frame address lies above the caller's stack pointer.
@@ -36,6 +44,8 @@ fn architecture(process: &Process) -> Option<Architecture> {
     let plain = Architecture {
         slots: &IN_ORDER,
         pc_slot: 32,
+        preserved: 0xbff8_0000,
+        system_call_arguments: [0, 1, 2, 3, 4, 5],
         stack_pointer: 31,
         frame_pointer: Some(29),
         frame_bias: 0,
@@ -45,6 +55,8 @@ fn architecture(process: &Process) -> Option<Architecture> {
         (header::EM_X86_64, 8) => Architecture {
             slots: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16],
             pc_slot: 16,
+            preserved: 0xf0c8,
+            system_call_arguments: [5, 4, 1, 10, 8, 9],
             stack_pointer: 7,
             frame_pointer: Some(6),
             ..plain
@@ -53,6 +65,7 @@ fn architecture(process: &Process) -> Option<Architecture> {
         (header::EM_S390, 8) => Architecture {
             slots: &IN_ORDER[2..18],
             pc_slot: 1,
+            preserved: 0xbfc0,
             stack_pointer: 15,
             frame_pointer: None,
             frame_bias: 160,
@@ -68,6 +81,7 @@ pub struct RawFrame {
     pub stack_pointer: u64,
     /// `pc` is just past a call, not at an instruction that was interrupted.
     pub is_return: bool,
+    pub registers: Values,
 }
 
 impl RawFrame {
@@ -83,56 +97,115 @@ pub struct Backtrace {
     pub frames: Vec<RawFrame>,
     /// It reached the start of the thread.
     pub is_whole: bool,
-    pub registers: Vec<u64>,
 }
 
-/// `registers` is the kernel's set of general registers.
-pub fn backtrace(process: &Process, registers: &[u8]) -> Backtrace {
+fn innermost_frame(process: &Process, machine: &Architecture, given: &Registers) -> Option<RawFrame> {
+    let mut registers = [None; 32];
+    let pc = match given {
+        Registers::All(set) => {
+            let word = |slot: u64| process.encoding().uint_at(set, slot * 8, 8);
+            registers.iter_mut().zip(machine.slots).for_each(|(register, &slot)| *register = word(slot));
+            word(machine.pc_slot)?
+        }
+        Registers::OfSleeper(sleep) => {
+            let arguments = sleep.call.into_iter().flat_map(|call| call.arguments);
+            arguments.zip(machine.system_call_arguments).for_each(|(value, number)| registers[number] = Some(value));
+            registers[machine.stack_pointer] = Some(sleep.stack_pointer);
+            sleep.pc
+        }
+    };
+    Some(RawFrame { pc, stack_pointer: registers[machine.stack_pointer]?, is_return: false, registers })
+}
+
+pub fn backtrace(process: &Process, registers: &Registers) -> Backtrace {
+    let walk = || {
+        let machine = architecture(process)?;
+        let first = innermost_frame(process, &machine, registers)?;
+        let trace = walk(process, &machine, first);
+        let has_lost_frame_pointer = !trace.is_whole && matches!(registers, Registers::OfSleeper(_));
+        Some(if has_lost_frame_pointer { with_frame_pointer_found(process, &machine, trace) } else { trace })
+    };
+    walk().unwrap_or_default()
+}
+
+fn walk(process: &Process, machine: &Architecture, mut frame: RawFrame) -> Backtrace {
     let mut trace = Backtrace::default();
-    let word = |slot: u64| process.encoding().uint_at(registers, slot * 8, 8);
-    let Some(machine) = architecture(process) else { return trace };
-    let mut values: Registers = std::array::from_fn(|index| word(*machine.slots.get(index)?));
-    trace.registers = values.iter().flatten().copied().collect();
-    let Some((pc, stack_pointer)) = word(machine.pc_slot).zip(values[machine.stack_pointer]) else { return trace };
-    let mut frame = RawFrame { pc, stack_pointer, is_return: false };
     let mut context = gimli::UnwindContext::new();
     while trace.frames.len() < MAX_FRAMES {
         trace.frames.push(frame);
-        let step = by_table(process, &machine, frame, &values, &mut context)
-            .or_else(|| out_of_plt(process, frame, &values))
-            .or_else(|| by_frame_pointer(process, &machine, &values));
+        let step = by_table(process, machine, frame, &frame.registers, &mut context)
+            .or_else(|| out_of_plt(process, frame, &frame.registers))
+            .or_else(|| by_frame_pointer(process, machine, &frame.registers));
         let Some(Step { caller, pc, interrupted }) = step else { break };
         let Some((pc, stack_pointer)) = pc.filter(|&pc| pc != 0).zip(caller[machine.stack_pointer]) else {
             trace.is_whole = true;
             break;
         };
-        let next = RawFrame { pc: pc & machine.address_mask, stack_pointer, is_return: !interrupted };
+        let is_known = |number: usize| interrupted || machine.preserved >> number & 1 != 0;
+        let registers = std::array::from_fn(|number| caller[number].filter(|_| is_known(number)));
+        let next = RawFrame { pc: pc & machine.address_mask, stack_pointer, is_return: !interrupted, registers };
         if (next.pc, stack_pointer) == (frame.pc, frame.stack_pointer)
             || (stack_pointer < frame.stack_pointer && !interrupted)
         {
             break;
         }
-        (frame, values) = (next, caller);
+        frame = next;
+    }
+    trace
+}
+
+/// The frame pointer of a thread that was not stopped is unknown, so a walk ends at the first frame
+/// that needs it. It points to a record whose return address follows a call of that frame's
+/// function, or failing that any call, and from which the walk reaches the thread's start.
+fn with_frame_pointer_found(process: &Process, machine: &Architecture, mut trace: Backtrace) -> Backtrace {
+    const MAX_TRIED: usize = 64;
+    let Some((&last, register)) = trace.frames.last().zip(machine.frame_pointer) else { return trace };
+    let function_at = |address| process.module_at(address)?.function_at(address);
+    let own_function = function_at(last.address());
+    let mut records = Vec::new();
+    for record in (last.stack_pointer..last.stack_pointer.saturating_add(MAX_SCANNED)).step_by(8) {
+        let Some(return_address) = process.pointer(record + 8) else { break };
+        if process.module_at(return_address).is_none() {
+            continue;
+        }
+        let called = callee(process, return_address);
+        if own_function.is_some() && called.and_then(function_at) == own_function {
+            records.insert(0, record);
+            break;
+        }
+        if records.len() < MAX_TRIED && (called.is_some() || is_indirect_call(process, return_address)) {
+            records.push(record);
+        }
+    }
+    let walk_from = |record| {
+        let mut frame = last;
+        frame.registers[register] = Some(record);
+        Some(walk(process, machine, frame)).filter(|rest| rest.is_whole)
+    };
+    if let Some(rest) = records.into_iter().find_map(walk_from) {
+        trace.frames.pop();
+        trace.frames.extend(rest.frames);
+        trace.is_whole = true;
     }
     trace
 }
 
 struct Step {
-    caller: Registers,
+    caller: Values,
     /// `None` in the outermost frame.
     pc: Option<u64>,
     interrupted: bool,
 }
 
 /// aarch64's PLT has no unwind table. Its entries leave the stack and the link register alone.
-fn out_of_plt(process: &Process, frame: RawFrame, values: &Registers) -> Option<Step> {
+fn out_of_plt(process: &Process, frame: RawFrame, values: &Values) -> Option<Step> {
     let module = process.module_at(frame.pc).filter(|_| process.machine == header::EM_AARCH64)?;
     let plt = module.library.as_ref().ok()?.elf.section_header(".plt")?;
     let is_inside = frame.pc.wrapping_sub(module.bias).wrapping_sub(plt.sh_addr) < plt.sh_size;
     is_inside.then_some(Step { caller: *values, pc: values[30], interrupted: false })
 }
 
-fn by_frame_pointer(process: &Process, machine: &Architecture, values: &Registers) -> Option<Step> {
+fn by_frame_pointer(process: &Process, machine: &Architecture, values: &Values) -> Option<Step> {
     let (register, mut caller) = (machine.frame_pointer?, [None; 32]);
     let record = values[register].filter(|&record| Some(record) >= values[machine.stack_pointer])?;
     caller[register] = process.pointer(record);
@@ -145,7 +218,7 @@ fn by_table(
     process: &Process,
     machine: &Architecture,
     frame: RawFrame,
-    values: &Registers,
+    values: &Values,
     context: &mut gimli::UnwindContext<usize>,
 ) -> Option<Step> {
     let module = process.module_at(frame.address())?;
@@ -204,7 +277,7 @@ fn evaluate(
     expression: gimli::Expression<Reader>,
     encoding: gimli::Encoding,
     initial: Option<u64>,
-    values: &Registers,
+    values: &Values,
 ) -> Option<u64> {
     use gimli::{EvaluationResult, Value};
     let mut evaluation = expression.evaluation(encoding);

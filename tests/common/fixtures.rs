@@ -1,8 +1,8 @@
 //! The captures in `fixtures/`, and our DLL's reading of any simulated process.
 
 use super::project;
-use mpiq::internal::host::capture::Capture;
 use mpiq::internal::host::{Dll, read_rank};
+use mpiq::internal::observe::capture::Capture;
 use mpiq::internal::snapshot::{Builder, Snapshot};
 use mpiq::internal::target::Inferior;
 use mpiq::internal::target::simulated::Simulated;

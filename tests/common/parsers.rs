@@ -4,7 +4,7 @@ use mpiq::internal::analysis::diagnose;
 use mpiq::internal::debuginfo::Library;
 use mpiq::internal::debuginfo::elf::{Bytes, ElfFile};
 use mpiq::internal::host::{Dll, read_rank};
-use mpiq::internal::job::Tools;
+use mpiq::internal::job::ReadOptions;
 use mpiq::internal::report;
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Builder, Snapshot};
@@ -26,7 +26,9 @@ pub fn library(bytes: &[u8]) -> bool {
 
 /// Whether it gave a rank.
 pub fn core(bytes: &[u8]) -> bool {
-    elf(bytes).and_then(|file| Tools::default().inspector().ok()?.look_at_core(file, None).ok()).is_some_and(report_on)
+    elf(bytes)
+        .and_then(|file| ReadOptions::default().inspector().ok()?.look_at_core(file, None).ok())
+        .is_some_and(report_on)
 }
 
 /// Whether it was accepted.

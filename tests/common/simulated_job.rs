@@ -1,5 +1,7 @@
 //! Snapshots of recorded jobs that never ran, of any size.
 
+use mpiq::internal::calls;
+use mpiq::internal::observe::tie_requests;
 use mpiq::internal::snapshot::*;
 
 pub const TID: i32 = 1;
@@ -12,6 +14,19 @@ pub fn stack(builder: &mut Builder, place: Place, line: u32) -> StackId {
         ..Frame::default()
     };
     builder.stack(Stack { frames: vec![frame("step", line), frame("main", 90)], place, site: Some(0) })
+}
+
+/// A thread that waits in `call`, or is outside MPI.
+pub fn thread(tid: i32, stack: StackId, call: Option<&str>) -> Thread {
+    let waiting = |call| BlockedCall { kind: calls::kind(call), engagement: Engagement::Waiting, ..Default::default() };
+    let blocked = call.map(waiting).map(Box::new);
+    Thread { tid, stack: Some(stack), call: call.map(Name::from), blocked, ..Thread::default() }
+}
+
+/// Adds a rank whose queues are complete.
+pub fn add(builder: &mut Builder, mut rank: Rank) {
+    tie_requests(&mut rank);
+    builder.snapshot.ranks.push(rank);
 }
 
 /// A rank that has not moved, in `call` or outside MPI, with only the world communicator.
@@ -41,13 +56,8 @@ pub fn rank(builder: &mut Builder, number: u32, size: u32, call: Option<&str>) -
         capabilities: Capabilities::all(),
         progress: Some(1),
         activity: Some(Activity::Still),
-        threads: vec![Thread {
-            tid: TID,
-            stack: Some(stack),
-            call: call.map(Name::from),
-            used_mpi: true,
-            ..Thread::default()
-        }],
+        revision: REVISION,
+        threads: vec![Thread { used_mpi: true, ..thread(TID, stack, call) }],
         communicators: Some(vec![world]),
         ..Rank::default()
     }
@@ -125,7 +135,7 @@ pub fn large(shape: &str, size: u32) -> Snapshot {
         if let ("ring" | "pairs", Some(peer)) = (shape, peer) {
             count(&mut rank, QueueKind::Sends, peer, if shape == "ring" { 3 } else { 4 });
         }
-        builder.snapshot.ranks.push(rank);
+        add(&mut builder, rank);
     }
     builder.finish()
 }

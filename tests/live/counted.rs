@@ -3,9 +3,10 @@
 use mpiq::internal::debuginfo::elf::Encoding;
 use mpiq::internal::debuginfo::types::Layout;
 use mpiq::internal::host::{Dll, Session};
+use mpiq::internal::observe::MpiProcess;
 use mpiq::internal::snapshot::{Builder, Rank};
 use mpiq::internal::target::modules::Libraries;
-use mpiq::internal::target::{Inferior, Process, live};
+use mpiq::internal::target::{AddressSpace, Inferior};
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
@@ -19,9 +20,9 @@ pub struct Cost {
     pub time: Duration,
 }
 
-struct Counting(Process, Cell<Cost>);
+struct Counting(MpiProcess, Cell<Cost>);
 
-impl Inferior for Counting {
+impl AddressSpace for Counting {
     fn encoding(&self) -> Encoding {
         self.0.encoding()
     }
@@ -30,7 +31,9 @@ impl Inferior for Counting {
         self.1.update(|cost| Cost { reads: cost.reads + 1, bytes: cost.bytes + into.len(), ..cost });
         self.0.read(address, into)
     }
+}
 
+impl Inferior for Counting {
     fn symbol(&self, name: &str) -> Option<u64> {
         self.0.symbol(name)
     }
@@ -42,7 +45,7 @@ impl Inferior for Counting {
 
 /// The rank must be asleep. The time leaves out the look-up of types.
 pub fn scan(dll: &Path, pid: u32) -> Cost {
-    let process = Counting(live::open(pid, &mut Libraries::new(Default::default())).unwrap(), Cell::default());
+    let process = Counting(MpiProcess::open(pid, &mut Libraries::new(Default::default())).unwrap(), Cell::default());
     let (dll, mut rank) = (Dll::load(dll).unwrap(), Rank::default());
     let session = Session::open(&dll, &process, Some(0)).unwrap();
     let start = Instant::now();

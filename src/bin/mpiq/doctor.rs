@@ -4,8 +4,8 @@ use crate::flags::Targets;
 use crate::output::{self, DONE};
 use crate::source::{Looks, NoJob, Source, require_any};
 use anyhow::Result;
-use mpiq::internal::host::Depth;
-use mpiq::internal::job::{self, Scope, files};
+use mpiq::internal::job::{self, Extent, files};
+use mpiq::internal::observe::Depth;
 use mpiq::internal::report::doctor;
 use mpiq::internal::snapshot::Rank;
 use mpiq::internal::snapshot::select::Selection;
@@ -13,7 +13,7 @@ use mpiq::internal::target::{self, procfs};
 use std::path::Path;
 
 pub fn examine(targets: &Targets) -> Result<u8> {
-    let found = Source::new(targets)?.snapshot(Scope::Rank, Looks::One(Depth::Everything), &Selection::default());
+    let found = Source::new(targets)?.snapshot(Extent::Rank, Looks::One(Depth::Everything), &Selection::default());
     let denial =
         |error: &anyhow::Error| matches!(error.downcast_ref(), Some(job::Error::Target(target::Error::Denied { .. })));
     let (ranks, ptrace) = match found {

@@ -1,5 +1,6 @@
 //! The command line.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use mpiq::internal::job::{SlurmJob, Via};
 use mpiq::internal::snapshot::QueueKind;
@@ -17,6 +18,9 @@ const EXIT_STATUS: &str = "Exit status: 0 done and no hang; 1 error; 2 usage; 3 
 pub struct Flags {
     #[command(subcommand)]
     pub command: Command,
+    /// Trace what mpiq tries, and why it gives up, on standard error
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -138,7 +142,7 @@ pub struct Dump {
     #[arg(long, value_name = "NAME|ID")]
     pub comm: Option<String>,
     /// Only this queue
-    #[arg(long)]
+    #[arg(long, value_parser = queue_kind())]
     pub queue: Option<QueueKind>,
     /// Only counts and bytes, and the fullest ranks
     #[arg(long)]
@@ -166,6 +170,11 @@ pub struct Run {
     /// The launcher and its arguments, such as: mpiexec -n 4 ./app
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command_line: Vec<OsString>,
+}
+
+fn queue_kind() -> impl TypedValueParser<Value = QueueKind> {
+    let by_name = |name: String| QueueKind::ALL.into_iter().find(|kind| kind.name() == name).ok_or("no such queue");
+    PossibleValuesParser::new(QueueKind::ALL.map(QueueKind::name)).try_map(by_name)
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

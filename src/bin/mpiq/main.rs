@@ -8,14 +8,16 @@ mod progress;
 mod run;
 mod source;
 mod starter;
+mod trace;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Parser;
 use flags::{Command, Dump, Flags, Library, Reports, Targets, Why};
 use mpiq::internal::analysis::diagnose;
-use mpiq::internal::host::capture::Capture;
-use mpiq::internal::host::{Depth, Dll};
-use mpiq::internal::job::{self, Scope, files};
+use mpiq::internal::host::Dll;
+use mpiq::internal::job::{self, Extent, files};
+use mpiq::internal::observe::capture::Capture;
+use mpiq::internal::observe::{self, Depth};
 use mpiq::internal::report::{self, json};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Rank, Snapshot};
@@ -26,7 +28,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let result = match Flags::parse().command {
+    let flags = Flags::parse();
+    if flags.verbose {
+        trace::switch_on();
+    }
+    let result = match flags.command {
         Command::Why(flags) => why(&flags),
         Command::Dump(flags) => dump(flags),
         Command::Ps { targets, json } => ps(&targets, json),
@@ -46,8 +52,9 @@ fn main() -> ExitCode {
 }
 
 fn why(flags: &Why) -> Result<u8> {
-    let snapshot =
-        Source::new(&flags.targets)?.snapshot(Scope::Job, Looks::Several(flags.interval), &Selection::default())?;
+    let mut snapshot =
+        Source::new(&flags.targets)?.snapshot(Extent::Job, Looks::Several(flags.interval), &Selection::default())?;
+    observe::upgrade(&mut snapshot);
     if snapshot.selection.cuts_queues() {
         bail!("this snapshot holds only a part of each rank's queues; save one without --comm, --queue and --summary");
     }
@@ -75,7 +82,7 @@ fn dump(flags: Dump) -> Result<u8> {
     } else {
         Looks::One(Depth::Everything)
     };
-    let snapshot = Source::new(&flags.targets)?.snapshot(Scope::Rank, looks, &selection)?;
+    let snapshot = Source::new(&flags.targets)?.snapshot(Extent::Rank, looks, &selection)?;
     let has_queues = require_any(&snapshot, |rank| rank.error.is_none());
     output::print(|out| match (flags.json, snapshot.selection.summary) {
         _ if flags.save.as_deref() == Some(Path::new("-")) => Ok(()),
@@ -95,7 +102,7 @@ fn completeness(snapshot: &Snapshot) -> u8 {
 }
 
 fn ps(targets: &Targets, as_json: bool) -> Result<u8> {
-    let mut found = Source::new(targets)?.snapshot(Scope::Job, Looks::One(Depth::Identity), &Selection::default())?;
+    let mut found = Source::new(targets)?.snapshot(Extent::Job, Looks::One(Depth::Identity), &Selection::default())?;
     require_any(&found, |rank| rank.error.is_none() || rank.rank.is_some())?;
     for entry in &mut found.ranks {
         let Rank { rank, host, pid, executable, error, dead, abort_string, library, .. } = std::mem::take(entry);
@@ -119,7 +126,7 @@ fn ps(targets: &Targets, as_json: bool) -> Result<u8> {
 fn release(targets: &Targets) -> Result<u8> {
     let mut source = Source::new(targets)?;
     let (released, snapshot) =
-        source.job(Scope::Rank)?.ok_or(anyhow!("only a live job can be released; give its pid"))?.release()?;
+        source.job(Extent::Rank)?.ok_or(anyhow!("only a live job can be released; give its pid"))?.release()?;
     if released == 0 {
         require_any(&snapshot, |_| false)?;
         bail!(

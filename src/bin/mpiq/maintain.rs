@@ -7,9 +7,10 @@ use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use clap_complete::Shell;
 use mpiq::internal::debuginfo::elf::ElfFile;
-use mpiq::internal::host::capture::Capture;
 use mpiq::internal::host::{Dll, read_rank};
-use mpiq::internal::job::Scope;
+use mpiq::internal::job::Extent;
+use mpiq::internal::observe::MpiProcess;
+use mpiq::internal::observe::capture::Capture;
 use mpiq::internal::report::json;
 use mpiq::internal::snapshot::Builder;
 use mpiq::internal::snapshot::select::Selection;
@@ -19,7 +20,7 @@ use std::path::Path;
 
 pub fn capture(targets: &Targets) -> Result<u8> {
     let mut source = Source::new(targets)?;
-    let observed = source.snapshot(Scope::Job, Looks::Several(DEFAULT_INTERVAL), &Selection::default())?;
+    let observed = source.snapshot(Extent::Job, Looks::Several(DEFAULT_INTERVAL), &Selection::default())?;
     let libraries = &mut source.inspector.libraries;
     let is_live = observed.ranks.iter().all(|rank| !rank.from_core);
     let processes: Result<Vec<Process>> = if is_live {
@@ -31,14 +32,15 @@ pub fn capture(targets: &Targets) -> Result<u8> {
             .map(|path| Ok(core_file::open(ElfFile::open(path)?, targets.exe.as_deref(), libraries)?.process))
             .collect()
     };
-    let record = |process: &Process| {
-        let recording = Recording::new(process);
+    let record = |process: Process| {
+        let process = MpiProcess::new(process);
+        let recording = Recording::new(&process);
         match read_rank(&Dll::built_in(), &recording, &mut Builder::default()).error {
             Some(error) => bail!(error),
             None => Ok(recording.copy.into_inner()),
         }
     };
-    let capture = Capture::new(processes?.iter().map(record).collect::<Result<_>>()?, is_live.then_some(observed));
+    let capture = Capture::new(processes?.into_iter().map(record).collect::<Result<_>>()?, is_live.then_some(observed));
     output::print(|out| json::write(out, &capture)).map(|()| DONE)
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{flags, output, source, starter};
 use mpiq::internal::analysis::{Diagnosis, Verdict};
-use mpiq::internal::job::Reach;
+use mpiq::internal::job::RemoteOptions;
 use mpiq::internal::job::run::{Observer, Options};
 use mpiq::internal::report::{json, why};
 use mpiq::internal::snapshot::Rank;
@@ -16,7 +16,7 @@ pub fn run(flags: flags::Run) -> u8 {
         interval: source::DEFAULT_INTERVAL,
         keep: flags.keep,
         hold: flags.hold,
-        reach: Reach { progress: |_, _| {}, ..source::reach(&flags.nodes) },
+        remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
     mpiq::internal::job::run::run(&options, &mut Reporter(flags)).unwrap_or_else(|(status, reason)| {
         output::complain(&reason);

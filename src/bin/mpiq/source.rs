@@ -4,8 +4,8 @@ use crate::flags::{Nodes, Targets};
 use crate::progress;
 use anyhow::{Context, Result, anyhow, bail};
 use mpiq::internal::debuginfo::elf::ElfFile;
-use mpiq::internal::host::{Depth, Inspector};
-use mpiq::internal::job::{self, Job, Reach, Scope, Tools, Where};
+use mpiq::internal::job::{self, Extent, Job, JobLocation, ReadOptions, RemoteOptions};
+use mpiq::internal::observe::{Depth, Inspector};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Builder, Rank, Snapshot};
 use std::fs::File;
@@ -30,14 +30,14 @@ pub enum Looks {
     Several(Duration),
 }
 
-pub fn reach(nodes: &Nodes) -> Reach {
-    Reach { via: nodes.via, timeout: nodes.timeout, progress: progress::nodes }
+pub fn remote(nodes: &Nodes) -> RemoteOptions {
+    RemoteOptions { via: nodes.via, timeout: nodes.timeout, progress: progress::nodes }
 }
 
 pub struct Source<'a> {
     targets: &'a Targets,
-    tools: Tools,
-    reach: Reach,
+    read_options: ReadOptions,
+    remote: RemoteOptions,
     pub inspector: Inspector,
 }
 
@@ -52,32 +52,32 @@ impl<'a> Source<'a> {
         // Other nodes have another working folder.
         let find = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot open {}", path.display()));
         targets.exe.as_ref().map(find).transpose()?;
-        let tools = Tools {
+        let read_options = ReadOptions {
             dll: targets.dll.as_ref().map(find).transpose()?,
             debug_files: targets.debug_file.iter().map(find).collect::<Result<_>>()?,
             sysroot: targets.sysroot.as_ref().map(find).transpose()?,
         };
         Ok(Self {
             targets,
-            inspector: tools.inspector().map_err(|error| anyhow!(error))?,
-            tools,
-            reach: reach(&targets.nodes),
+            inspector: read_options.inspector().map_err(|error| anyhow!(error))?,
+            read_options,
+            remote: remote(&targets.nodes),
         })
     }
 
     /// `None` if the targets are files.
-    pub fn job(&mut self, scope: Scope) -> Result<Option<Job<'_>>> {
+    pub fn job(&mut self, extent: Extent) -> Result<Option<Job<'_>>> {
         let pids: Vec<_> = self.targets.targets.iter().filter_map(|target| as_pid(target)).collect();
-        let place = match self.targets.slurm {
-            Some(job) => Where::slurm(job)?,
+        let location = match self.targets.slurm {
+            Some(job) => JobLocation::slurm(job)?,
             None if self.targets.targets.is_empty() => {
-                Where::pids(&[self.only_job()?], Scope::Job, &mut self.inspector)?
+                JobLocation::pids(&[self.only_job()?], Extent::Job, &mut self.inspector)?
             }
             None if pids.is_empty() => return Ok(None),
             None if pids.len() < self.targets.targets.len() => bail!("give either pids or files, not both"),
-            None => Where::pids(&pids, scope, &mut self.inspector)?,
+            None => JobLocation::pids(&pids, extent, &mut self.inspector)?,
         };
-        Ok(Some(Job::new(place, &mut self.inspector, &self.tools, &self.reach)))
+        Ok(Some(Job::new(location, &mut self.inspector, &self.read_options, &self.remote)))
     }
 
     fn only_job(&mut self) -> Result<u32> {
@@ -92,10 +92,12 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn snapshot(&mut self, scope: Scope, looks: Looks, selection: &Selection) -> Result<Snapshot> {
-        let (snapshot, is_local) = match (self.job(scope)?, looks) {
-            (Some(mut job), Looks::One(depth)) => (job.look(depth, selection)?, job.place.hosts.is_empty()),
-            (Some(mut job), Looks::Several(interval)) => (job.watch(interval, selection)?, job.place.hosts.is_empty()),
+    pub fn snapshot(&mut self, extent: Extent, looks: Looks, selection: &Selection) -> Result<Snapshot> {
+        let (snapshot, is_local) = match (self.job(extent)?, looks) {
+            (Some(mut job), Looks::One(depth)) => (job.look(depth, selection)?, job.location.hosts.is_empty()),
+            (Some(mut job), Looks::Several(interval)) => {
+                (job.watch(interval, selection)?, job.location.hosts.is_empty())
+            }
             (None, _) => (self.read_files(selection)?, true),
         };
         let is_read = snapshot.ranks.iter().any(|rank| rank.library.is_some());
@@ -103,7 +105,7 @@ impl<'a> Source<'a> {
             .inspector
             .libraries
             .refused_debug_file()
-            .filter(|_| is_local && is_read && !self.tools.debug_files.is_empty())
+            .filter(|_| is_local && is_read && !self.read_options.debug_files.is_empty())
         {
             Some(refusal) => bail!(refusal),
             None => Ok(snapshot),

@@ -19,6 +19,8 @@ pub struct Layout {
 /// Addresses of `int`s.
 pub struct Globals {
     pub world_model_state: Option<u64>,
+    /// Counts open sessions, and `MPI_Init` as one.
+    pub init_count: Option<u64>,
     pub debug_state: Option<u64>,
     pub thread_level: Option<u64>,
     pub completion_count: Option<u64>,
@@ -209,6 +211,7 @@ fn globals(lookup: Lookup, ch3: bool) -> Globals {
     let process_field = |field| Some(lookup.symbol("MPIR_Process")? + lookup.offset("MPIR_Process_t", field)?);
     Globals {
         world_model_state: lookup.symbol("MPIR_world_model_state"),
+        init_count: lookup.symbol("init_counter"),
         debug_state: lookup.symbol("MPIR_debug_state"),
         thread_level: lookup.symbol("MPIR_ThreadInfo"),
         completion_count: if ch3 { lookup.symbol("MPIDI_CH3I_progress_completion_count") } else { ch4_count() },

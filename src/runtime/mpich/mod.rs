@@ -36,7 +36,7 @@ impl Layout {
         let world_model = read(self.globals.world_model_state)?;
         let has_communicators = memory.pointer(self.communicator.head)? != 0;
         Ok(if world_model == Some(WORLD_MODEL_FINALIZED) {
-            Phase::Finished
+            if read(self.globals.init_count)? > Some(0) { Phase::Running } else { Phase::Finished }
         } else if read(self.globals.debug_state)? == Some(DEBUG_STATE_ENDING) {
             Phase::Finalizing
         } else if has_communicators {

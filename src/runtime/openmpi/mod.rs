@@ -28,6 +28,7 @@ impl Layout {
             0 | 1 => Phase::NotStarted,
             2 => Phase::Running,
             3 | 4 => Phase::Finalizing,
+            _ if has_session()? => Phase::Running,
             _ => Phase::Finished,
         })
     }

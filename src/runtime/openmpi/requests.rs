@@ -30,6 +30,8 @@ pub const COLLECTIVES: [&str; 17] = [
 const ACTIVE: i32 = 2;
 /// Of `ompi_request_t`: I/O, generalized, one-sided and partitioned.
 const UNQUEUED_TYPES: [i32; 4] = [1, 2, 3, 8];
+/// A non-blocking collective, and the making of a communicator.
+const COLLECTIVE_TYPES: [i32; 2] = [4, 7];
 const SEND: i32 = 1;
 const RECEIVE: i32 = 2;
 pub const PROBE: i32 = 4;
@@ -147,7 +149,14 @@ pub fn recognise(layout: &Layout, memory: &Memory, request: u64) -> Result<Optio
         return Ok(None);
     }
     // Its type is the first field after those of a pool's item.
-    let is_other = UNQUEUED_TYPES.contains(&memory.i32(request + layout.opal.pool_item_size)?)
-        && memory.word(request + layout.request.complete)? != 1;
-    Ok(Some(if is_other { awaited::Request::Other } else { awaited::Request::Plain }))
+    let kind = memory.i32(request + layout.opal.pool_item_size)?;
+    Ok(Some(if memory.word(request + layout.request.complete)? == 1 {
+        awaited::Request::Plain
+    } else if UNQUEUED_TYPES.contains(&kind) {
+        awaited::Request::Other
+    } else if COLLECTIVE_TYPES.contains(&kind) {
+        awaited::Request::OtherOrCollective
+    } else {
+        awaited::Request::Plain
+    }))
 }

@@ -33,12 +33,16 @@ impl Recorded {
     pub fn scan(&self, memory: &Memory) -> Result<Process> {
         let (table, process) = (self.table, self.header(memory)?);
         let (scopes, handles, traffic) = Default::default();
-        let mut scan = Scan { memory, table, process, scopes, handles, traffic };
+        let version = memory.u32(at!(table, Table.version))?;
+        let mut scan = Scan { memory, table, version, process, scopes, handles, traffic };
         if scan.process.phase != Phase::NotStarted {
-            scan.each::<table::Thread>(at!(self.table, Table.threads), Scan::thread)?;
-        }
-        if !matches!(scan.process.phase, Phase::NotStarted | Phase::Finished) {
+            scan.each::<table::ThreadRecord>(at!(self.table, Table.threads), Scan::thread)?;
             scan.each::<table::Scope>(at!(self.table, Table.scopes), Scan::scope)?;
+            scan.freed()?;
+        }
+        if scan.process.phase == Phase::Finished {
+            scan.free_all();
+        } else if scan.process.phase != Phase::NotStarted {
             scan.each::<table::Peer>(at!(self.table, Table.peers), Scan::peer)?;
             scan.operations()?;
         }
@@ -66,7 +70,7 @@ impl Recorded {
         if memory.uint(at!(base, Table.magic), 8)? != table::MAGIC {
             return Err(Error::Damaged("the recorder's table has the wrong magic number"));
         }
-        if memory.u32(at!(base, Table.version))? != table::VERSION {
+        if !(1..=table::VERSION).contains(&memory.u32(at!(base, Table.version))?) {
             return Err(Error::Unrecorded("it is of another version; use the mpiq that started the job"));
         }
         let gaps = memory.u32(at!(base, Table.gaps))?;
@@ -129,6 +133,7 @@ fn address(memory: &Memory, field: u64) -> Result<u64> {
 struct Scan<'a> {
     memory: &'a Memory<'a>,
     table: u64,
+    version: u32,
     process: Process,
     /// From a scope's address to its index among the communicators.
     scopes: HashMap<u64, usize>,
@@ -167,17 +172,40 @@ impl Scan<'_> {
     }
 
     fn thread(&mut self, record: u64) -> Result<()> {
-        let (memory, tid) = (self.memory, self.memory.i32(at!(record, Thread.tid))?);
+        let (memory, tid) = (self.memory, self.memory.i32(at!(record, ThreadRecord.tid))?);
         if tid != 0 {
-            self.process.threads.push(model::Thread {
+            self.process.threads.push(model::ThreadFacts {
                 tid,
-                call: self.call(at!(record, Thread.call), 2)?,
-                untracked: memory.uint(at!(record, Thread.untracked), 2)? as u16,
-                site: memory.uint(at!(record, Thread.site), 8)?,
-                polls: memory.uint(at!(record, Thread.polls), 8)?,
+                call: self.call(at!(record, ThreadRecord.call), 2)?,
+                untracked: memory.uint(at!(record, ThreadRecord.untracked), 2)? as u16,
+                site: memory.uint(at!(record, ThreadRecord.site), 8)?,
+                polls: memory.uint(at!(record, ThreadRecord.polls), 8)?,
             });
         }
         Ok(())
+    }
+
+    fn freed(&mut self) -> Result<()> {
+        if self.version < 2 {
+            return Ok(());
+        }
+        let (memory, count) = (self.memory, self.memory.uint(at!(self.table, Table.freed_count), 8)?);
+        for slot in 0..count.min(table::FREED as u64) {
+            let entry = at!(self.table, Table.freed) + slot * size_of::<table::Freed>() as u64;
+            let identity = memory.uint(at!(entry, Freed.identity), 8)?;
+            let collective_count = memory.uint(at!(entry, Freed.collective_count), 8)?;
+            self.process.freed.extend((identity != 0).then_some(model::FreedFacts { identity, collective_count }));
+        }
+        let is_whole = self.process.freed.len() as u64 == count;
+        self.process.freed_list = if is_whole { model::FreedList::All } else { model::FreedList::Newest };
+        Ok(())
+    }
+
+    /// `MPI_Finalize` frees whatever is left.
+    fn free_all(&mut self) {
+        for Communicator { identity, collective_count, .. } in std::mem::take(&mut self.process.communicators) {
+            self.process.freed.push(model::FreedFacts { identity, collective_count });
+        }
     }
 
     fn group(&self, group: u64) -> Result<Rc<RankList>> {
@@ -218,6 +246,9 @@ impl Scan<'_> {
             traffic_inexact: memory.u32(at!(record, Scope.inexact))? != 0,
             ..Communicator::default()
         };
+        if self.version >= 2 {
+            communicator.last_failed_collective = memory.uint(at!(record, Scope.last_failed_collective), 8)?;
+        }
         if communicator.rank >= communicator.size {
             return Err(Error::Damaged("a communicator's rank is beyond its size"));
         }

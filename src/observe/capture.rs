@@ -1,7 +1,8 @@
 //! A capture: the few bytes, symbols and types of real ranks that the DLL needs, with their stacks.
 //! The demo and the fixtures are captures.
 
-use super::{Dll, read_rank};
+use super::upgrade::upgrade;
+use crate::host::{Dll, read_rank};
 use crate::snapshot::{Builder, Name, Rank, Snapshot};
 use crate::target::simulated::Simulated;
 use serde::{Deserialize, Serialize};
@@ -21,9 +22,15 @@ impl Capture {
         let file_name = |path: &Name| Name::from(path.rsplit('/').next().unwrap_or(path));
         if let Some(snapshot) = &mut observed {
             for rank in &mut snapshot.ranks {
-                let Rank { pid, executable, activity, threads, .. } = std::mem::take(rank);
-                *rank =
-                    Rank { pid, executable: executable.as_ref().map(file_name), activity, threads, ..Rank::default() };
+                let Rank { pid, executable, activity, revision, threads, .. } = std::mem::take(rank);
+                *rank = Rank {
+                    pid,
+                    executable: executable.as_ref().map(file_name),
+                    activity,
+                    revision,
+                    threads,
+                    ..Rank::default()
+                };
             }
             let frames = snapshot.stacks.iter_mut().flat_map(|stack| &mut stack.frames);
             frames.for_each(|frame| frame.file = frame.file.as_ref().map(file_name));
@@ -38,10 +45,12 @@ impl Capture {
         builder.absorb(self.observed.unwrap_or_default());
         let mut observed = std::mem::take(&mut builder.snapshot.ranks).into_iter();
         for process in &self.processes {
-            let Rank { pid, executable, activity, threads, .. } = observed.next().unwrap_or_default();
-            let rank = Rank { pid, executable, activity, threads, ..read_rank(dll, process, &mut builder) };
+            let Rank { pid, executable, activity, revision, threads, .. } = observed.next().unwrap_or_default();
+            let rank = Rank { pid, executable, activity, revision, threads, ..read_rank(dll, process, &mut builder) };
             builder.snapshot.ranks.push(rank);
         }
-        builder.finish()
+        let mut snapshot = builder.finish();
+        upgrade(&mut snapshot);
+        snapshot
     }
 }

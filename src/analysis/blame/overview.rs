@@ -1,11 +1,10 @@
 //! The wait-for graph with like ranks merged, small enough to draw at any job size.
 
-use super::graph::NodeId;
-use super::job::Job;
-use super::waits::Waits;
-use super::{Finding, State};
-use crate::snapshot::RankRanges;
-use crate::snapshot::{Frame, Name};
+use crate::analysis::graph::NodeId;
+use crate::analysis::job::Job;
+use crate::analysis::terms::{Finding, State};
+use crate::analysis::waits::Waits;
+use crate::snapshot::{Frame, Name, RankRanges};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -45,7 +44,7 @@ pub struct Overview<'a> {
 }
 
 impl<'a> Overview<'a> {
-    pub(super) fn new(job: &Job<'a>, waits: &Waits<'a>, findings: &[Finding]) -> Self {
+    pub(in crate::analysis) fn new(job: &Job<'a>, waits: &Waits<'a>, findings: &[Finding]) -> Self {
         let mut roles = vec![Role::Bystander; job.ranks.len()];
         let victims = findings
             .iter()
@@ -58,14 +57,14 @@ impl<'a> Overview<'a> {
         }
         let are_separate = roles.iter().filter(|&&role| role == Role::Cause).count() <= MAX_SEPARATE_CAUSES;
         let mut members: HashMap<_, Vec<usize>> = HashMap::new();
-        for (index, standing) in waits.standings.iter().enumerate() {
-            let thread = standing.thread.filter(|_| standing.state != State::Progressing);
+        for (index, status) in waits.statuses.iter().enumerate() {
+            let thread = status.thread.filter(|_| status.state != State::Progressing);
             let (call, site) = (
                 thread.and_then(|thread| thread.call.as_ref()),
                 thread.and_then(|thread| job.snapshot.site(thread.stack)),
             );
             let own = (are_separate && roles[index] == Role::Cause && waits.is_waiter(index)).then_some(index);
-            members.entry((roles[index], standing.state, call, site, own)).or_default().push(index);
+            members.entry((roles[index], status.state, call, site, own)).or_default().push(index);
         }
         let mut members: Vec<_> = members.into_iter().collect();
         members.sort_unstable_by_key(|((role, ..), indices)| (*role, indices[0]));

@@ -3,7 +3,7 @@
 //! A cycle of waits that have no alternative is a cause. One that depends on a wildcard or on
 //! `MPI_Waitany` is a cause only if nothing else holds it up.
 
-use super::graph::{Graph, NodeId};
+use crate::analysis::graph::{Graph, NodeId};
 
 const NONE: u32 = u32::MAX;
 

@@ -1,5 +1,8 @@
 //! What launchers tell a rank through its environment. Its own memory has the last word.
 
+/// Marks the environment of every process of one `mpiq run`.
+pub const JOB_VARIABLE: &str = "MPIQ_JOB";
+
 pub struct Environment(pub Vec<Vec<u8>>);
 
 /// Each launcher's variables for the rank, the job's size, and the number of ranks on this node.

@@ -10,8 +10,8 @@ mod near_miss;
 mod pattern;
 mod replay;
 
-use super::NearMiss;
-use super::job::Job;
+use crate::analysis::job::Job;
+use crate::analysis::terms::NearMiss;
 use crate::snapshot::{Identity, Operation, OperationFlags, Peer, QueueKind, Traffic};
 use lists::follow_lists;
 use near_miss::near_misses;

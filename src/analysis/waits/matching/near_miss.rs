@@ -1,8 +1,8 @@
 //! Finds the message that a receive was probably meant for.
 
 use super::{Match, Matches, Messages};
-use crate::analysis::NearMiss;
 use crate::analysis::job::Job;
+use crate::analysis::terms::NearMiss;
 use crate::snapshot::{Communicator, Kind, OperationFlags, Peer, Status};
 
 /// How many of a rank's unmatched receives are tried for a near miss.

@@ -3,10 +3,10 @@
 //! The result is cached by build ID, where the DLL finds it too. The reader then checks it against
 //! the sizes that the running library records.
 
+use super::mpi_process::MpiProcess;
 use crate::debuginfo::elf::ElfFile;
 use crate::debuginfo::locate::compiled_types_path;
 use crate::runtime::OPEN_MPI_ANCHOR;
-use crate::target::Process;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -27,7 +27,7 @@ typedef int peruse_comm_callback_f(peruse_event_h, MPI_Aint, peruse_comm_spec_t 
 ";
 
 /// Makes sure that a process with a stripped Open MPI has types, or says what stands in the way.
-pub fn provide(process: &Process) -> Result<(), String> {
+pub fn provide(process: &MpiProcess) -> Result<(), String> {
     let mpi = process.mpi().filter(|module| module.defines(OPEN_MPI_ANCHOR));
     let Some(library) = mpi.and_then(|module| module.library.as_ref().ok()).filter(|library| library.dwarf().is_none())
     else {
@@ -39,6 +39,7 @@ pub fn provide(process: &Process) -> Result<(), String> {
     }
     let headers =
         find_headers(&library.elf.path).ok_or("its internal headers are not installed (on Debian: libopenmpi-dev)")?;
+    log::debug!("compiling types from {} into {}", headers.display(), cached.display());
     compile(&headers, &cached).map_err(|error| {
         format!("its headers in {} did not compile into {}: {error}", headers.display(), cached.display())
     })

@@ -1,0 +1,116 @@
+//! The terms in which a diagnosis is given.
+
+use crate::snapshot::{Communicator, Name, Operation, RankRanges, Request, Thread};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Deadlock,
+    Stalled,
+    Waiting,
+    Progressing,
+    Finished,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FindingKind {
+    CollectiveMismatch,
+    TagMismatch,
+    CommunicatorMismatch,
+    Dead,
+    Finalized,
+    CollectiveMissing,
+    Cycle,
+    OutsideMpi,
+    Transport,
+}
+
+#[derive(Debug)]
+pub struct Finding<'a> {
+    pub kind: FindingKind,
+    pub ranks: Vec<u32>,
+    pub victims: Vec<u32>,
+    pub detail: Detail<'a>,
+}
+
+#[derive(Debug)]
+pub enum Detail<'a> {
+    None,
+    NearMiss(NearMiss<'a>),
+    Missing {
+        scope: &'a Communicator,
+        call: Name,
+    },
+    /// What the members called, the majority first.
+    Mismatch {
+        scope: &'a Communicator,
+        number: Option<u64>,
+        callers: Vec<Callers>,
+    },
+}
+
+/// The ranks that made one and the same call.
+#[derive(Clone, Debug)]
+pub struct Callers {
+    pub call: Name,
+    pub root: Option<u32>,
+    pub ranks: Vec<u32>,
+}
+
+/// A message that nothing receives, beside a receive that nothing matches.
+#[derive(Clone, Copy, Debug)]
+pub struct NearMiss<'a> {
+    pub sender: u32,
+    pub receiver: u32,
+    pub tag: i32,
+    pub bytes: Option<u64>,
+    pub sent_on: &'a Communicator,
+    /// `None` if the send has ended, as a small one does at once.
+    pub send: Option<&'a Operation>,
+    pub receive: &'a Operation,
+    pub received_on: &'a Communicator,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Progressing,
+    Blocked,
+    Polling,
+    /// In an MPI call, but what that waits for cannot be seen.
+    InMpi,
+    /// In the program, or under an MPI call but at other work.
+    Outside,
+    Finalizing,
+    Finished,
+    Dead,
+    Unread,
+}
+
+/// Where one rank is.
+#[derive(Clone, Debug)]
+pub struct RankStatus<'a> {
+    pub state: State,
+    /// The thread that gives it that state.
+    pub thread: Option<&'a Thread>,
+    /// The request that best explains its wait.
+    pub request: Option<Request<'a>>,
+    /// How many requests the call waits for, or may: `request` is one of them.
+    pub candidates: u32,
+    /// A thread that does not wait in MPI, and may yet call it.
+    pub outside: Option<&'a Thread>,
+}
+
+/// What a reader should know of an answer, though it is no doubt about a deadlock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    CoreFiles,
+    Stopped(RankRanges),
+    /// Their MPI does not keep what their calls wait for.
+    NotKept(RankRanges),
+    /// Members may leave this collective early, and nothing tells those from one that skipped it.
+    Uncounted(Name),
+}

@@ -1,0 +1,61 @@
+//! What a recorded collective needs of its members before it can end.
+
+use super::attendance::{Attendance, attendance};
+use super::{AwaitedCollective, Builder, Need, Premise, waiting_call};
+use crate::analysis::graph::{Condition, NodeId};
+use crate::analysis::terms::State;
+use crate::calls;
+use crate::snapshot::{CallKind, Collective, Communicator, Kind};
+
+impl<'a> Builder<'a, '_> {
+    pub(super) fn collective(&mut self, scope: &'a Communicator, collective: &'a Collective) -> Need {
+        let key = (scope.id, collective.number);
+        if let Some(&need) = self.collectives.get(&key) {
+            return need;
+        }
+        let attendance = attendance(self.job, scope, collective.number);
+        // On an intercommunicator, a group need not wait for its own members.
+        let needs_everyone = calls::synchronises(&collective.call) && scope.kind != Kind::Inter;
+        let need = if attendance.mismatch.is_some() {
+            // A later message of any member's could be taken for one of this collective.
+            Need::Possible(self.any_of(&attendance.members, attendance.has_unread))
+        } else if needs_everyone && !attendance.missing.is_empty() {
+            let missing = attendance.missing.iter().map(|&index| index as NodeId).collect();
+            Need::Certain(self.waits.graph.add(Condition::all(missing)))
+        } else if let Some(node) = self.any_absent(&attendance) {
+            Need::Possible(node)
+        } else if calls::is_open_ended(&collective.call) {
+            Need::Unknown
+        } else {
+            Need::Transfer { peer: None, bytes: u64::MAX }
+        };
+        if let Need::Certain(node) | Need::Possible(node) = need {
+            attendance.failed_otherwise.iter().for_each(|&member| self.rely(node, member, Premise::CountsAlike));
+            self.waits.collectives.push(AwaitedCollective { node, scope, call: &collective.call, attendance });
+        }
+        *self.collectives.entry(key).or_insert(need)
+    }
+
+    /// A node for the members that could be holding a collective up, if there are any.
+    fn any_absent(&mut self, attendance: &Attendance) -> Option<NodeId> {
+        let Attendance { missing, unaccounted, entered, inside, has_unread, .. } = attendance;
+        // Even a member that has left may have messages of this collective yet to push out.
+        let is_away = |&member: &usize| !self.is_attending(member) && !self.waits.has_ended(member);
+        let waits_on_file = |member: usize| {
+            let mut calls = self.job.ranks[member].threads.iter().filter_map(waiting_call);
+            self.waits.state(member) != State::Progressing && calls.any(|call| call.kind == CallKind::FileCollective)
+        };
+        let is_needed = |member: &usize| is_away(member) && !waits_on_file(*member);
+        let left_behind = inside.iter().filter(|&&member| self.waits.has_ended(member));
+        let away = entered.iter().filter(|member| is_needed(member)).chain(left_behind);
+        let absent: Vec<_> = missing.iter().chain(unaccounted).chain(away).copied().collect();
+        if absent.is_empty() && !has_unread {
+            return None;
+        }
+        let node = self.any_of(&absent, *has_unread);
+        let present: Vec<_> = inside.iter().copied().filter(|&member| !self.waits.has_ended(member)).collect();
+        present.into_iter().for_each(|member| self.rely(node, member, Premise::Attends));
+        unaccounted.iter().for_each(|&member| self.rely(node, member, Premise::SkippedUnrecorded));
+        Some(node)
+    }
+}

@@ -1,0 +1,83 @@
+//! What a send or a receive needs of other ranks before it can end.
+
+use super::matching::Match;
+use super::{Builder, Need, Premise};
+use crate::analysis::graph::NodeId;
+use crate::analysis::terms::State;
+use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, QueueKind, Source, Status};
+
+impl<'a> Builder<'a, '_> {
+    pub(super) fn operation(
+        &mut self,
+        source: Source,
+        scope: &'a Communicator,
+        queue: QueueKind,
+        operation: &Operation,
+    ) -> Need {
+        let has = |flags| operation.flags.contains(flags);
+        let is_recorded = source == Source::Recorder;
+        if has(OperationFlags::LOCK) {
+            return self.lock(scope, operation);
+        }
+        if has(OperationFlags::DETACHED) {
+            return Need::Unknown;
+        }
+        if operation.status == Status::Complete || (has(OperationFlags::BUFFERED) && is_recorded) {
+            return Need::ENDED;
+        }
+        // Only the MPI itself knows whether it has buffered a standard send.
+        let may_be_buffered = queue == QueueKind::Sends && is_recorded && !has(OperationFlags::SYNCHRONOUS);
+        let bytes = operation.bytes.unwrap_or(u64::MAX);
+        match self.matches.of(operation) {
+            // The program can see that message, and does something else.
+            Match::Yes(_) if has(OperationFlags::PROBE | OperationFlags::POLLED) => Need::Unknown,
+            Match::Yes(Some(peer)) => match self.job.index(peer) {
+                Some(peer) if self.has_done_its_part(peer, scope, queue) => Need::Transfer { peer: None, bytes },
+                Some(peer) => Need::Transfer { peer: Some(peer), bytes },
+                None => Need::Possible(self.unread()),
+            },
+            Match::Yes(None) => self.absent_senders(scope).map_or(Need::Transfer { peer: None, bytes }, Need::Possible),
+            Match::No if !may_be_buffered => Need::Certain(self.node_of(scope, operation.world_peer)),
+            Match::No | Match::Maybe => Need::Possible(self.node_of(scope, operation.world_peer)),
+        }
+    }
+
+    fn node_of(&mut self, scope: &Communicator, peer: Peer) -> NodeId {
+        if peer != Peer::Any {
+            return self.job.index_of(peer).map_or(self.unread(), |index| index as NodeId);
+        }
+        if let Some(&node) = self.wildcards.get(&scope.peers()) {
+            return node;
+        }
+        let (members, has_others) = self.job.members(scope.peers());
+        let node = self.any_of(&members, has_others);
+        *self.wildcards.entry(scope.peers()).or_insert(node)
+    }
+
+    /// Whether a peer that is ending has seen its side of every match end. `queue` is the waiter's.
+    fn has_done_its_part(&self, peer: usize, scope: &Communicator, queue: QueueKind) -> bool {
+        let opposite = if queue == QueueKind::Sends { QueueKind::Receives } else { QueueKind::Sends };
+        let mut its_own = self.job.scope(peer, scope.id).into_iter().flat_map(|scope| scope.queue(opposite).seen());
+        matches!(self.waits.state(peer), State::Finalizing | State::Finished)
+            && its_own.all(|operation| operation.status == Status::Complete)
+    }
+
+    /// The message that a wildcard has matched may need the attention of any rank that is still sending.
+    fn absent_senders(&mut self, scope: &Communicator) -> Option<NodeId> {
+        if let Some(&node) = self.unknown_senders.get(&scope.peers()) {
+            return node;
+        }
+        let (members, has_others) = self.job.members(scope.peers());
+        let is_sending = |&member: &usize| {
+            let mut scopes = self.job.ranks[member].scopes();
+            scopes.any(|scope| scope.sends.known().is_none_or(|sends| !sends.is_empty()))
+        };
+        let (attending, absent): (Vec<_>, Vec<_>) =
+            members.into_iter().filter(is_sending).partition(|&member| self.is_attending(member));
+        let node = (has_others || !absent.is_empty()).then(|| self.any_of(&absent, has_others));
+        for member in attending {
+            node.into_iter().for_each(|node| self.rely(node, member, Premise::Attends));
+        }
+        *self.unknown_senders.entry(scope.peers()).or_insert(node)
+    }
+}

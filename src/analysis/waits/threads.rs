@@ -1,0 +1,127 @@
+//! From what a call's requests need to what its thread, and its rank, waits for.
+
+use super::{Builder, Need, Premise, waiting_call};
+use crate::analysis::graph::{Condition, NodeId};
+use crate::analysis::terms::{RankStatus, State};
+use crate::snapshot::{BlockedCall, CallKind, Completion, Request, Thread};
+
+type Needs<'a> = [(Need, Request<'a>)];
+
+impl<'a> Builder<'a, '_> {
+    pub(super) fn add_rank(&mut self, index: usize) {
+        let condition = match self.waits.state(index) {
+            State::Dead | State::Finished | State::Finalizing => Condition::NEVER,
+            State::InMpi => self.any_thread(index),
+            _ => Condition::FREE,
+        };
+        self.waits.graph.set(index as NodeId, condition);
+    }
+
+    fn any_thread(&mut self, index: usize) -> Condition {
+        let mut conditions = Vec::new();
+        for thread in &self.job.ranks[index].threads {
+            if let Some(call) = waiting_call(thread) {
+                conditions.push(self.thread(index, thread, call).unwrap_or(Condition::FREE));
+            }
+        }
+        match <[_; 1]>::try_from(conditions) {
+            Ok([only]) => only,
+            Err(several) => Condition::any(several.into_iter().map(|one| self.waits.graph.add(one)).collect()),
+        }
+    }
+
+    /// `None` if what the thread waits for cannot be seen.
+    fn thread(&mut self, index: usize, thread: &'a Thread, call: &BlockedCall) -> Option<Condition> {
+        let mut needs = Vec::new();
+        for request in self.job.ranks[index].requests_of(call)? {
+            let need = match request {
+                Request::Collective { scope, collective } => self.collective(scope, collective),
+                Request::Operation { scope, queue, operation } => {
+                    self.waits.awaited.push(std::ptr::from_ref(operation).addr());
+                    self.operation(call.source, scope, queue, operation)
+                }
+            };
+            needs.push((need, request));
+        }
+        let is_transfer = |(need, _): &(Need, Request)| matches!(need, Need::Transfer { .. });
+        // `MPI_Testall` goes on testing requests that have ended.
+        if call.kind == CallKind::Poll && !needs.iter().all(is_transfer) {
+            needs.retain(|need| !is_transfer(need));
+        }
+        let has_unknown = thread.untracked || needs.iter().any(|(need, _)| matches!(need, Need::Unknown));
+        let (condition, request) = match self.all_certain(&needs).filter(|_| call.needs == Completion::All) {
+            Some(certain) => certain,
+            None if has_unknown => return None,
+            None => self.any_unfinished(index, &needs, call.needs)?,
+        };
+        let status = &mut self.waits.statuses[index];
+        if status.request.is_none() {
+            let state = if call.kind == CallKind::Poll { State::Polling } else { State::Blocked };
+            let candidates = if call.kind == CallKind::SendReceive { 1 } else { needs.len() as u32 };
+            *status = RankStatus { state, thread: Some(thread), request: Some(request), candidates, ..*status };
+        }
+        Some(condition)
+    }
+
+    /// The requests that are sure not to have ended, if any, and the one that explains most.
+    fn all_certain(&self, needs: &Needs<'a>) -> Option<(Condition, Request<'a>)> {
+        let certain = needs
+            .iter()
+            .filter_map(|&(need, request)| if let Need::Certain(node) = need { Some((node, request)) } else { None });
+        let has_ended = |node| self.waits.rank_at(node).is_some_and(|index| self.waits.has_ended(index));
+        let (_, request) = certain.clone().min_by_key(|&(node, _)| !has_ended(node))?;
+        Some((Condition::all(certain.map(|(node, _)| node).collect()), request))
+    }
+
+    /// The thread was seen to wait, so at least one request has not ended. It could be any of them.
+    fn any_unfinished(
+        &mut self,
+        index: usize,
+        needs: &Needs<'a>,
+        completion: Completion,
+    ) -> Option<(Condition, Request<'a>)> {
+        let (mut targets, mut transfers, mut bytes_in_flight) = (Vec::new(), Vec::new(), 0);
+        for &(need, request) in needs {
+            let involved = match need {
+                Need::Certain(node) | Need::Possible(node) => {
+                    targets.push((node, request));
+                    // Only the recorder can tell that a message which nothing matches was never sent.
+                    let may_be_moving = matches!(need, Need::Possible(_)) || !self.job.ranks[index].is_recorded();
+                    may_be_moving.then(|| self.waits.rank_at(node))
+                }
+                Need::Transfer { peer, bytes } => {
+                    match peer.filter(|&peer| !self.is_attending(peer)) {
+                        Some(absent) => targets.push((absent as NodeId, request)),
+                        None => transfers.push((peer, request)),
+                    }
+                    bytes_in_flight = bytes_in_flight.max(bytes);
+                    Some(peer)
+                }
+                Need::Unknown => None,
+            };
+            if let Some(peer) = involved.filter(|peer| !peer.is_some_and(|peer| self.is_gone(peer))) {
+                let of_peer = peer.map_or(0, |peer| self.in_flight[peer]);
+                bytes_in_flight = bytes_in_flight.max(self.in_flight[index]).max(of_peer);
+            }
+        }
+        let node = index as NodeId;
+        let mut peers: Vec<_> = transfers.iter().filter_map(|(peer, _)| *peer).collect();
+        peers.sort_unstable();
+        peers.dedup();
+        peers.iter().for_each(|&peer| self.rely(node, peer, Premise::Attends));
+        let is_transport = !transfers.is_empty() && (targets.is_empty() || completion == Completion::Any);
+        let request = if is_transport { transfers[0].1 } else { targets.first()?.1 };
+        if is_transport {
+            self.rely(node, index, Premise::TransferHangs);
+            self.waits.transfers.push((index, peers));
+        } else {
+            self.rely(node, index, Premise::Arrived(bytes_in_flight));
+        }
+        Some((Condition::any(targets.into_iter().map(|(node, _)| node).collect()), request))
+    }
+
+    /// Nothing more comes from such a rank, and nothing reaches it.
+    fn is_gone(&self, index: usize) -> bool {
+        matches!(self.waits.state(index), State::Dead | State::Finished)
+    }
+}

@@ -1,0 +1,167 @@
+//! Which requests each blocked call waits for.
+//!
+//! The recorder says so. Without it, the stack gives the call, and the MPI's lists give the
+//! candidates. Waiting for any one of several is the weaker claim, so it is the one made when they
+//! cannot be told apart.
+
+use crate::calls::CallKind;
+use crate::snapshot::{Capabilities, Collective, Completion, List, Operation, OperationFlags};
+use crate::snapshot::{Rank, RequestRun, Source, Status, Thread};
+
+const OWN: [List; 2] = [List::Sends, List::Receives];
+const INTERNAL: [List; 2] = [List::CollectiveSends, List::CollectiveReceives];
+
+struct Tie {
+    requests: Vec<RequestRun>,
+    needs: Completion,
+    source: Source,
+}
+
+/// Fills in each blocked call's requests anew.
+pub fn tie_requests(rank: &mut Rank) {
+    for index in 0..rank.threads.len() {
+        let thread = &rank.threads[index];
+        let Some(kind) = thread.blocked.as_ref().map(|blocked| blocked.kind) else { continue };
+        let tie = if rank.is_recorded() { Some(recorded(rank, thread, kind)) } else { native(rank, thread, kind) };
+        let tie = tie.unwrap_or(Tie { requests: Vec::new(), needs: Completion::Any, source: Source::Frame });
+        if let Some(blocked) = &mut rank.threads[index].blocked {
+            (blocked.requests, blocked.needs, blocked.source) = (tie.requests, tie.needs, tie.source);
+        }
+    }
+}
+
+fn as_runs(entries: impl IntoIterator<Item = RequestRun>) -> Vec<RequestRun> {
+    let mut runs: Vec<RequestRun> = Vec::new();
+    for entry in entries {
+        match runs.last_mut() {
+            Some(run) if (run.scope, run.list, run.first + run.count) == (entry.scope, entry.list, entry.first) => {
+                run.count += 1
+            }
+            _ => runs.push(entry),
+        }
+    }
+    runs.shrink_to_fit();
+    runs
+}
+
+fn recorded(rank: &Rank, thread: &Thread, kind: CallKind) -> Tie {
+    let is_poll = kind == CallKind::Poll;
+    let awaits_collective = |collective: &Collective| {
+        let is_named = is_poll || kind.is_wait() || thread.call.as_ref() == Some(&collective.call);
+        collective.pending && collective.waiter == thread.tid && is_named
+    };
+    // A call that the recorder does not see leaves the marks of the last poll in place.
+    let awaits = |operation: &Operation| {
+        operation.waiter == thread.tid && (is_poll || !operation.flags.contains(OperationFlags::POLLED))
+    };
+    let collectives = rank.scopes().zip(0..).flat_map(|(found, scope)| {
+        let awaited = found.collectives.iter().zip(0..).filter(|(collective, _)| awaits_collective(collective));
+        awaited.map(move |(_, first)| RequestRun { scope, list: List::Collectives, first, count: 1 })
+    });
+    let operations = candidates(rank, &OWN, awaits).unwrap_or_default();
+    Tie {
+        requests: as_runs(collectives.chain(operations.iter().map(|found| found.entry))),
+        needs: if is_poll || kind == CallKind::WaitAny { Completion::Any } else { Completion::All },
+        source: Source::Recorder,
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    entry: RequestRun,
+    operation: &'a Operation,
+}
+
+/// The operations in some lists of all scopes that pass a test. `None` if any such list is unknown.
+fn candidates<'a>(rank: &'a Rank, lists: &[List], keep: impl Fn(&Operation) -> bool) -> Option<Vec<Candidate<'a>>> {
+    rank.communicators.as_ref()?;
+    let mut found = Vec::new();
+    for (communicator, scope) in rank.scopes().zip(0..) {
+        for &list in lists {
+            let kept = list.operations(communicator)?.iter().zip(0..).filter(|(operation, _)| keep(operation));
+            found.extend(
+                kept.map(|(operation, first)| Candidate {
+                    entry: RequestRun { scope, list, first, count: 1 },
+                    operation,
+                }),
+            );
+        }
+    }
+    Some(found)
+}
+
+/// All that a call of this kind could be waiting for. `None` if the MPI does not keep that.
+fn listed<'a>(rank: &'a Rank, thread: &Thread, kind: CallKind) -> Option<Vec<Candidate<'a>>> {
+    let open = |lists: &[List], keep: &dyn Fn(&Operation) -> bool| {
+        candidates(rank, lists, |operation| operation.status != Status::Complete && keep(operation))
+    };
+    let is_message = |operation: &Operation| !operation.flags.contains(OperationFlags::PROBE);
+    let keeps_sends = rank.capabilities.contains(Capabilities::BLOCKING_SENDS);
+    match kind {
+        CallKind::Send if keeps_sends => open(&[List::Sends], &is_message),
+        CallKind::SendReceive if keeps_sends => open(&OWN, &is_message),
+        CallKind::Receive => open(&[List::Receives], &is_message),
+        CallKind::Probe => open(&[List::Receives], &|operation| !is_message(operation)),
+        CallKind::Collective | CallKind::FileCollective => {
+            let may_be_its_own = |send: &Operation| {
+                send.flags.contains(OperationFlags::MAYBE_COLLECTIVE) && thread.requests.contains(&send.request)
+            };
+            let mut all = [open(&INTERNAL, &|_| true)?, open(&[List::Sends], &may_be_its_own)?].concat();
+            // Unnamed traffic may be that of a non-blocking collective begun earlier.
+            narrow(&mut all, |operation| operation.call.is_some());
+            Some(all)
+        }
+        CallKind::Poll if thread.call.as_deref().is_some_and(|call| call.contains("probe")) => None,
+        CallKind::WaitOne | CallKind::WaitAll | CallKind::WaitAny | CallKind::Poll => {
+            Some([open(&OWN, &is_message)?, open(&INTERNAL, &|_| true)?].concat())
+        }
+        _ => None,
+    }
+}
+
+fn native(rank: &Rank, thread: &Thread, kind: CallKind) -> Option<Tie> {
+    // A call whose name is not known may wait for anything.
+    let kind = if thread.call.is_none() && !thread.polling { CallKind::WaitAny } else { kind };
+    let mut found = listed(rank, thread, kind)?;
+    let is_alone = rank.threads.iter().filter(|thread| thread.call.is_some()).count() == 1;
+    let is_internal = |operation: &Operation| operation.flags.contains(OperationFlags::COLLECTIVE);
+    let is_marked = |operation: &Operation| is_alone && operation.flags.contains(OperationFlags::AWAITED);
+    let is_named = |operation: &Operation| thread.requests.contains(&operation.request);
+    let has_internal = found.iter().any(|found| is_internal(found.operation));
+    if kind == CallKind::Receive && rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME) {
+        keep_last_pending(rank, &mut found);
+    }
+    let (mut needs, listed_count) = (Completion::Any, found.len());
+    let source = if kind.is_wait() && found.iter().any(|found| is_marked(found.operation)) {
+        // A non-blocking collective's request is marked, but its messages are not.
+        narrow(&mut found, |operation| is_marked(operation) || (kind == CallKind::WaitAny && is_internal(operation)));
+        needs = if kind == CallKind::WaitAll { Completion::All } else { Completion::Any };
+        Source::List
+    } else if kind.is_collective() || kind == CallKind::Poll || (kind.is_wait() && has_internal) {
+        // A poll's frames come and go, and a collective holds its requests in a schedule.
+        Source::List
+    } else if narrow(&mut found, is_named) && (kind.is_wait() || found.len() < listed_count) {
+        Source::StackScan
+    } else if kind.is_wait() {
+        Source::Frame
+    } else {
+        Source::List
+    };
+    Some(Tie { requests: as_runs(found.iter().map(|found| found.entry)), needs, source })
+}
+
+/// Keeps those that pass a test, if any does, and says whether one did.
+fn narrow(found: &mut Vec<Candidate>, test: impl Fn(&Operation) -> bool) -> bool {
+    let has_any = found.iter().any(|found| test(found.operation));
+    found.retain(|found| !has_any || test(found.operation));
+    has_any
+}
+
+/// A blocking receive is the last that its rank posted, and so the last of its communicator's.
+fn keep_last_pending(rank: &Rank, found: &mut Vec<Candidate>) {
+    let is_pending = |receive: &Operation| receive.status == Status::Pending;
+    let last: Vec<_> = rank.scopes().map(|scope| scope.receives.seen().iter().rposition(is_pending)).collect();
+    found.retain(|found| {
+        !is_pending(found.operation) || last[found.entry.scope as usize] == Some(found.entry.first as usize)
+    });
+}

@@ -1,0 +1,179 @@
+//! One look at live processes or a core file.
+
+use super::environment::Environment;
+use super::mpi_process::MpiProcess;
+use super::openmpi_types;
+use super::rank::{RankReader, fail};
+use crate::debuginfo::elf::ElfFile;
+use crate::debuginfo::locate::Search;
+use crate::host::Dll;
+use crate::snapshot::{Builder, Name, Rank, Snapshot};
+use crate::stack::Symbolizer;
+use crate::target::modules::Libraries;
+use crate::target::stop::{Held, TRACER_NAME};
+use crate::target::{self, core_file, procfs};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// This many ranks are stopped together.
+const BATCH: usize = 16;
+/// How long to wait for another mpiq to let go of a rank.
+const PATIENCE_FOR_TURN: Duration = Duration::from_secs(60);
+/// How often a rank is read while its sleeping threads keep waking.
+const MAX_READS: usize = 3;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Depth {
+    /// Who the rank is, and its progress count. Nothing is stopped.
+    Identity,
+    #[default]
+    Everything,
+}
+
+pub struct Inspector {
+    pub libraries: Libraries,
+    pub host: Name,
+    dll: Dll,
+    symbolizer: Symbolizer,
+    /// The outcome of compiling a stripped Open MPI's types, by library, so that it is tried once.
+    compiled: HashMap<Name, Result<(), String>>,
+}
+
+impl Inspector {
+    pub fn new(search: Search, dll: Dll) -> Self {
+        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into();
+        Self {
+            libraries: Libraries::new(search),
+            host,
+            dll,
+            symbolizer: Symbolizer::default(),
+            compiled: HashMap::new(),
+        }
+    }
+
+    pub fn look_at_processes(&mut self, pids: &[u32], depth: Depth) -> Snapshot {
+        let mut builder = Builder::default();
+        for batch in pids.chunks(BATCH) {
+            // See `Tracee` for why this has a thread of its own.
+            let look = std::thread::scope(|scope| {
+                let tracer = std::thread::Builder::new().name(format!("{TRACER_NAME}-look"));
+                tracer
+                    .spawn_scoped(scope, || self.look_at_batch(batch, depth, &mut builder))
+                    .map(|tracer| tracer.join())
+            });
+            match look {
+                Ok(look) => look.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                Err(error) => builder.snapshot.problems.push(format!("cannot start a thread to read ranks: {error}")),
+            }
+        }
+        builder.finish()
+    }
+
+    fn look_at_batch(&mut self, pids: &[u32], depth: Depth, builder: &mut Builder) {
+        let mut processes = Vec::new();
+        for &pid in pids {
+            match MpiProcess::open(pid, &mut self.libraries) {
+                Ok(process) => processes.push((pid, self.provide_types(&process), process)),
+                Err(error) => {
+                    let mut rank = Rank { rank: Environment::of(pid).rank(), ..self.new_rank(pid) };
+                    fail(&mut rank, &error);
+                    builder.snapshot.ranks.push(rank);
+                }
+            }
+        }
+        // Symbols and types are resolved before any rank is stopped, and frames named after.
+        let mut readers = Vec::new();
+        for (pid, types, process) in &processes {
+            readers
+                .push((*pid, RankReader::new(&self.dll, process, types, self.new_rank(*pid), Environment::of(*pid))));
+        }
+        let (to_hold, others): (Vec<_>, Vec<_>) =
+            readers.iter_mut().partition(|(_, reader)| depth == Depth::Everything && reader.has_mpi());
+        others.into_iter().for_each(|(_, reader)| reader.identify());
+        read_in_turn(to_hold, builder);
+        for (pid, mut reader) in readers {
+            if !procfs::is_alive(pid) {
+                fail(&mut reader.rank, &target::Error::NoProcess(pid));
+            }
+            reader.finish(&mut self.symbolizer, builder);
+        }
+    }
+
+    fn new_rank(&self, pid: u32) -> Rank {
+        let executable = procfs::executable(pid).map(|path| path.to_string_lossy().into());
+        Rank { pid: Some(pid), host: Some(self.host.clone()), executable, ..Rank::default() }
+    }
+
+    pub fn look_at_core(&mut self, file: ElfFile, program: Option<&Path>) -> Result<Snapshot, target::Error> {
+        let core = core_file::open(file, program, &mut self.libraries)?;
+        let (process, mut builder) = (MpiProcess::new(core.process), Builder::default());
+        let environment = Environment(process.process.environment());
+        let rank = Rank {
+            pid: core.pid,
+            host: ["SLURMD_NODENAME", "HOSTNAME"].iter().find_map(|name| environment.get(name)).map(Name::from),
+            executable: process.process.modules.first().map(|program| program.path.to_string_lossy().into()),
+            from_core: true,
+            ..Rank::default()
+        };
+        let types = self.provide_types(&process);
+        let mut reader = RankReader::new(&self.dll, &process, &types, rank, environment);
+        reader.read(&mut builder, core.threads);
+        if let Some(cut_off) = core.cut_off {
+            reader.rank.error = reader.rank.error.map(|error| format!("{cut_off} ({error})").into());
+            builder.snapshot.problems.push(cut_off);
+        }
+        reader.finish(&mut self.symbolizer, &mut builder);
+        Ok(builder.finish())
+    }
+
+    fn provide_types(&mut self, process: &MpiProcess) -> Result<(), String> {
+        let Some(library) = process.mpi() else { return Ok(()) };
+        self.compiled
+            .entry(library.path.to_string_lossy().into())
+            .or_insert_with(|| openmpi_types::provide(process))
+            .clone()
+    }
+}
+
+/// Holds and reads each rank. One that another mpiq holds is tried again, with no rank held meanwhile.
+fn read_in_turn(mut unread: Vec<&mut (u32, RankReader)>, builder: &mut Builder) {
+    let start = Instant::now();
+    while !unread.is_empty() {
+        let requests: Vec<_> = unread.iter().map(|(pid, _)| Held::request(*pid)).collect();
+        let mut later = Vec::new();
+        for (entry, request) in unread.into_iter().zip(requests) {
+            let (_, reader) = &mut *entry;
+            // Each rank runs on as soon as it has been read.
+            match request.and_then(|held| read_held(held, reader, builder)) {
+                Ok(()) => {}
+                Err(target::Error::Busy { pid, tracer }) if start.elapsed() < PATIENCE_FOR_TURN => {
+                    log::debug!("pid {pid}: waiting for another mpiq, thread {tracer}, to let go");
+                    later.push(entry);
+                }
+                Err(error) => {
+                    reader.identify();
+                    fail(&mut reader.rank, &error);
+                }
+            }
+        }
+        unread = later;
+        if !unread.is_empty() {
+            // Unequal pauses keep two that wait for each other from meeting again.
+            std::thread::sleep(Duration::from_millis(5 + u64::from(start.elapsed().subsec_nanos() % 20)));
+        }
+    }
+}
+
+fn read_held(mut held: Held, reader: &mut RankReader, builder: &mut Builder) -> Result<(), target::Error> {
+    for _ in 0..MAX_READS {
+        held.wait()?;
+        reader.read(builder, held.threads(reader.process));
+        if !held.has_been_disturbed() {
+            break;
+        }
+    }
+    reader.rank.stopped_us = Some(held.since.elapsed().as_micros() as u64);
+    Ok(())
+}

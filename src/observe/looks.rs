@@ -1,0 +1,150 @@
+//! Compares looks at a live job. One look proves nothing, as messages in flight are invisible.
+
+use super::awaited::tie_requests;
+use crate::calls::{self, CallKind};
+use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, QueueKind, Rank, Snapshot, Thread};
+
+/// A spinning thread has had its chance after this much processor time, or this many turns.
+const ENOUGH_TICKS: u64 = 2;
+const ENOUGH_SWITCHES: u64 = 40;
+/// Among more requests than this, one left over hardly matters.
+const MAX_COMPARED: usize = 64;
+
+/// Notes in `last` what each rank has done since `first`. `previous` is the look before `last`,
+/// and must have been finished on every node before `last` was begun on any.
+///
+/// Returns the reason to look once more, if there is one.
+pub fn compare(first: &Snapshot, previous: &Snapshot, last: &mut Snapshot) -> Option<&'static str> {
+    let mut has_changed_work = false;
+    for index in 0..last.ranks.len() {
+        let now = &last.ranks[index];
+        let Some(before) = same_rank(first, now) else { continue };
+        if now.dead {
+            last.ranks[index].activity = Some(Activity::Moved);
+            continue;
+        }
+        if before.pid != now.pid || now.threads.is_empty() {
+            continue;
+        }
+        let activity = if has_moved((first, before), (last, now)) { Activity::Moved } else { stillness(before, now) };
+        let (just_before, now) = (same_rank(previous, now), &mut last.ranks[index]);
+        now.activity = Some(activity);
+        let is_recorded = now.is_recorded();
+        for thread in &mut now.threads {
+            if let Some(past) = same_thread(before, thread) {
+                thread.polling =
+                    if is_recorded { thread.polls != past.polls } else { is_poll(thread) || is_poll(past) };
+                if activity == Activity::Still {
+                    drop_left_over_pointers(thread, past);
+                }
+            }
+            has_changed_work |= settle_call(thread, just_before.and_then(|rank| same_thread(rank, thread)));
+        }
+        tie_requests(now);
+    }
+    reason_to_look_again(last, has_changed_work)
+}
+
+/// An awaited request is on the stack at both looks, and a left-over pointer often is not.
+fn drop_left_over_pointers(thread: &mut Thread, past: &Thread) {
+    let was_named = |request: &u64| past.requests.contains(request);
+    if thread.requests.len() <= MAX_COMPARED && thread.requests.iter().any(was_named) {
+        thread.requests.retain(was_named);
+    }
+}
+
+/// Returns whether the thread was seen to wait at only one of the last two looks.
+fn settle_call(thread: &mut Thread, past: Option<&Thread>) -> bool {
+    if thread.polling {
+        let poll = BlockedCall { kind: CallKind::Poll, engagement: Engagement::Waiting, ..BlockedCall::default() };
+        thread.blocked = Some(Box::new(poll));
+        return false;
+    }
+    let was_waiting = past.is_some_and(is_in_mpis_code);
+    let is_waiting = is_in_mpis_code(thread);
+    let Some(blocked) = &mut thread.blocked else { return false };
+    if is_waiting && !was_waiting {
+        blocked.engagement = Engagement::Resumed;
+    }
+    is_waiting != was_waiting
+}
+
+fn reason_to_look_again(snapshot: &Snapshot, has_changed_work: bool) -> Option<&'static str> {
+    let has = |activity| snapshot.ranks.iter().any(|rank| rank.activity == Some(activity));
+    // Without a count, only catching a rank elsewhere shows that it moves.
+    let is_uncounted = |rank: &Rank| rank.progress.is_none() && rank.threads.iter().any(is_in_blocking_call);
+    // `MPI_Wait` has one request, and another look may tell which.
+    let is_ambiguous = |thread: &Thread| kind(thread) == Some(CallKind::WaitOne) && thread.requests.len() > 1;
+    if has(Activity::Starved) {
+        Some("a rank hardly ran")
+    } else if has(Activity::Moved) {
+        None
+    } else if has_changed_work {
+        Some("a thread went between MPI's code and other work")
+    } else if snapshot.ranks.iter().any(is_uncounted) {
+        Some("this MPI keeps no progress count")
+    } else if snapshot.ranks.iter().flat_map(|rank| &rank.threads).any(is_ambiguous) {
+        Some("a wait's request cannot be told from others")
+    } else {
+        None
+    }
+}
+
+fn kind(thread: &Thread) -> Option<CallKind> {
+    thread.call.as_deref().map(calls::kind)
+}
+
+fn is_poll(thread: &Thread) -> bool {
+    kind(thread) == Some(CallKind::Poll)
+}
+
+fn is_in_blocking_call(thread: &Thread) -> bool {
+    !matches!(kind(thread), None | Some(CallKind::Poll | CallKind::Local | CallKind::Finalize))
+}
+
+fn is_in_mpis_code(thread: &Thread) -> bool {
+    let engagement = thread.blocked.as_ref().map(|blocked| blocked.engagement);
+    matches!(engagement, Some(Engagement::Waiting | Engagement::Resumed))
+}
+
+/// The rank of this number, if it was read.
+fn same_rank<'a>(snapshot: &'a Snapshot, rank: &Rank) -> Option<&'a Rank> {
+    Some(&snapshot.ranks[snapshot.position(rank.rank?)?]).filter(|found| !found.threads.is_empty())
+}
+
+fn same_thread<'a>(rank: &'a Rank, thread: &Thread) -> Option<&'a Thread> {
+    rank.threads.iter().find(|other| other.tid == thread.tid)
+}
+
+fn has_moved((earlier, before): (&Snapshot, &Rank), (later, now): (&Snapshot, &Rank)) -> bool {
+    fn calls<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> Vec<(i32, Option<&'a str>, Option<&'a Frame>)> {
+        let waiting = rank.threads.iter().filter(|thread| is_in_blocking_call(thread));
+        waiting.map(|thread| (thread.tid, thread.call.as_deref(), snapshot.site(thread.stack))).collect()
+    }
+    fn queues(rank: &Rank) -> impl Iterator<Item = impl PartialEq> {
+        rank.scopes().flat_map(|scope| QueueKind::ALL.map(|kind| (scope.queue(kind), scope.internal(kind))))
+    }
+    if before.progress != now.progress || before.phase != now.phase {
+        return true;
+    }
+    // The recorder counts everything. An MPI's own count misses what bypasses its messages.
+    !now.is_recorded() && (calls(earlier, before) != calls(later, now) || !queues(before).eq(queues(now)))
+}
+
+fn stillness(before: &Rank, now: &Rank) -> Activity {
+    let schedules = |thread: &Thread| thread.schedule.zip(same_thread(before, thread)?.schedule);
+    let is_starved = |thread: &Thread| {
+        schedules(thread).is_none_or(|(now, past)| {
+            let has_run = now.cpu_ticks.wrapping_sub(past.cpu_ticks) >= ENOUGH_TICKS
+                || now.switches.wrapping_sub(past.switches) >= ENOUGH_SWITCHES;
+            !has_run && now.state != 'S'
+        })
+    };
+    if now.threads.iter().filter_map(schedules).any(|(now, past)| [now.state, past.state].contains(&'T')) {
+        Activity::Stopped
+    } else if now.threads.iter().filter(|thread| is_in_mpis_code(thread)).any(is_starved) {
+        Activity::Starved
+    } else {
+        Activity::Still
+    }
+}

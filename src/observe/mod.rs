@@ -1,0 +1,18 @@
+//! From a process to a snapshot: its queues through a DLL, its threads from their stacks, and what
+//! changed between looks. It notes what was seen and how, and draws no conclusion.
+
+mod awaited;
+pub mod capture;
+pub mod environment;
+mod inspect;
+pub mod looks;
+mod mpi_process;
+mod openmpi_types;
+mod rank;
+mod threads;
+mod upgrade;
+
+pub use awaited::tie_requests;
+pub use inspect::{Depth, Inspector};
+pub use mpi_process::MpiProcess;
+pub use upgrade::upgrade;

@@ -1,0 +1,74 @@
+//! A process, with its MPI library picked out.
+
+use crate::debuginfo::elf::Encoding;
+use crate::debuginfo::types::Layout;
+use crate::stack::{Owner, Owners};
+use crate::target::modules::{Libraries, Module};
+use crate::target::{self, AddressSpace, Inferior, Process, live};
+use std::sync::Arc;
+
+pub struct MpiProcess {
+    pub process: Process,
+    pub owners: Owners,
+    /// The modules in which MPI's symbols are looked for, in order.
+    searched: Vec<usize>,
+}
+
+fn is_recorder(module: &Module) -> bool {
+    module.defines(crate::recorder_table::SYMBOL)
+}
+
+impl MpiProcess {
+    pub fn new(process: Process) -> Self {
+        let (owners, modules) = (Owners::new(&process), &process.modules);
+        let is_likely = |&index: &usize| {
+            let is_mpi = owners.of(Some(index)) == Owner::Mpi || owners.mpi == Some(index);
+            index == 0 || is_mpi || modules[index].name.starts_with("libopen-")
+        };
+        let mut searched: Vec<_> = (0..modules.len()).filter(is_likely).collect();
+        // The dynamic linker's order: the program, then what was preloaded.
+        searched.sort_by_key(|&index| (index != 0, !is_recorder(&modules[index])));
+        Self { process, owners, searched }
+    }
+
+    pub fn open(pid: u32, libraries: &mut Libraries) -> Result<Self, target::Error> {
+        live::open(pid, libraries).map(Self::new)
+    }
+
+    fn searched(&self) -> impl Iterator<Item = &Module> {
+        self.searched.iter().map(|&index| &self.process.modules[index])
+    }
+
+    /// The module that implements MPI, which the recorder does not.
+    pub fn mpi(&self) -> Option<&Module> {
+        self.owners.mpi.map(|index| &self.process.modules[index])
+    }
+
+    /// Every definition of a symbol, since which of them a library uses depends on how it was linked.
+    pub fn definitions(&self, name: &str) -> impl Iterator<Item = u64> {
+        self.searched().filter_map(move |module| module.symbol(name))
+    }
+}
+
+impl AddressSpace for MpiProcess {
+    fn encoding(&self) -> Encoding {
+        self.process.encoding()
+    }
+
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.process.read(address, into)
+    }
+}
+
+impl Inferior for MpiProcess {
+    fn symbol(&self, name: &str) -> Option<u64> {
+        self.definitions(name).next()
+    }
+
+    fn find_type(&self, name: &str) -> Option<Arc<Layout>> {
+        // Not the program's own debug info, which may be huge, and whose types may share a name.
+        let others = self.searched.iter().filter(|&&index| index != 0 && Some(index) != self.owners.mpi);
+        let others = others.map(|&index| &self.process.modules[index]).filter(|module| !is_recorder(module));
+        self.mpi().into_iter().chain(others).find_map(|module| module.library.as_ref().ok()?.find_type(name))
+    }
+}

@@ -1,0 +1,147 @@
+//! One rank, between the steps of a look.
+
+use super::awaited::tie_requests;
+use super::environment::Environment;
+use super::mpi_process::MpiProcess;
+use super::threads::{ThreadReader, Unwound};
+use crate::abi::extension::Options;
+use crate::host::{Dll, Scanned, Session};
+use crate::runtime;
+use crate::snapshot::{Builder, Name, Phase, REVISION, Rank};
+use crate::stack::Symbolizer;
+use crate::target::modules::Module;
+use crate::target::{self, AddressSpace, Inferior, ThreadState};
+use std::collections::HashMap;
+
+const NETWORKS: [(&str, &str); 3] = [("libucp", "UCX"), ("libfabric", "OFI"), ("libpsm", "PSM")];
+
+pub struct RankReader<'a> {
+    pub process: &'a MpiProcess,
+    pub rank: Rank,
+    environment: Environment,
+    session: Result<Session<'a>, String>,
+    scanned: Scanned,
+    threads: Vec<Unwound>,
+    /// Return addresses; until they are named, an operation's `posted_at` indexes these.
+    sites: Vec<u64>,
+}
+
+pub fn fail(rank: &mut Rank, error: &target::Error) {
+    log::debug!("{error}");
+    rank.dead = matches!(error, target::Error::NoProcess(_));
+    (rank.error, rank.communicators) = (Some(error.to_string().into()), None);
+}
+
+fn missing_file(module: &Module) -> Option<String> {
+    let problem = module.library.as_ref().err()?;
+    Some(format!(
+        "{} {problem}; name the folder that holds the original with --sysroot, or the program with --exe",
+        module.path.display()
+    ))
+}
+
+impl<'a> RankReader<'a> {
+    /// `types` is the outcome of providing a stripped MPI's types.
+    pub fn new(
+        dll: &'a Dll,
+        process: &'a MpiProcess,
+        types: &Result<(), String>,
+        rank: Rank,
+        environment: Environment,
+    ) -> Self {
+        let session = match process.mpi() {
+            None => Err(process.process.modules.first().and_then(missing_file).unwrap_or_else(|| {
+                format!(
+                    "{}; give the pid of a rank or of mpiexec, or no pid to have your job found",
+                    runtime::Error::NotMpi
+                )
+            })),
+            Some(mpi) => {
+                Session::open(dll, process, environment.rank()).map_err(|error| match (missing_file(mpi), types) {
+                    (Some(missing), _) => missing,
+                    (None, Err(reason)) => format!("this Open MPI is stripped, and {reason}: {error}"),
+                    (None, Ok(())) => error,
+                })
+            }
+        };
+        let (scanned, threads, sites) = Default::default();
+        Self { process, rank, environment, session, scanned, threads, sites }
+    }
+
+    pub fn has_mpi(&self) -> bool {
+        self.process.mpi().is_some()
+    }
+
+    fn forget_queues(&mut self) {
+        let rank = &mut self.rank;
+        (rank.threads, rank.communicators, rank.windows_and_files, rank.freed, rank.notes) = Default::default();
+        (self.sites, self.threads) = Default::default();
+    }
+
+    fn scan(&mut self, builder: &mut Builder) -> Result<(), String> {
+        self.forget_queues();
+        let mut indices = HashMap::new();
+        let mut site = |address| {
+            Some(*indices.entry(address).or_insert_with(|| {
+                self.sites.push(address);
+                self.sites.len() as u32 - 1
+            }))
+        };
+        self.scanned = self.session.as_ref().map_err(String::clone)?.scan(&mut self.rank, builder, &mut site)?;
+        Ok(())
+    }
+
+    /// The lists of a running rank may be read torn, so they serve only for its rank and count.
+    pub fn identify(&mut self) {
+        self.session.iter().for_each(|session| session.set_options(Options::PROCESS_ONLY));
+        let _ = (0..3).find(|_| self.scan(&mut Builder::default()).is_ok());
+        self.forget_queues();
+        if !self.has_mpi() {
+            self.rank.phase = Some(Phase::NotStarted);
+            self.rank.error = self.session.as_ref().err().map(|error| error.as_str().into());
+        }
+    }
+
+    /// The process must be held still.
+    pub fn read(&mut self, builder: &mut Builder, threads: Vec<ThreadState>) {
+        self.rank.error = self.scan(builder).err().map(Name::from);
+        if self.rank.phase == Some(Phase::NotStarted) {
+            let error = "it has not yet returned from MPI_Init, so it has no queues; try again once it has";
+            (self.rank.error, self.rank.communicators) = (Some(error.into()), None);
+        }
+        self.threads = threads.into_iter().map(|state| Unwound::new(&self.process.process, state)).collect();
+    }
+
+    /// Names the frames, for which the process may run again, and adds the rank to the snapshot.
+    pub fn finish(mut self, symbolizer: &mut Symbolizer, builder: &mut Builder) {
+        let (process, rank) = (self.process, &mut self.rank);
+        let modules = &process.process.modules;
+        rank.rank = rank.rank.or(self.environment.rank());
+        builder.snapshot.size = builder.snapshot.size.max(self.scanned.world_size.or(self.environment.size()));
+        rank.library = process.mpi().map(|mpi| mpi.path.to_string_lossy().into());
+        let is_loaded = |(prefix, _): &&(&str, &str)| modules.iter().any(|module| module.name.starts_with(prefix));
+        let networks: Vec<_> = NETWORKS.iter().filter(is_loaded).map(|(_, name)| *name).collect();
+        rank.networks = (!networks.is_empty()).then(|| networks.join(", ").into());
+        let abort_string =
+            process.symbol("MPIR_debug_abort_string").and_then(|at| process.string(process.pointer(at)?));
+        rank.abort_string = abort_string.map(|text| String::from_utf8_lossy(&text).into());
+        let name_site = |&site: &u64| builder.stack(symbolizer.site(&process.process, &process.owners, site));
+        let sites: Vec<_> = self.sites.iter().map(name_site).collect();
+        rank.each_stack(|index| *index = sites[*index as usize]);
+        if !self.threads.is_empty() {
+            rank.notes.extend(modules.first().and_then(missing_file).map(Name::from));
+            let mut reader = ThreadReader { process, session: self.session.as_ref().ok(), symbolizer, builder };
+            reader.add_threads(rank, &self.scanned.sites, self.threads);
+            rank.revision = REVISION;
+            tie_requests(rank);
+        }
+        log::debug!(
+            "pid {}: rank {}, MPI library {}, read as {}",
+            rank.pid.unwrap_or_default(),
+            rank.rank.map_or("unknown".into(), |number| number.to_string()),
+            rank.library.as_deref().unwrap_or("none"),
+            rank.error.as_deref().or(rank.runtime.as_deref()).unwrap_or("unknown"),
+        );
+        builder.snapshot.ranks.push(self.rank);
+    }
+}

@@ -1,0 +1,198 @@
+//! Adds each thread's stack to a rank, and what the stack says about its call and its operations.
+
+use super::mpi_process::MpiProcess;
+use crate::calls::{self, CallKind};
+use crate::host::Session;
+use crate::snapshot::{BlockedCall, Builder, Capabilities, Engagement, Operation, OperationFlags, Place};
+use crate::snapshot::{Queue, QueueKind, Rank, Status, Thread};
+use crate::stack::{self, Innermost, Position, Symbolizer};
+use crate::target::unwind::{self, Backtrace};
+use crate::target::{AddressSpace, Process, ThreadState};
+
+const MAX_SCANNED_STACK: u64 = 1 << 16;
+/// Compiled code may keep a pointer into a request instead of one to its start.
+const REQUEST_HEAD: u64 = 192;
+
+/// What has to be read of a thread while it is held.
+pub struct Unwound {
+    state: ThreadState,
+    trace: Backtrace,
+    /// The words on the stack, from the stack pointer up.
+    words: Vec<u8>,
+}
+
+impl Unwound {
+    pub fn new(process: &Process, state: ThreadState) -> Self {
+        let trace = unwind::backtrace(process, &state.registers);
+        let extent = trace.frames.first().zip(trace.frames.last());
+        let (top, bottom) = extent.map_or((0, 0), |(top, bottom)| (top.stack_pointer, bottom.stack_pointer));
+        let mut words = vec![0; bottom.saturating_sub(top).min(MAX_SCANNED_STACK) as usize];
+        if !process.read(top, &mut words) {
+            words.clear();
+        }
+        Self { state, trace, words }
+    }
+
+    /// The registers, and the words in MPI's frames, sorted.
+    fn words_in_mpi(&self, process: &Process, position: &Position) -> Option<Vec<u64>> {
+        let (innermost, program) = (self.trace.frames.first()?, self.trace.frames[position.program_frame?]);
+        let depth = program.stack_pointer.checked_sub(innermost.stack_pointer)?;
+        let words = self.words.get(..depth as usize)?.chunks_exact(8).map(|word| process.encoding().uint(word));
+        let mut words: Vec<_> = words.chain(innermost.registers.into_iter().flatten()).collect();
+        words.sort_unstable();
+        words.dedup();
+        Some(words)
+    }
+}
+
+pub struct ThreadReader<'a, 'dll> {
+    pub process: &'a MpiProcess,
+    pub session: Option<&'a Session<'dll>>,
+    pub symbolizer: &'a mut Symbolizer,
+    pub builder: &'a mut Builder,
+}
+
+impl ThreadReader<'_, '_> {
+    /// `sites` are the call sites of the threads that the rank already has, from the recorder.
+    pub fn add_threads(&mut self, rank: &mut Rank, sites: &[u64], threads: Vec<Unwound>) {
+        let mut recorded: Vec<_> = std::mem::take(&mut rank.threads).into_iter().zip(sites).collect();
+        for unwound in threads {
+            let tid = unwound.state.tid;
+            let known = recorded.iter().position(|(thread, _)| thread.tid == tid);
+            let (thread, &site) =
+                known.map_or((Thread { tid, ..Thread::default() }, &0), |index| recorded.swap_remove(index));
+            let thread = self.describe(rank, thread, site, unwound);
+            rank.threads.push(thread);
+        }
+        // A thread that the recorder knows and the kernel does not is from a core file of another namespace.
+        for (mut thread, _) in recorded {
+            let Some(call) = &thread.call else { continue };
+            thread.blocked = Some(Box::new(BlockedCall { kind: calls::kind(call), ..BlockedCall::default() }));
+            rank.threads.push(thread);
+        }
+        settle_origins(rank);
+        doubt_empty_sends(rank);
+    }
+
+    /// `thread` and `site` are what the recorder has of it, if anything.
+    fn describe(&mut self, rank: &Rank, mut thread: Thread, site: u64, unwound: Unwound) -> Thread {
+        let MpiProcess { process, owners, .. } = self.process;
+        let position = stack::position(process, owners, &unwound.trace);
+        let mut stack = self.symbolizer.stack(process, owners, &unwound.trace, &position);
+        if thread.call.is_some() && stack.site().is_none_or(|site| site.module.is_none()) {
+            stack = self.symbolizer.site(process, owners, site);
+        }
+        thread.stack = Some(self.builder.stack(stack));
+        thread.schedule = unwound.state.schedule;
+        thread.system_call = unwound.state.system_call.clone().map(Box::new);
+        // The recorder's call stays set while MPI runs a callback of the program's.
+        let is_called_back = matches!(position.place, Place::Program | Place::Joining);
+        let call = thread.call.take().or(position.call.clone()).or(position.outer_call.clone());
+        if call.is_some() || position.place == Place::Mpi {
+            let kind = call.as_deref().map_or(CallKind::Other, calls::kind);
+            let mut blocked = BlockedCall { kind, ..BlockedCall::default() };
+            if is_called_back || position.innermost == Innermost::Program {
+                (blocked.engagement, blocked.outer_call) = (Engagement::Callback, call);
+            } else {
+                (blocked.engagement, thread.call) = (self.engagement(&thread, kind, position.innermost), call);
+            }
+            thread.blocked = Some(Box::new(blocked));
+        }
+        let is_running = thread.schedule.is_some_and(|schedule| schedule.state == 'R');
+        thread.busy = is_running && position.place == Place::Program && !position.is_in_pool;
+        if position.place == Place::Mpi
+            && !rank.is_recorded()
+            && let Some(words) = unwound.words_in_mpi(process, &position)
+        {
+            self.add_requests(&mut thread, words, rank);
+        }
+        thread
+    }
+
+    fn engagement(&self, thread: &Thread, kind: CallKind, innermost: Innermost) -> Engagement {
+        let is_mpi_in_program = self.process.owners.mpi == Some(0);
+        match innermost {
+            Innermost::Program | Innermost::TailCalled => Engagement::Callback,
+            Innermost::Tool => Engagement::Tool,
+            _ if is_in_file_io(thread) => Engagement::FileIo,
+            Innermost::Unknown => Engagement::Unseen,
+            // A callback that `MPI_Finalize` runs would look like MPI's own code.
+            Innermost::Mpi if is_mpi_in_program && kind == CallKind::Finalize => Engagement::Unseen,
+            Innermost::Mpi => Engagement::Waiting,
+        }
+    }
+
+    /// Notes the rank's unfinished requests that a thread's words lead to.
+    fn add_requests(&self, thread: &mut Thread, mut words: Vec<u64>, rank: &Rank) {
+        let is_wait = thread.blocked.as_ref().is_some_and(|blocked| blocked.kind.is_wait());
+        let followed = self.session.filter(|_| is_wait).and_then(|session| session.follow_stack(&words));
+        if let Some((indirect, has_other)) = followed {
+            thread.untracked = has_other;
+            words.extend(indirect);
+            words.sort_unstable();
+        }
+        let is_named = |request: &u64| {
+            words.get(words.partition_point(|word| word < request)).is_some_and(|word| word - request < REQUEST_HEAD)
+        };
+        let queues = rank.scopes().flat_map(|scope| {
+            [QueueKind::Sends, QueueKind::Receives]
+                .map(|kind| scope.queue(kind).seen().iter().chain(scope.internal(kind)))
+        });
+        let unfinished = queues.flatten().filter(|operation| operation.status != Status::Complete);
+        thread.requests = unfinished.map(|operation| operation.request).filter(is_named).collect();
+    }
+}
+
+/// Sockets, pipes and devices are what transports wait on, so they do not count.
+pub fn is_in_file_io(thread: &Thread) -> bool {
+    let file = thread.system_call.as_ref().and_then(|call| call.file.as_deref());
+    let is_transport =
+        |file: &str| ["/dev/", "socket:", "pipe:", "anon_inode:"].iter().any(|kind| file.starts_with(kind));
+    thread.is_uninterruptible() || file.is_some_and(|file| !is_transport(file))
+}
+
+/// A rank in a send that its runtime does not list has one on some communicator.
+fn doubt_empty_sends(rank: &mut Rank) {
+    let is_sending = |call: &str| matches!(calls::kind(call), CallKind::Send | CallKind::SendReceive);
+    if !rank.capabilities.contains(Capabilities::BLOCKING_SENDS)
+        && rank.threads.iter().filter_map(|thread| thread.call.as_deref()).any(is_sending)
+    {
+        let empty = rank.scopes_mut().filter(|scope| scope.sends.known().is_some_and(<[_]>::is_empty));
+        empty.for_each(|scope| scope.sends = Queue::Unknown);
+    }
+}
+
+/// Where the runtime does not keep whether a send is a collective's, the calls under way can tell.
+fn settle_origins(rank: &mut Rank) {
+    let in_progress: Vec<_> = rank
+        .threads
+        .iter()
+        .filter_map(|thread| thread.call.clone())
+        .filter(|call| calls::kind(call).is_collective())
+        .collect();
+    let is_unclear = rank.threads.is_empty()
+        || rank.threads.iter().any(|thread| {
+            thread.requests.is_empty()
+                && thread.call.as_deref().is_some_and(|call| calls::kind(call) == CallKind::Other)
+        });
+    let named: Vec<_> = rank.threads.iter().flat_map(|thread| thread.requests.clone()).collect();
+    for scope in rank.scopes_mut() {
+        let Queue::Known(sends) = &mut scope.sends else { continue };
+        let is_blocking_tag =
+            |send: &Operation| send.flags.contains(OperationFlags::MAYBE_COLLECTIVE) && send.call.is_some();
+        if in_progress.is_empty() && !is_unclear {
+            for send in sends.iter_mut().filter(|send| is_blocking_tag(send)) {
+                (send.flags, send.call) = (send.flags - OperationFlags::MAYBE_COLLECTIVE, None);
+            }
+        }
+        let is_internal = |send: &mut Operation| {
+            is_blocking_tag(send)
+                && send.call.as_ref().is_some_and(|call| in_progress.contains(call))
+                && named.contains(&send.request)
+        };
+        for mut send in sends.extract_if(.., is_internal).collect::<Vec<_>>() {
+            send.flags = (send.flags - OperationFlags::MAYBE_COLLECTIVE) | OperationFlags::COLLECTIVE;
+            scope.internal_mut(QueueKind::Sends).push(send);
+        }
+    }
+}

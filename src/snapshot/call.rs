@@ -1,0 +1,138 @@
+//! The MPI call that a thread is under, and the requests that it waits for.
+
+use super::encoding::{exact, is_default};
+use super::{Collective, Communicator, Name, Operation, QueueKind, Rank};
+use crate::calls::CallKind;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BlockedCall {
+    pub kind: CallKind,
+    pub engagement: Engagement,
+    /// The call's name, if the thread has been called back from it, and so has no `call` of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outer_call: Option<Name>,
+    /// Where `requests` come from.
+    pub source: Source,
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs: Completion,
+    /// Empty if what it waits for cannot be seen.
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
+    pub requests: Vec<RequestRun>,
+}
+
+/// What a thread under an MPI call is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Engagement {
+    /// It runs MPI's own code, and did so at the look before.
+    Waiting,
+    /// It runs MPI's own code, but did not at the look before.
+    Resumed,
+    /// It runs a function that MPI has called, such as a user's operator.
+    Callback,
+    /// It runs a PMPI tool's code.
+    Tool,
+    /// It is in the kernel, for a file.
+    FileIo,
+    /// Its stack does not tell.
+    #[default]
+    #[serde(other)]
+    Unseen,
+}
+
+impl Engagement {
+    /// Whether the thread is known to be at other work than waiting for ranks.
+    pub fn is_elsewhere(self) -> bool {
+        matches!(self, Self::Callback | Self::Tool | Self::FileIo)
+    }
+}
+
+/// From the most trusted to the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Recorder,
+    /// The MPI's own lists mark them, or hold no others that such a call could wait for.
+    List,
+    /// The words on the thread's stack point to them, though some may be left over.
+    StackScan,
+    /// A frame names the call, and no more. The requests are all that are under way.
+    #[default]
+    #[serde(other)]
+    Frame,
+}
+
+/// How many of its requests must end before a call returns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Completion {
+    #[default]
+    Any,
+    All,
+}
+
+/// Adjacent entries of one list of one of [`Rank::scopes`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequestRun {
+    pub scope: u32,
+    pub list: List,
+    pub first: u32,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum List {
+    Sends,
+    Receives,
+    CollectiveSends,
+    CollectiveReceives,
+    Collectives,
+}
+
+/// One thing that a call waits for.
+#[derive(Clone, Copy, Debug)]
+pub enum Request<'a> {
+    Operation { scope: &'a Communicator, queue: QueueKind, operation: &'a Operation },
+    Collective { scope: &'a Communicator, collective: &'a Collective },
+}
+
+impl List {
+    pub fn queue(self) -> Option<QueueKind> {
+        match self {
+            Self::Sends | Self::CollectiveSends => Some(QueueKind::Sends),
+            Self::Receives | Self::CollectiveReceives => Some(QueueKind::Receives),
+            Self::Collectives => None,
+        }
+    }
+
+    /// `None` if the list is unknown, or holds no operations.
+    pub fn operations(self, scope: &Communicator) -> Option<&[Operation]> {
+        let queue = self.queue()?;
+        let own = scope.queue(queue).known()?;
+        Some(if matches!(self, Self::Sends | Self::Receives) { own } else { scope.internal(queue) })
+    }
+}
+
+impl Rank {
+    /// `None` if the call names what the rank does not hold, as in a damaged file.
+    pub fn requests_of(&self, call: &BlockedCall) -> Option<Vec<Request<'_>>> {
+        let communicators = self.communicators.as_deref().unwrap_or_default();
+        let mut requests = Vec::new();
+        for run in &call.requests {
+            let index = run.scope as usize;
+            let scope = communicators.get(index).or_else(|| self.windows_and_files.get(index - communicators.len()))?;
+            let range = run.first as usize..run.first as usize + run.count as usize;
+            if let Some(queue) = run.list.queue() {
+                let operations = run.list.operations(scope)?.get(range)?;
+                requests.extend(operations.iter().map(|operation| Request::Operation { scope, queue, operation }));
+            } else {
+                let collectives = scope.collectives.get(range)?;
+                requests.extend(collectives.iter().map(|collective| Request::Collective { scope, collective }));
+            }
+        }
+        Some(requests)
+    }
+}

@@ -1,0 +1,99 @@
+//! The system call that a thread of this host is in, and what a stop would do to it.
+
+use super::AddressSpace;
+use crate::snapshot::SystemCall;
+use std::fs;
+
+/// A sleeping thread, as /proc shows it without a stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sleep {
+    /// `None` in a page fault.
+    pub call: Option<RawCall>,
+    pub stack_pointer: u64,
+    pub pc: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawCall {
+    pub number: i64,
+    pub arguments: [u64; 6],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// The kernel resumes it after a stop, with the same deadline.
+    Resumable,
+    /// Its first argument is a file descriptor.
+    OnDescriptor,
+    /// This argument is a path.
+    OnPath(usize),
+    Other,
+}
+
+macro_rules! calls {
+    ($($kind:expr => [$($name:ident)*],)*) => {
+        &[$($((libc::$name, stringify!($name), $kind),)*)*]
+    };
+}
+
+const CALLS: &[(i64, &str, Kind)] = calls! {
+    Kind::Resumable => [SYS_futex SYS_nanosleep SYS_clock_nanosleep SYS_restart_syscall SYS_wait4 SYS_waitid SYS_rt_sigsuspend],
+    Kind::OnDescriptor => [SYS_read SYS_readv SYS_pread64 SYS_preadv SYS_write SYS_writev SYS_pwrite64 SYS_pwritev],
+    Kind::OnDescriptor => [SYS_close SYS_fsync SYS_fdatasync SYS_fcntl SYS_flock SYS_ftruncate SYS_fallocate SYS_ioctl],
+    Kind::OnDescriptor => [SYS_lseek SYS_fstat SYS_getdents64 SYS_recvfrom SYS_recvmsg SYS_sendto SYS_sendmsg],
+    Kind::OnDescriptor => [SYS_accept SYS_accept4 SYS_connect],
+    Kind::OnPath(0) => [SYS_statfs],
+    Kind::OnPath(1) => [SYS_openat SYS_newfstatat SYS_statx SYS_unlinkat SYS_mkdirat SYS_faccessat],
+    Kind::Other => [SYS_epoll_pwait SYS_ppoll SYS_pselect6 SYS_rt_sigtimedwait SYS_io_getevents SYS_semtimedop],
+    Kind::Other => [SYS_clone SYS_clone3 SYS_mmap SYS_munmap SYS_msync SYS_sync SYS_io_uring_enter],
+};
+
+#[cfg(target_arch = "x86_64")]
+const OLDER_CALLS: &[(i64, &str, Kind)] = calls! {
+    Kind::Resumable => [SYS_poll SYS_pause],
+    Kind::OnPath(0) => [SYS_open SYS_stat SYS_lstat SYS_access SYS_unlink SYS_rename SYS_mkdir],
+    Kind::Other => [SYS_epoll_wait SYS_select SYS_vfork],
+};
+#[cfg(not(target_arch = "x86_64"))]
+const OLDER_CALLS: &[(i64, &str, Kind)] = &[];
+
+impl Sleep {
+    /// `None` if the thread is running.
+    pub fn of(pid: u32, tid: u32) -> Option<Self> {
+        let line = fs::read_to_string(format!("/proc/{pid}/task/{tid}/syscall")).ok()?;
+        let (number, rest) = line.split_once(' ')?;
+        let words = rest.split_whitespace().map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16).ok());
+        let words: Vec<u64> = words.collect::<Option<_>>()?;
+        let (arguments, &[stack_pointer, pc]) = words.split_last_chunk()?;
+        let call = number.parse().ok().zip(arguments.try_into().ok());
+        Some(Self { call: call.map(|(number, arguments)| RawCall { number, arguments }), stack_pointer, pc })
+    }
+
+    /// Other calls would fail with `EINTR`, return short, or wait for longer than they were told to.
+    pub fn survives_a_stop(&self) -> bool {
+        self.call.and_then(|call| call.entry()).is_some_and(|(_, kind)| kind == Kind::Resumable)
+    }
+}
+
+impl RawCall {
+    fn entry(&self) -> Option<(&'static str, Kind)> {
+        let (_, name, kind) = CALLS.iter().chain(OLDER_CALLS).find(|(number, ..)| *number == self.number)?;
+        Some((name.trim_start_matches("SYS_"), *kind))
+    }
+
+    pub fn describe(&self, pid: u32, tid: u32, memory: &dyn AddressSpace) -> SystemCall {
+        let Some((name, kind)) = self.entry() else {
+            return SystemCall { name: format!("system call {}", self.number).into(), file: None };
+        };
+        let file = match kind {
+            Kind::OnDescriptor => fs::read_link(format!("/proc/{pid}/task/{tid}/fd/{}", self.arguments[0] as i32))
+                .ok()
+                .map(|path| path.to_string_lossy().into()),
+            Kind::OnPath(index) => {
+                memory.string(self.arguments[index]).map(|path| String::from_utf8_lossy(&path).into())
+            }
+            Kind::Resumable | Kind::Other => None,
+        };
+        SystemCall { name: name.into(), file }
+    }
+}
