@@ -152,7 +152,7 @@ fn target_text_stays_text() {
     job::post(&mut rank, QueueKind::Receives, Some(0), Some(1), OperationFlags::AWAITED);
     let hostile = "</pre><script>\"];\x1b[2J\n%n\\";
     job::world(&mut rank).name = hostile.into();
-    builder.snapshot.ranks.push(rank);
+    job::add(&mut builder, rank);
     let mut snapshot = builder.finish();
     snapshot.stacks[0].frames[0].file = Some(hostile.replace('/', "").into());
     let (_folder, path) = save(&snapshot);
@@ -191,7 +191,7 @@ fn a_rank_that_a_later_finding_shows_is_not_listed_again_as_a_victim() {
         if peer.is_some() {
             job::post(&mut rank, QueueKind::Receives, peer, Some(3), OperationFlags::AWAITED);
         }
-        builder.snapshot.ranks.push(rank);
+        job::add(&mut builder, rank);
     }
     let (_folder, path) = save(&builder.finish());
     mpiq(["why", &path]).exits(3).says(&["Behind them:\n  rank 1 "]);
@@ -204,9 +204,21 @@ fn three_different_collectives_are_told_with_the_majority_last() {
         let mut rank = job::rank(&mut builder, number, 4, Some(call));
         job::enter_barrier(&mut rank, 1);
         job::world(&mut rank).collectives[0].call = call.into();
-        builder.snapshot.ranks.push(rank);
+        job::add(&mut builder, rank);
     }
     let (_folder, path) = save(&builder.finish());
     let sentence = "rank 3 called MPI_Alltoall and rank 2 called MPI_Allreduce, but ranks 0 and 1 called MPI_Barrier";
     mpiq(["why", &path]).exits(3).says(&[sentence]);
+}
+
+#[test]
+fn a_save_that_is_cut_off_leaves_the_old_file() {
+    let (folder, path) = save(&job::large("ring", 500));
+    let old = folder.path().join("old.json");
+    fs::write(&old, first_release()).unwrap();
+    let script = r#"trap '' XFSZ; ulimit -f 8; exec "$0" why "$1" --save "$2""#;
+    Outcome::of(Command::new("sh").args(["-c", script, common::MPIQ, &path, text(&old)]))
+        .exits(1)
+        .says(&["Deadlock", "cannot write"]);
+    assert_eq!((fs::read_to_string(old).unwrap(), fs::read_dir(&folder).unwrap().count()), (first_release(), 2));
 }

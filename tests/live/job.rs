@@ -143,6 +143,11 @@ impl Job {
         Outcome { status, stdout: self.log("stdout"), stderr: self.log("stderr") }
     }
 
+    /// Waits for the end, however long that takes.
+    pub fn wait(&mut self) {
+        self.child.wait().unwrap();
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

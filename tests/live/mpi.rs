@@ -1,6 +1,6 @@
 //! The MPIs under test, and how to compile for and launch each.
 
-use crate::common::{Outcome, cache, dll, project};
+use crate::common::{Outcome, cache, dll, project, text};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -111,6 +111,11 @@ impl Mpi {
         let mut command = Command::new(program);
         command.envs(LOCAL).envs(self.environment.iter().cloned()).env("MPIQ_CACHE", cache()).env("MPIQ_DLL", dll());
         command
+    }
+
+    /// Gives the path of a shared library, to link with or to preload.
+    pub fn compile_library(&self, source: &str) -> String {
+        text(&self.compile(source, &["-shared", "-fPIC"])).into()
     }
 
     /// Compiles a file of `tests/programs`, unless it has been since it last changed.

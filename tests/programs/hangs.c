@@ -451,6 +451,19 @@ static void thread_helper(void)
     receive_cycle();
 }
 
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void thread_idle(void)
+{
+    pthread_t helper;
+    pthread_create(&helper, 0, idle, 0);
+    receive_cycle();
+}
+
 static void *receive_in_thread(void *unused)
 {
     role < 2 ? receive(of(1 - role), 3, WORLD) : queue_up();
@@ -563,7 +576,8 @@ static const struct {
     CASE(nonblocking_missing), CASE(split_missing), CASE(file_open_missing), CASE(file_write_missing),
     CASE(finalized), CASE(finalized_collective), CASE(dead), CASE(probe_cycle), CASE(window_lock),
     CASE(fence_missing), CASE(exposure_cycle), CASE(worker_lost), CASE(computing), CASE(wildcard),
-    CASE(wait_any), CASE(buffered_send), CASE(thread_helper), CASE(thread_joined), CASE(polling),
+    CASE(wait_any), CASE(buffered_send), CASE(thread_helper), CASE(thread_idle), CASE(thread_joined),
+    CASE(polling),
     CASE(probing), CASE(transport), CASE(healthy), CASE(healthy_collective), CASE(partly_stuck),
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),

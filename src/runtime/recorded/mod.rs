@@ -36,14 +36,14 @@ impl Recorded {
         let version = memory.u32(at!(table, Table.version))?;
         let mut scan = Scan { memory, table, version, process, scopes, handles, traffic };
         if scan.process.phase != Phase::NotStarted {
-            scan.each::<table::ThreadRecord>(at!(self.table, Table.threads), Scan::thread)?;
-            scan.each::<table::Scope>(at!(self.table, Table.scopes), Scan::scope)?;
+            scan.each(at!(self.table, Table.threads), size_of::<table::ThreadRecord>(), Scan::thread)?;
+            scan.each(at!(self.table, Table.scopes), offset_of!(table::Scope, last_failed_collective), Scan::scope)?;
             scan.freed()?;
         }
         if scan.process.phase == Phase::Finished {
             scan.free_all();
         } else if scan.process.phase != Phase::NotStarted {
-            scan.each::<table::Peer>(at!(self.table, Table.peers), Scan::peer)?;
+            scan.each(at!(self.table, Table.peers), size_of::<table::Peer>(), Scan::peer)?;
             scan.operations()?;
         }
         for ((index, ..), traffic) in scan.traffic {
@@ -144,10 +144,16 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    fn each<Record>(&mut self, pool: u64, mut visit: impl FnMut(&mut Self, u64) -> Result<()>) -> Result<()> {
+    /// `least_size` is as much of each record as `visit` reads.
+    fn each(
+        &mut self,
+        pool: u64,
+        least_size: usize,
+        mut visit: impl FnMut(&mut Self, u64) -> Result<()>,
+    ) -> Result<()> {
         let memory = self.memory;
         let (size, mut left) = (memory.uint(at!(pool, Pool.record_size), 8)?, memory.uint(at!(pool, Pool.used), 8)?);
-        if left > MAX_ITEMS || !(size_of::<Record>() as u64..1 << 20).contains(&size) {
+        if left > MAX_ITEMS || !(least_size as u64..1 << 20).contains(&size) {
             return Err(Error::Damaged("a pool of the recorder's has an absurd size"));
         }
         for chunk in 0.. {

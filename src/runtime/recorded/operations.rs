@@ -47,7 +47,7 @@ impl Posted {
 impl Scan<'_> {
     pub(super) fn operations(&mut self) -> Result<()> {
         let mut recent = self.lane()?;
-        self.each::<table::Operation>(at!(self.table, Table.operations), |scan, record| {
+        self.each(at!(self.table, Table.operations), size_of::<table::Operation>(), |scan, record| {
             let Some(posted) = scan.pooled(record)? else { return Ok(()) };
             // The rank may have been stopped while it moved this one out of the lane.
             if posted.order == scan.process.progress {

@@ -1,0 +1,70 @@
+//! mpi4py picks its calls by which functions it can find, so it must find the same under the recorder.
+
+use crate::common::{MPIQ, Outcome, project, text};
+use crate::job::{Job, launch, under_run};
+use crate::mpi::{Mpi, test_cache};
+
+/// Each MPI, with the library that mpi4py is to load.
+fn mpis() -> [Mpi; 4] {
+    let with_library = |mpi: Mpi, name: &str| {
+        let library = if mpi.prefix == *"/usr" { name.into() } else { format!("{}/lib/{name}", mpi.prefix.display()) };
+        let folder = format!("{}/lib", mpi.prefix.display());
+        mpi.with("MPI4PY_LIBMPI", &library).with("LD_LIBRARY_PATH", &folder)
+    };
+    [
+        with_library(Mpi::debian_openmpi(), "libmpi.so.40"),
+        with_library(Mpi::openmpi(), "libmpi.so.40"),
+        with_library(Mpi::debian_mpich(), "libmpich.so.12"),
+        with_library(Mpi::cached("mpich-5"), "libmpi.so.12"),
+    ]
+}
+
+fn python() -> String {
+    text(&Mpi::cached("mpi4py").prefix.join("bin/python")).into()
+}
+
+#[test]
+fn a_program_finds_only_the_functions_that_it_would_find_alone() {
+    let mpi = Mpi::debian_openmpi();
+    let with_mpi = mpi.compile("finds_functions.c", &["-Wl,--no-as-needed"]);
+    let without_mpi = mpi.compile("finds_functions.c", &["-Wl,--as-needed"]);
+    for (program, expected) in [(with_mpi, "MPI_Send 1 1\n"), (without_mpi, "MPI_Send 0 0\n")] {
+        let alone = Outcome::of(&mut mpi.command(&program)).exits(0).says(&[expected, "MPI_Send_c 0 0\n"]);
+        assert_eq!(Outcome::of(mpi.command(MPIQ).args(["run", "--", text(&program)])).exits(0).stdout, alone.stdout);
+    }
+}
+
+#[test]
+fn mpi4py_moves_real_data() {
+    let script = project("tests/programs/moves_data.py");
+    for mpi in mpis() {
+        let mut job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 3, &[&python(), "-m", "mpi4py", text(&script)]));
+        assert_eq!(job.end().exits(0).stdout, "all arrived\n", "on {}", mpi.name);
+    }
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn mpi4pys_own_tests_give_the_same_results() {
+    let (python, tests) = (python(), test_cache().join("mpi4py/test/main.py"));
+    for mpi in mpis() {
+        let run = |before: &[&str]| {
+            // Each rank's verdict on each test goes to a file of its own.
+            let script = r#"exec "$0" "$1" -v -x spawn -x dynproc 2>"results.${PMI_RANK:-$OMPI_COMM_WORLD_RANK}""#;
+            let mut job = Job::spawn(&mut launch(&mpi, before, 2, &["sh", "-c", script, &python, text(&tests)]));
+            job.wait();
+            let is_result =
+                |line: &&str| line.contains(" ... ") || line.starts_with("OK") || line.starts_with("FAILED");
+            let results = job.log("results.0") + &job.log("results.1");
+            Vec::from_iter(results.lines().filter(is_result).map(String::from))
+        };
+        let (alone, recorded) = (run(&[]), run(&under_run(&["--hang-after", "1"])));
+        println!("{}: {} results, ending in {:?}", mpi.name, alone.len(), alone.last());
+        let difference = alone.iter().zip(&recorded).find(|(alone, recorded)| alone != recorded);
+        assert!(
+            alone.len() > 2000 && (difference, alone.len()) == (None, recorded.len()),
+            "{}: {difference:?}",
+            mpi.name
+        );
+    }
+}
