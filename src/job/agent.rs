@@ -83,11 +83,13 @@ fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
     }
     let own = Environment::of(std::process::id());
     let own_step = SlurmJob::of(&own).filter(|_| own.get("SLURM_JOB_NAME") == Some(super::via::STEP_NAME));
+    let user = nix::unistd::getuid();
+    let is_ours = |pid| user.is_root() || procfs::owner(pid) == Some(user.as_raw());
     // The environment of another user's process cannot be read, so it never fits.
     let fits = |&pid: &u32| {
         let environment = Environment::of(pid);
         // A wrapper may have cleared the environment.
-        let step = SlurmJob::of(&environment).or_else(|| processes.slurm_step(pid));
+        let step = SlurmJob::of(&environment).or_else(|| processes.slurm_step(pid).filter(|_| is_ours(pid)));
         // Nodes that are containers on one machine may see each other's processes.
         let has_other_node = environment.get("SLURMD_NODENAME").is_some_and(|node| !is_same_host(node, host));
         let is_elsewhere = has_other_node && procfs::uts_namespace(pid) != procfs::uts_namespace(std::process::id());

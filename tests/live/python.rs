@@ -1,21 +1,23 @@
 //! mpi4py picks its calls by which functions it can find, so it must find the same under the recorder.
 
-use crate::common::{MPIQ, Outcome, project, text};
+use crate::common::{MPIQ, Outcome, project, shell, text};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::{Mpi, test_cache};
+use std::path::Path;
 
-/// Each MPI, with the library that mpi4py is to load.
+/// Each MPI, set up so that mpi4py's wheel loads it.
 fn mpis() -> [Mpi; 4] {
-    let with_library = |mpi: Mpi, name: &str| {
-        let library = if mpi.prefix == *"/usr" { name.into() } else { format!("{}/lib/{name}", mpi.prefix.display()) };
-        let folder = format!("{}/lib", mpi.prefix.display());
-        mpi.with("MPI4PY_LIBMPI", &library).with("LD_LIBRARY_PATH", &folder)
-    };
+    // Debian has another name for MPICH's library than the wheel was linked with.
+    let renamed = Path::new(env!("CARGO_TARGET_TMPDIR")).join("debian-mpich");
+    let link = r#"ln -sf "$(gcc -print-file-name=libmpich.so.12)" libmpi.so.12"#;
+    std::fs::create_dir_all(&renamed).unwrap();
+    shell(&renamed, link);
+    let loading = |mpi: Mpi, folder: &Path, name| mpi.with("LD_LIBRARY_PATH", text(folder)).with("MPI4PY_LIBMPI", name);
     [
-        with_library(Mpi::debian_openmpi(), "libmpi.so.40"),
-        with_library(Mpi::openmpi(), "libmpi.so.40"),
-        with_library(Mpi::debian_mpich(), "libmpich.so.12"),
-        with_library(Mpi::cached("mpich-5"), "libmpi.so.12"),
+        Mpi::debian_openmpi().with("MPI4PY_LIBMPI", "libmpi.so.40"),
+        loading(Mpi::openmpi(), &Mpi::openmpi().prefix.join("lib"), "libmpi.so.40"),
+        loading(Mpi::debian_mpich(), &renamed, "libmpi.so.12"),
+        loading(Mpi::cached("mpich-5"), &Mpi::cached("mpich-5").prefix.join("lib"), "libmpi.so.12"),
     ]
 }
 

@@ -33,11 +33,12 @@ assert incoming == numbers(size - 1)
 world.Ibcast(outgoing, root=0).Wait()
 assert outgoing == numbers(0)
 
-window = MPI.Win.Allocate(4, comm=world)
+exposed, word = numbers(-1, 1), numbers(rank, 1)
+window = MPI.Win.Create(exposed, comm=world)
 window.Fence()
-window.Put(numbers(rank, 1), after)
+window.Put(word, after)
 window.Fence()
-assert array("i", bytes(window.tomemory())) == numbers(before, 1)
+assert exposed == numbers(before, 1)
 window.Free()
 
 if rank == 0:
