@@ -30,7 +30,7 @@ fn look_during_pause(job: &mut Job, number: u32, context: &str) -> String {
     answer["verdict"].as_str().unwrap_or("progressing").into()
 }
 
-const CASES: [&str; 15] = [
+const CASES: [&str; 16] = [
     "freed",
     "freed_long_ago",
     "slow_operator",
@@ -38,6 +38,7 @@ const CASES: [&str; 15] = [
     "finalize_in_tool",
     "refused_collective",
     "either_request",
+    "in_background",
     "library_thread",
     "timer",
     "openmp_task",

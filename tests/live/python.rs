@@ -51,22 +51,21 @@ fn mpi4pys_own_tests_give_the_same_results() {
     let (python, tests) = (python(), test_cache().join("mpi4py/test/main.py"));
     for mpi in mpis() {
         let run = |before: &[&str]| {
-            // Each rank's verdict on each test goes to a file of its own.
-            let script = r#"exec "$0" "$1" -v -x spawn -x dynproc 2>"results.${PMI_RANK:-$OMPI_COMM_WORLD_RANK}""#;
+            let script = r#"exec "$0" "$1" -x spawn -x dynproc 2>"results.${PMI_RANK:-$OMPI_COMM_WORLD_RANK}""#;
             let mut job = Job::spawn(&mut launch(&mpi, before, 2, &["sh", "-c", script, &python, text(&tests)]));
             job.wait();
-            let is_result =
-                |line: &&str| line.contains(" ... ") || line.starts_with("OK") || line.starts_with("FAILED");
-            let results = job.log("results.0") + &job.log("results.1");
-            Vec::from_iter(results.lines().filter(is_result).map(String::from))
+            summary(&(job.log("results.0") + &job.log("results.1")))
         };
         let (alone, recorded) = (run(&[]), run(&under_run(&["--hang-after", "1"])));
-        println!("{}: {} results, ending in {:?}", mpi.name, alone.len(), alone.last());
-        let difference = alone.iter().zip(&recorded).find(|(alone, recorded)| alone != recorded);
-        assert!(
-            alone.len() > 2000 && (difference, alone.len()) == (None, recorded.len()),
-            "{}: {difference:?}",
-            mpi.name
-        );
+        println!("{}: {alone:?}", mpi.name);
+        assert_eq!(alone.iter().filter(|line| line.starts_with("Ran ")).count(), 2, "{} did not finish", mpi.name);
+        assert_eq!(alone, recorded, "on {}", mpi.name);
     }
+}
+
+/// The tests that failed, how many ran, and how many were skipped.
+fn summary(log: &str) -> Vec<String> {
+    let is_result = |line: &&str| ["FAIL", "ERROR: ", "Ran ", "OK"].iter().any(|start| line.starts_with(start));
+    let without_time = |line: &str| line.split(" in ").next().unwrap().to_owned();
+    log.lines().filter(is_result).map(without_time).collect()
 }

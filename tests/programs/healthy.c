@@ -119,6 +119,20 @@ static void either_request(void)
     }
 }
 
+/* Ranks 0 and 1 wait for each other, but a collective that they have begun can end once rank 2 joins it. */
+static void in_background(void)
+{
+    MPI_Request request;
+    int total;
+    pause_here(2);
+    MPI_Iallreduce(&rank, &total, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank == 1)
+        MPI_Recv(&word, 1, MPI_INT, 0, 1, WORLD, NO_STATUS);
+    MPI_Wait(&request, NO_STATUS);
+    if (rank == 0)
+        MPI_Send(&word, 1, MPI_INT, 1, 1, WORLD);
+}
+
 /* Ranks 0 and 1 wait for each other, until another thread of rank 0 sends. */
 static void wait_for_thread(void)
 {
@@ -309,6 +323,7 @@ static const struct {
     CASE(finalize_in_tool, SINGLE),
     CASE(refused_collective, SINGLE),
     CASE(either_request, SINGLE),
+    CASE(in_background, SINGLE),
     CASE(library_thread, MULTIPLE),
     CASE(timer, MULTIPLE),
     CASE(openmp_task, MULTIPLE),

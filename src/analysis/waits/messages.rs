@@ -1,5 +1,6 @@
 //! What a send or a receive needs of other ranks before it can end.
 
+use super::background::is_background;
 use super::matching::Match;
 use super::{Builder, Need, Premise};
 use crate::analysis::graph::NodeId;
@@ -37,12 +38,17 @@ impl<'a> Builder<'a, '_> {
                 None => Need::Possible(self.unread()),
             },
             Match::Yes(None) => self.absent_senders(scope).map_or(Need::Transfer { peer: None, bytes }, Need::Possible),
-            Match::No if !may_be_buffered => Need::Certain(self.node_of(scope, operation.world_peer)),
-            Match::No | Match::Maybe => Need::Possible(self.node_of(scope, operation.world_peer)),
+            Match::No if !may_be_buffered => Need::Certain(self.source_of(scope, operation)),
+            Match::No | Match::Maybe => Need::Possible(self.source_of(scope, operation)),
         }
     }
 
-    fn node_of(&mut self, scope: &Communicator, peer: Peer) -> NodeId {
+    /// The node that has to act for an operation to be matched.
+    fn source_of(&mut self, scope: &Communicator, operation: &Operation) -> NodeId {
+        let peer = operation.world_peer;
+        if let Some(index) = self.job.index_of(peer).filter(|_| is_background(operation)) {
+            return self.background_of(index);
+        }
         if peer != Peer::Any {
             return self.job.index_of(peer).map_or(self.unread(), |index| index as NodeId);
         }

@@ -5,6 +5,7 @@
 //! is noted as [`Premise`]s, and is not judged here.
 
 pub mod attendance;
+mod background;
 mod collectives;
 mod locks;
 mod matching;
@@ -93,6 +94,8 @@ struct Builder<'a, 'b> {
     unknown_senders: HashMap<Option<GroupId>, Option<NodeId>>,
     collectives: HashMap<(Option<Identity>, u64), Need>,
     locks: locks::Cache<'a>,
+    /// By rank.
+    backgrounds: HashMap<usize, NodeId>,
 }
 
 impl<'a> Waits<'a> {
@@ -108,8 +111,9 @@ impl<'a> Waits<'a> {
             awaited: Vec::new(),
         };
         let in_flight = volume::in_flight(job, &matches);
-        let (wildcards, unknown_senders, collectives, locks) = Default::default();
-        let mut builder = Builder { job, matches, in_flight, waits, wildcards, unknown_senders, collectives, locks };
+        let (wildcards, unknown_senders, collectives, locks, backgrounds) = Default::default();
+        let mut builder =
+            Builder { job, matches, in_flight, waits, wildcards, unknown_senders, collectives, locks, backgrounds };
         (0..job.ranks.len()).for_each(|index| builder.add_rank(index));
         builder.waits.graph.index_waiters();
         builder.waits.awaited.sort_unstable();
