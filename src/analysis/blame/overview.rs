@@ -77,7 +77,7 @@ impl<'a> Overview<'a> {
         let mut linker = Linker { waits, class_of: &class_of, shared: HashMap::new() };
         let mut links = BTreeMap::new();
         for (index, &from) in class_of.iter().enumerate() {
-            for (to, is_choice) in linker.targets(index as NodeId) {
+            for (to, is_choice) in linker.targets(index as NodeId, 0) {
                 *links.entry((from, to)).or_insert(true) &= is_choice;
             }
         }
@@ -97,20 +97,22 @@ struct Linker<'a, 'b> {
 }
 
 impl Linker<'_, '_> {
-    fn targets(&mut self, node: NodeId) -> Vec<(usize, bool)> {
+    fn targets(&mut self, node: NodeId, depth: u32) -> Vec<(usize, bool)> {
         /// More arrows than this from one wait would not be drawn anyway.
         const MAX_TARGETS: usize = 64;
+        /// The nodes of non-blocking collectives may form chains of any length, and cycles.
+        const MAX_DEPTH: u32 = 3;
         let (waits, mut found) = (self.waits, Vec::new());
         for &target in waits.graph.targets(node) {
             if let Some(index) = waits.rank_at(target) {
                 found.push((self.class_of[index], false));
                 continue;
             }
-            if !self.shared.contains_key(&target) {
-                let behind = self.targets(target);
+            if !self.shared.contains_key(&target) && depth < MAX_DEPTH {
+                let behind = self.targets(target, depth + 1);
                 self.shared.insert(target, behind);
             }
-            found.extend(&self.shared[&target]);
+            found.extend(self.shared.get(&target).into_iter().flatten());
         }
         found.iter_mut().for_each(|(_, is_choice)| *is_choice |= waits.graph.has_choice(node));
         found.sort_unstable();
