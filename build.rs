@@ -19,12 +19,12 @@ fn recorder(output: &Path) {
     let mut rustc = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"));
     rustc.args(["src/recorder/lib.rs", "--edition=2024", "--crate-type=cdylib", "--crate-name=mpiq_recorder"]);
     rustc.args(["--target", &env::var("TARGET").expect("cargo sets TARGET"), "-o"]).arg(output);
+    // Panics unwind, so that the program's exceptions may pass through it too.
     // It finds its callers by the frame pointer, and debuggers walk through it by unwind tables.
     for option in [
         "opt-level=3",
         "lto=fat",
         "codegen-units=1",
-        "panic=abort",
         "force-frame-pointers=yes",
         "force-unwind-tables=yes",
         "strip=debuginfo",

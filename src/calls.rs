@@ -18,6 +18,8 @@ pub enum CallKind {
     FileCollective,
     /// Takes or ends a lock or an epoch on a window.
     Window,
+    /// Waits for buffered sends to leave.
+    Flush,
     Init,
     Finalize,
     /// Never waits for another rank.
@@ -59,10 +61,20 @@ const SYNCHRONISING: [&str; 12] = [
 ];
 
 /// Collectives that also wait for processes outside their communicator.
-const OPEN_ENDED: [&str; 5] = ["Intercomm_create", "Comm_accept", "Comm_connect", "Comm_spawn", "Comm_spawn_multiple"];
+const OPEN_ENDED: [&str; 6] = [
+    "Intercomm_create",
+    "Intercomm_create_from_groups",
+    "Comm_accept",
+    "Comm_connect",
+    "Comm_spawn",
+    "Comm_spawn_multiple",
+];
 
-const COLLECTIVE_PREFIXES: [&str; 18] = [
+const COLLECTIVE_PREFIXES: [&str; 21] = [
     "All",
+    "Barrier",
+    "Comm_set_info",
+    "Win_set_info",
     "Bcast",
     "Gather",
     "Scatter",
@@ -121,11 +133,12 @@ pub fn kind(call: &str) -> CallKind {
         "Wait" => CallKind::WaitOne,
         "Waitall" => CallKind::WaitAll,
         "Waitany" | "Waitsome" => CallKind::WaitAny,
-        "Test" | "Testall" | "Testany" | "Testsome" | "Iprobe" | "Improbe" | "Request_get_status" | "Win_test" => {
-            CallKind::Poll
-        }
-        "Init" | "Init_thread" => CallKind::Init,
-        "Finalize" => CallKind::Finalize,
+        "Test" | "Testall" | "Testany" | "Testsome" | "Iprobe" | "Improbe" | "Parrived" | "Win_test" => CallKind::Poll,
+        _ if name.starts_with("Request_get_status") => CallKind::Poll,
+        "Buffer_flush" | "Buffer_detach" => CallKind::Flush,
+        _ if name.ends_with("_flush_buffer") || name.ends_with("_detach_buffer") => CallKind::Flush,
+        "Init" | "Init_thread" | "Session_init" => CallKind::Init,
+        "Finalize" | "Session_finalize" => CallKind::Finalize,
         _ if has_prefix(&LOCAL_PREFIXES) => CallKind::Local,
         _ if synchronises(call) || is_open_ended(call) || has_prefix(&COLLECTIVE_PREFIXES) => CallKind::Collective,
         _ if name.starts_with("File_") && (name.contains("_all") || name.contains("_ordered")) => {
@@ -135,6 +148,12 @@ pub fn kind(call: &str) -> CallKind {
         _ if has_prefix(&WINDOW_PREFIXES) => CallKind::Window,
         _ => CallKind::Other,
     }
+}
+
+/// Whether a thread in `call` works on the collective that `began` it, as the end of a split one does.
+pub fn carries_out(call: &str, began: &str) -> bool {
+    call == began
+        || call.strip_suffix("_end").is_some_and(|split| stem(began).strip_suffix("_begin") == Some(stem(split)))
 }
 
 pub fn synchronises(call: &str) -> bool {

@@ -35,5 +35,7 @@ bitflags! {
         const EXCLUSIVE = 512;
         /// Matched already, by `MPI_Mprobe`.
         const CLAIMED = 1024;
+        /// A buffered send, while a flush or detach waits for it to leave the buffer.
+        const IN_BUFFER = 2048;
     }
 }

@@ -22,7 +22,7 @@ bitflags! {
     pub struct Options: u32 {
         /// The host has searched all debug info, so the DLL need not.
         const HOST_HAS_ALL_TYPES = 1;
-        /// Iterate over windows and files too, as if they were communicators.
+        /// Iterate over windows, files and other scopes too, as if they were communicators.
         const LIST_WINDOWS_AND_FILES = 2;
         /// Only [`ProcessFacts`] is wanted, so communicators may be left out.
         const PROCESS_ONLY = 4;
@@ -48,6 +48,26 @@ pub enum Kind {
     Inter,
     Window,
     File,
+}
+
+/// What a scope stands for; the recorder's table describes each.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Object,
+    Forming,
+    PersistentCollective,
+    Partitioned,
+    Hints,
+}
+
+/// The partitions of a send that the program has not marked as ready.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unready {
+    pub count: u32,
+    pub first: u32,
 }
 
 /// An index into [`ProcessFacts::calls`]; 0 is no call.
@@ -126,6 +146,8 @@ pub struct CommunicatorFacts {
     /// The number of the last collective that returned an error, or 0.
     pub last_failed_collective: u64,
     pub kind: Kind,
+    pub purpose: Purpose,
+    pub unready: Unready,
     /// Not 0: some receives are missing from `traffic`.
     pub traffic_inexact: u32,
 }

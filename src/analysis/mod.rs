@@ -16,7 +16,7 @@ pub use proof::Doubt;
 pub use terms::*;
 
 use crate::calls;
-use crate::snapshot::{Activity, RankRanges, Snapshot};
+use crate::snapshot::{Activity, Peer, QueueKind, RankRanges, Request, Snapshot};
 use job::Job;
 use proof::{Standstill, Strength};
 use waits::Waits;
@@ -44,6 +44,16 @@ pub struct Diagnosis<'a> {
 impl<'a> Diagnosis<'a> {
     pub fn status(&self, rank: u32) -> Option<&RankStatus<'a>> {
         self.statuses.get(self.snapshot.position(rank)?)
+    }
+
+    /// What a rank's partitioned send or receive waits for, if that is a partition.
+    pub fn unready(&self, rank: u32) -> Option<UnreadySend> {
+        let Request::Operation { scope, queue, operation } = self.status(rank)?.request? else { return None };
+        let Peer::Rank(peer) = operation.world_peer else { return None };
+        let (sender, receiver) = if queue == QueueKind::Sends { (rank, peer) } else { (peer, rank) };
+        let senders = &self.snapshot.ranks[self.snapshot.position(sender)?].other_scopes;
+        let partitions = *senders.iter().filter(|own| own.id == scope.id).find_map(|own| own.unready.as_deref())?;
+        Some(UnreadySend { sender, receiver, partitions })
     }
 }
 
@@ -107,7 +117,7 @@ fn caveats(job: &Job, waits: &Waits, verdict: Verdict, findings: &[Finding]) -> 
         caveats.push(Caveat::CoreFiles);
     }
     if let Some(Finding { detail: Detail::Mismatch { number: None, callers, .. }, .. }) = findings.first() {
-        let left_early = callers.iter().find(|callers| !calls::synchronises(&callers.call));
+        let left_early = callers.iter().find(|callers| callers.tag.is_none() && !calls::synchronises(&callers.call));
         caveats.extend(left_early.map(|callers| Caveat::Uncounted(callers.call.clone())));
     }
     if verdict != Verdict::Progressing {

@@ -1,6 +1,6 @@
 //! The terms in which a diagnosis is given.
 
-use crate::snapshot::{Communicator, Name, Operation, RankRanges, Request, Thread};
+use crate::snapshot::{Communicator, Name, Operation, RankRanges, Request, Thread, Unready};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -57,7 +57,17 @@ pub enum Detail<'a> {
 pub struct Callers {
     pub call: Name,
     pub root: Option<u32>,
+    /// In words, for a call that forms a communicator.
+    pub tag: Option<Name>,
     pub ranks: Vec<u32>,
+}
+
+/// A partitioned send that cannot go out whole.
+#[derive(Clone, Copy, Debug)]
+pub struct UnreadySend {
+    pub sender: u32,
+    pub receiver: u32,
+    pub partitions: Unready,
 }
 
 /// A message that nothing receives, beside a receive that nothing matches.

@@ -117,6 +117,8 @@ pub fn communicator_facts(communicator: &Communicator) -> CommunicatorFacts {
         collective_count: communicator.collective_count,
         last_failed_collective: communicator.last_failed_collective,
         kind: communicator.kind,
+        purpose: communicator.purpose,
+        unready: communicator.unready,
         traffic_inexact: communicator.traffic_inexact.into(),
     }
 }

@@ -1,6 +1,6 @@
 //! What the DLL remembers of one process: its reader, its last scan, and two cursors.
 
-use crate::abi::extension::{Kind, Options};
+use crate::abi::extension::{Kind, Options, Purpose};
 use crate::runtime::model::{Communicator, Operation, Process, QueueKind};
 use crate::runtime::{Error, Reader, Result, Target, awaited};
 
@@ -36,7 +36,9 @@ impl Session {
         let read = if self.options.contains(Options::PROCESS_ONLY) { Reader::identify } else { Reader::scan };
         let mut process = read(self.reader.as_ref().ok_or(Error::Internal)?, target)?;
         if !self.options.contains(Options::LIST_WINDOWS_AND_FILES) {
-            process.communicators.retain(|communicator| matches!(communicator.kind, Kind::Intra | Kind::Inter));
+            process
+                .communicators
+                .retain(|found| found.purpose == Purpose::Object && matches!(found.kind, Kind::Intra | Kind::Inter));
         }
         self.notes = process.notes.join("\n");
         self.scan = Some(Ok(process));

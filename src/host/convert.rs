@@ -4,7 +4,7 @@ use crate::abi::extension::{self, ANY, CallIndex, CallName, CommunicatorFacts, O
 use crate::abi::extension::{FreedFacts, FreedList};
 use crate::abi::{self, Word};
 use crate::snapshot::{Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation};
-use crate::snapshot::{Freed, FreedScope, Peer, Phase, QueueKind, Rank, Status, Thread, Traffic};
+use crate::snapshot::{Freed, FreedScope, Peer, Phase, Purpose, QueueKind, Rank, Status, Thread, Traffic, Unready};
 
 /// Holds a rank's names of calls.
 #[derive(Default)]
@@ -101,6 +101,15 @@ impl Converter {
             extension::Kind::Window => Kind::Window,
             extension::Kind::File => Kind::File,
         };
+        communicator.purpose = match facts.purpose {
+            extension::Purpose::Object => Purpose::Object,
+            extension::Purpose::Forming => Purpose::Forming,
+            extension::Purpose::PersistentCollective => Purpose::PersistentCollective,
+            extension::Purpose::Partitioned => Purpose::Partitioned,
+            extension::Purpose::Hints => Purpose::Hints,
+        };
+        let extension::Unready { count, first } = facts.unready;
+        communicator.unready = (count > 0).then(|| Box::new(Unready { count, first }));
         communicator.collective_count = (facts.collective_count != 0).then_some(facts.collective_count);
         communicator.last_failed_collective = facts.last_failed_collective;
         communicator.traffic_inexact = facts.traffic_inexact != 0;

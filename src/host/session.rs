@@ -8,7 +8,9 @@ use super::dll::Dll;
 use crate::abi::extension::{Options, Slice};
 use crate::abi::{self, END_OF_LIST, NO_INFORMATION, OK};
 use crate::ranks::MAX_RANKS;
-use crate::snapshot::{Builder, Communicator, Kind, OperationFlags, Queue, QueueKind, Rank, RankList, StackId};
+use crate::snapshot::{
+    Builder, Communicator, Kind, OperationFlags, Purpose, Queue, QueueKind, Rank, RankList, StackId,
+};
 use crate::target::Inferior;
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
@@ -145,9 +147,9 @@ impl<'a> Session<'a> {
             (rank.rank, scanned.world_size) =
                 (world.rank.try_into().ok(), world.size.try_into().ok().filter(|&size| size <= MAX_RANKS));
         }
-        let (communicators, others) =
-            all.into_iter().partition(|found| matches!(found.kind, Kind::Intra | Kind::Inter));
-        (rank.communicators, rank.windows_and_files) = (Some(communicators), others);
+        rank.other_scopes = all.extract_if(.., |found| found.purpose != Purpose::Object).collect();
+        rank.windows_and_files = all.extract_if(.., |found| matches!(found.kind, Kind::Window | Kind::File)).collect();
+        rank.communicators = Some(all);
         Ok(scanned)
     }
 

@@ -1,6 +1,7 @@
 //! Where the DLL and the recorder are.
 
 use crate::debuginfo::locate::cache_folder;
+use nix::sys::statvfs::{FsFlags, statvfs};
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -37,6 +38,17 @@ pub fn recorder() -> Result<PathBuf, String> {
         unpack(&path).map_err(|error| format!("cannot write {}: {error}; {advice}", path.display()))?;
     }
     Ok(path)
+}
+
+/// The cause and the remedy, if the dynamic linker will refuse to load a library from there.
+pub fn refusal_to_load(library: &Path) -> Option<String> {
+    let is_noexec = statvfs(library).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOEXEC));
+    is_noexec.then(|| {
+        format!(
+            "{} cannot be loaded, as its file system is mounted noexec; set MPIQ_CACHE to a folder on another",
+            library.display()
+        )
+    })
 }
 
 /// By a rename, since running jobs may have the file mapped.

@@ -26,11 +26,14 @@ fn appended(name: &str, value: &OsStr) -> OsString {
     Vec::from_iter(existing.as_deref().into_iter().chain([value])).join(OsStr::new(":"))
 }
 
-fn variables(mark: &str, hold: bool) -> Result<Vec<(&'static str, OsString)>, String> {
+fn variables(mark: &str, hold: bool, warn: &mut dyn FnMut(&str)) -> Result<Vec<(&'static str, OsString)>, String> {
     let recorder = files::recorder()?;
     let has = |byte| recorder.as_os_str().as_encoded_bytes().contains(&byte);
     let mut variables = vec![(JOB_VARIABLE, mark.into()), ("MPIQ_HOLD", if hold { "1" } else { "0" }.into())];
     match (recorder.parent(), recorder.file_name()) {
+        _ if let Some(refusal) = files::refusal_to_load(&recorder) => {
+            warn(&format!("the job runs without the recorder: {refusal}"))
+        }
         _ if has(b':') => {
             return Err(format!(
                 "{} cannot be preloaded, as its path has a colon; set MPIQ_CACHE to another folder",
@@ -63,8 +66,13 @@ fn needs_exports(program: &Path) -> bool {
     is_launcher && links_open_mpi() == Some(true)
 }
 
-pub fn start(command_line: &[OsString], mark: &str, hold: bool) -> Result<Child, (u8, String)> {
-    let mut variables = variables(mark, hold).map_err(|error| (1, error))?;
+pub fn start(
+    command_line: &[OsString],
+    mark: &str,
+    hold: bool,
+    warn: &mut dyn FnMut(&str),
+) -> Result<Child, (u8, String)> {
+    let mut variables = variables(mark, hold, warn).map_err(|error| (1, error))?;
     let (program, mut arguments) = (&command_line[0], command_line[1..].to_vec());
     if needs_exports(Path::new(program)) {
         const LIST: &str = "OMPI_MCA_mca_base_env_list";

@@ -5,7 +5,7 @@ use super::watchdog::{Alarm, Sentence, Watchdog};
 use super::{Job, JobLocation, ReadOptions, RemoteOptions, launcher};
 use crate::analysis::{Diagnosis, State, Verdict, diagnose};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
-use crate::observe::{Depth, Inspector};
+use crate::observe::{Depth, Inspector, STATIC_MPI};
 use crate::snapshot::select::Selection;
 use crate::snapshot::{Phase, Rank, Snapshot};
 use nix::sys::signal::{Signal, kill};
@@ -32,6 +32,8 @@ pub trait Observer {
     fn is_being_debugged(&self) -> bool;
     /// Every rank has returned from `MPI_Init`, or is held there.
     fn spawned(&mut self, ranks: &[Rank]);
+    /// Something will not be seen.
+    fn warn(&mut self, warning: &str);
     fn aborting(&mut self, reason: &str);
     fn diagnosed(&mut self, diagnosis: &Diagnosis, will_end_job: bool);
 }
@@ -45,6 +47,7 @@ struct Run<'a> {
     watchdog: Watchdog,
     holds_for_debugger: bool,
     has_spawned: bool,
+    has_told_of_static_mpi: bool,
     /// A hang that is not a deadlock is told once, however often it recurs.
     printed: Option<Verdict>,
 }
@@ -54,7 +57,9 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, St
     let inspector = ReadOptions::default().inspector().map_err(|error| (1, error))?;
     let mark = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let holds_for_debugger = observer.is_being_debugged();
-    let child = launcher::start(&options.command_line, &mark, options.hold || holds_for_debugger)?;
+    let child = launcher::start(&options.command_line, &mark, options.hold || holds_for_debugger, &mut |warning| {
+        observer.warn(warning)
+    })?;
     let watchdog = Watchdog::new(options.hang_after);
     let mut run = Run {
         options,
@@ -65,6 +70,7 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, St
         watchdog,
         holds_for_debugger,
         has_spawned: false,
+        has_told_of_static_mpi: false,
         printed: None,
     };
     let mut pause = Duration::from_millis(50);
@@ -113,6 +119,10 @@ impl Run<'_> {
         else {
             return false;
         };
+        if !self.has_told_of_static_mpi && pulse.ranks.iter().any(Rank::has_static_mpi) {
+            self.has_told_of_static_mpi = true;
+            self.observer.warn(STATIC_MPI);
+        }
         if !self.has_spawned && has_spawned(&pulse) {
             self.has_spawned = true;
             self.observer.spawned(&pulse.ranks);

@@ -4,7 +4,7 @@
 //! candidates. Waiting for any one of several is the weaker claim, so it is the one made when they
 //! cannot be told apart.
 
-use crate::calls::CallKind;
+use crate::calls::{self, CallKind};
 use crate::snapshot::{Capabilities, Collective, Completion, List, Operation, OperationFlags};
 use crate::snapshot::{Rank, RequestRun, Source, Status, Thread};
 
@@ -47,7 +47,9 @@ fn as_runs(entries: impl IntoIterator<Item = RequestRun>) -> Vec<RequestRun> {
 fn recorded(rank: &Rank, thread: &Thread, kind: CallKind) -> Tie {
     let is_poll = kind == CallKind::Poll;
     let awaits_collective = |collective: &Collective| {
-        let is_named = is_poll || kind.is_wait() || thread.call.as_ref() == Some(&collective.call);
+        let is_named = is_poll
+            || kind.is_wait()
+            || thread.call.as_deref().is_some_and(|call| calls::carries_out(call, &collective.call));
         collective.pending && collective.waiter == thread.tid && is_named
     };
     // A call that the recorder does not see leaves the marks of the last poll in place.

@@ -15,4 +15,5 @@ mod upgrade;
 pub use awaited::tie_requests;
 pub use inspect::{Depth, Inspector};
 pub use mpi_process::MpiProcess;
+pub use rank::STATIC_MPI;
 pub use upgrade::upgrade;

@@ -44,6 +44,17 @@ impl MpiProcess {
         self.owners.mpi.map(|index| &self.process.modules[index])
     }
 
+    pub fn has_static_mpi(&self) -> bool {
+        self.owners.mpi == Some(0)
+    }
+
+    /// Whether an address is in a library that wraps MPI's functions, and is not one of its bindings.
+    pub fn is_in_tool(&self, address: u64) -> bool {
+        let index = self.process.module_index(address).filter(|&index| index != 0);
+        let wraps_mpi = |module: &Module| ["MPI_Init", "MPI_Finalize"].iter().any(|name| module.defines(name));
+        self.owners.of(index) == Owner::Program && index.is_some_and(|index| wraps_mpi(&self.process.modules[index]))
+    }
+
     /// Every definition of a symbol, since which of them a library uses depends on how it was linked.
     pub fn definitions(&self, name: &str) -> impl Iterator<Item = u64> {
         self.searched().filter_map(move |module| module.symbol(name))

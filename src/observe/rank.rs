@@ -7,13 +7,16 @@ use super::threads::{ThreadReader, Unwound};
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
 use crate::runtime;
-use crate::snapshot::{Builder, Name, Phase, REVISION, Rank};
+use crate::snapshot::{Builder, Name, Phase, REVISION, Rank, Stack};
 use crate::stack::Symbolizer;
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
 use std::collections::HashMap;
 
 const NETWORKS: [(&str, &str); 3] = [("libucp", "UCX"), ("libfabric", "OFI"), ("libpsm", "PSM")];
+
+pub const STATIC_MPI: &str = "MPI is statically linked into the program, where the recorder cannot see its calls; \
+    link the program with MPI's shared library";
 
 pub struct RankReader<'a> {
     pub process: &'a MpiProcess,
@@ -74,7 +77,8 @@ impl<'a> RankReader<'a> {
 
     fn forget_queues(&mut self) {
         let rank = &mut self.rank;
-        (rank.threads, rank.communicators, rank.windows_and_files, rank.freed, rank.notes) = Default::default();
+        (rank.communicators, rank.windows_and_files, rank.other_scopes) = Default::default();
+        (rank.threads, rank.freed, rank.notes) = Default::default();
         (self.sites, self.threads) = Default::default();
     }
 
@@ -109,6 +113,11 @@ impl<'a> RankReader<'a> {
             let error = "it has not yet returned from MPI_Init, so it has no queues; try again once it has";
             (self.rank.error, self.rank.communicators) = (Some(error.into()), None);
         }
+        let has_no_lists = self.rank.error.as_deref().is_some_and(|error| error.contains("`mpiq run"));
+        let is_unseen = self.rank.phase == Some(Phase::NotStarted) && self.rank.runtime.as_deref() == Some("recorder");
+        if self.process.has_static_mpi() && (has_no_lists || is_unseen) {
+            (self.rank.phase, self.rank.error) = (None, Some(STATIC_MPI.into()));
+        }
         self.threads = threads.into_iter().map(|state| Unwound::new(&self.process.process, state)).collect();
     }
 
@@ -125,7 +134,14 @@ impl<'a> RankReader<'a> {
         let abort_string =
             process.symbol("MPIR_debug_abort_string").and_then(|at| process.string(process.pointer(at)?));
         rank.abort_string = abort_string.map(|text| String::from_utf8_lossy(&text).into());
-        let name_site = |&site: &u64| builder.stack(symbolizer.site(&process.process, &process.owners, site));
+        let name_site = |&site: &u64| {
+            let is_programs = !process.is_in_tool(site);
+            builder.stack(if is_programs {
+                symbolizer.site(&process.process, &process.owners, site)
+            } else {
+                Stack::default()
+            })
+        };
         let sites: Vec<_> = self.sites.iter().map(name_site).collect();
         rank.each_stack(|index| *index = sites[*index as usize]);
         if !self.threads.is_empty() {

@@ -1,33 +1,28 @@
 //! The recorder: a library that is preloaded into each rank, and keeps the lists that a debugger
 //! needs for an MPI that keeps none.
 //!
-//! It wraps both `MPI_*` and `PMPI_*`, since Fortran bindings call either. It adds no message and
-//! no synchronisation. It is its own crate, with no dependencies, and `build.rs` compiles it.
+//! It wraps both `MPI_*` and `PMPI_*`, since Fortran bindings and other tools call either. It adds
+//! no message and no synchronisation. It is its own crate, with no dependencies, and `build.rs`
+//! compiles it. Each module below uses only those above it.
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!(
     "the recorder, and so the command, needs Linux on x86-64 or aarch64; `--no-default-features` builds the DLL alone"
 );
 
-mod abi;
-mod call;
-mod collectives;
-mod completion;
-mod datatypes;
-mod lane;
-mod lifecycle;
-mod loaded;
-mod messages;
-mod probes;
-mod scopes;
-mod state;
-mod store;
+/// The C library, the dynamic linker, and the lock.
 mod system;
+
 // The reader uses parts of the definition that the recorder has no need of.
 #[allow(dead_code)]
 mod table;
-mod threads;
-mod traffic;
-mod visibility;
-mod windows;
+
+/// The MPI's binary interface.
+mod mpi;
+
+/// The bookkeeping.
+#[forbid(unsafe_code)]
+mod book;
+
+/// The exported functions.
 mod wrappers;

@@ -8,18 +8,14 @@
 /// The table's name in the recorder.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
-/// Version 1 lacks the fields that say so.
+/// The reader also knows version 1, whose records begin as these do.
 pub const VERSION: u32 = 2;
 
-/// Chunk `k` of a pool holds `FIRST_CHUNK << k` records. Records never move.
-pub const FIRST_CHUNK: u64 = 16;
-pub const CHUNKS: usize = 24;
 pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.
 pub const TAG_CLASSES: usize = 13;
 pub const CALL_NAME_SIZE: usize = 40;
 pub const FREED: usize = 32;
-pub const LANE_LENGTH: u32 = 256;
 
 /// Ranks and tags, whatever the MPI's own constants are.
 pub const ANY: i32 = -1;
@@ -37,7 +33,7 @@ pub mod phase {
 pub mod gap {
     pub const OUT_OF_MEMORY: u32 = 1;
     pub const UNKNOWN_ABI: u32 = 2;
-    /// An error handler left a call by `longjmp` or an exception.
+    /// An error handler left a call by `longjmp` or an exception, and the recorder lost track.
     pub const ABANDONED_CALL: u32 = 4;
     /// A communicator from a call that is not wrapped was used. The others are still exact.
     pub const UNKNOWN_COMMUNICATOR: u32 = 8;
@@ -50,7 +46,7 @@ pub mod abi {
 }
 
 #[repr(C)]
-pub struct Table {
+pub struct Header {
     pub magic: u64,
     pub version: u32,
     /// 0 before `MPI_Init`.
@@ -68,13 +64,23 @@ pub struct Table {
     /// A request whose handle, under this mask, has the value below finished as it began.
     pub finished_mask: u64,
     pub finished_value: u64,
-    pub operations: Pool,
-    pub scopes: Pool,
-    pub peers: Pool,
-    pub threads: Pool,
-    /// Address of the [`Lane`], or 0.
-    pub lane: u64,
-    /// How many scopes the program has freed. Since version 2, as is the next.
+}
+
+#[repr(C)]
+pub struct Table {
+    pub header: Header,
+    pub null_request: u64,
+    pub handle_size: u64,
+    /// Address of a 32-bit word. Not 0: the recorder has stopped, and the table is out of date.
+    pub stopped: u64,
+    /// Addresses of [`Pool`]s.
+    pub operations: u64,
+    pub scopes: u64,
+    pub threads: u64,
+    /// Of [`Peer`]s with [`TAG_CLASSES`] classes, and with one.
+    pub detailed_peers: u64,
+    pub brief_peers: u64,
+    /// How many scopes the program has freed.
     pub freed_count: u64,
     /// Freed scope `n`, counted from 0, is at `n % FREED`.
     pub freed: [Freed; FREED],
@@ -89,12 +95,13 @@ pub struct Freed {
     pub collective_count: u64,
 }
 
+/// An array of records, which name each other by their numbers, counted from 1.
 #[repr(C)]
 pub struct Pool {
     pub record_size: u64,
     /// How many records have ever been handed out.
     pub used: u64,
-    pub chunks: [u64; CHUNKS],
+    pub records: u64,
 }
 
 pub mod operation {
@@ -105,6 +112,8 @@ pub mod operation {
     pub const LOCK: u32 = 5;
     /// A request that names `MPI_PROC_NULL`.
     pub const NOTHING: u32 = 6;
+    /// A wait for all buffered sends. It has no scope.
+    pub const FLUSH: u32 = 7;
 }
 
 pub mod flag {
@@ -118,9 +127,16 @@ pub mod flag {
     /// A receive matched by `MPI_Mprobe`, or a lock that was granted.
     pub const CLAIMED: u16 = 64;
     pub const EXCLUSIVE: u16 = 128;
+    /// A buffered send that has ended for the program. Its message may still be in the buffer.
+    pub const IN_BUFFER: u16 = 256;
+    /// A call that is under way will end it or put it back.
+    pub const IN_CALL: u16 = 512;
+    /// A partitioned send, which counts as sent only once all of it is ready.
+    pub const PARTITIONED: u16 = 1024;
 }
 
 #[repr(C)]
+#[derive(Clone, Copy, Default)]
 pub struct Operation {
     /// 0 while free.
     pub kind: u32,
@@ -129,7 +145,7 @@ pub struct Operation {
     /// A collective's root.
     pub peer: i32,
     pub tag: i32,
-    /// Address of its [`Scope`].
+    /// The number of its [`Scope`].
     pub scope: u64,
     pub bytes: u64,
     pub buffer: u64,
@@ -146,44 +162,6 @@ pub struct Operation {
     pub reserved: u32,
 }
 
-/// One thread's newest sends and receives. Their indices give their order, which is after that of
-/// every [`Operation`]. While one is moved to the pool, it is in both.
-///
-/// [`Peer`] records lag behind here: they lack a blocking send, and already count an awaited receive.
-#[repr(C)]
-pub struct Lane {
-    pub tid: i32,
-    pub record_size: u32,
-    /// The records from `start` up to `end` are requests.
-    pub start: u32,
-    pub end: u32,
-    /// The records that the current call waits for, which may be outside those.
-    pub awaited_start: u32,
-    pub awaited_count: u32,
-    pub records: [Recent; LANE_LENGTH as usize],
-}
-
-/// An operation in the [`Lane`]. It names no wildcard.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Recent {
-    pub kind: u32,
-    /// `AWAITED` only if it is a blocking call's. Then the last three fields are stale.
-    pub flags: u16,
-    pub call: u16,
-    pub peer: i32,
-    pub tag: i32,
-    /// The handle of its [`Scope`].
-    pub communicator: u64,
-    pub bytes: u64,
-    pub buffer: u64,
-    pub site: u64,
-    pub request: u64,
-    /// Where the program keeps the request.
-    pub location: u64,
-    pub serial: u64,
-}
-
 pub mod scope {
     pub const INTRA: u32 = 1;
     pub const INTER: u32 = 2;
@@ -191,7 +169,20 @@ pub mod scope {
     pub const FILE: u32 = 4;
 }
 
-/// A communicator, window or file: whatever has a group and a sequence of collectives.
+/// What a scope stands for. The program has handles only for the first kind.
+pub mod purpose {
+    pub const OBJECT: u32 = 0;
+    /// A communicator that its own members are making.
+    pub const FORMING: u32 = 1;
+    /// The starts of one persistent collective, which have no order with other collectives.
+    pub const PERSISTENT_COLLECTIVE: u32 = 2;
+    /// One partitioned send and its receive, which match no other.
+    pub const PARTITIONED: u32 = 3;
+    /// Changes of hints, which many MPIs let a rank make alone.
+    pub const HINTS: u32 = 4;
+}
+
+/// Whatever has a group, and its own messages and sequence of collectives.
 #[repr(C)]
 pub struct Scope {
     /// 0 while free.
@@ -210,8 +201,37 @@ pub struct Scope {
     /// Collective `n` is at `n % HISTORY`.
     pub history: [Collective; HISTORY],
     pub name: [u8; 128],
-    /// The number of the last collective that returned an error, or 0. Since version 2.
+    /// The number of the last collective that returned an error, or 0. Version 1 ends before this.
     pub last_failed_collective: u64,
+    pub purpose: u32,
+    /// For a partitioned send that has started: how many partitions are not ready, and the first.
+    pub unready_count: u32,
+    pub first_unready: u32,
+    pub reserved: u32,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        let (group, history) = Default::default();
+        Self {
+            kind: 0,
+            rank: 0,
+            handle: 0,
+            identity: 0,
+            inexact: 0,
+            freed: 0,
+            group,
+            remote_group: group,
+            collective_count: 0,
+            history,
+            name: [0; 128],
+            last_failed_collective: 0,
+            purpose: purpose::OBJECT,
+            unready_count: 0,
+            first_unready: 0,
+            reserved: 0,
+        }
+    }
 }
 
 /// World ranks: `size` 32-bit ones at `list` or, if that is 0, `first + index * stride`.
@@ -237,33 +257,29 @@ pub struct Collective {
 
 /// All messages ever exchanged with one peer in one scope, in constant space.
 #[repr(C)]
-pub struct Peer {
-    /// Address of its [`Scope`]; 0 while free.
+pub struct Peer<const CLASSES: usize> {
+    /// The number of its [`Scope`]; 0 while free.
     pub scope: u64,
     pub rank: i32,
     pub reserved: u32,
-    /// By `tag % TAG_CLASSES`.
-    pub classes: [Class; TAG_CLASSES],
+    /// By `tag % CLASSES`.
+    pub classes: [Class; CLASSES],
+}
+
+impl<const CLASSES: usize> Default for Peer<CLASSES> {
+    fn default() -> Self {
+        Self { scope: 0, rank: 0, reserved: 0, classes: [Class::default(); CLASSES] }
+    }
 }
 
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Class {
     pub sent: Tally,
     pub received: Tally,
     pub last_bytes: u64,
     pub last_tag: i32,
     pub reserved: u32,
-}
-
-impl Class {
-    /// Returns the message's number within the class.
-    #[inline(always)]
-    pub fn count_send(&mut self, tag: i32, bytes: u64) -> u64 {
-        self.sent.add(tag, 1);
-        (self.last_tag, self.last_bytes) = (tag, bytes);
-        self.sent.count
-    }
 }
 
 /// Wrapping sums over messages of 1, the tag, and the tag squared. A sender's less its receiver's
@@ -288,12 +304,29 @@ impl Tally {
 }
 
 #[repr(C)]
+#[derive(Clone, Copy, Default)]
 pub struct ThreadRecord {
     /// 0 while free.
     pub tid: i32,
     pub call: u16,
-    /// Not 0: its call, or its last poll, also names requests that were not recorded.
+    /// Not 0: its call also names requests that were not recorded.
     pub untracked: u16,
     pub site: u64,
     pub polls: u64,
+    /// `progress` when it last polled a request that was not recorded. Version 1 ends before this.
+    pub untracked_poll_at: u64,
+    pub list: RequestList,
+}
+
+/// A copy of the array of requests that a thread has last given to MPI. Their [`Operation`]s are
+/// not marked, since that would cost more than MPI's own work on a long array.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct RequestList {
+    pub handles: u64,
+    /// `progress` at the call. A later operation with one of these handles is another request.
+    pub given_at: u64,
+    pub count: u32,
+    /// Not 0: the thread waits for them. Otherwise it has polled them.
+    pub awaited: u32,
 }

@@ -100,7 +100,8 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
         && !snapshot.ranks.iter().all(Rank::is_recorded)
     {
         notes.extend(few(by_text(&snapshot.ranks, |rank| &rank.notes)));
-        notes.push("start the job with `mpiq run -- mpiexec ...` to see more".into());
+        let can_be_recorded = !snapshot.ranks.iter().any(Rank::has_static_mpi);
+        notes.extend(can_be_recorded.then(|| "start the job with `mpiq run -- mpiexec ...` to see more".into()));
     }
     notes
 }

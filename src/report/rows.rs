@@ -1,8 +1,8 @@
 //! Where ranks stand, with like ranks folded into one row.
 
 use super::words;
-use crate::analysis::{Class, Diagnosis, Finding, FindingKind, RankStatus, Role, State};
-use crate::snapshot::{Name, OperationFlags, RankRanges, Request};
+use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State};
+use crate::snapshot::{Name, OperationFlags, Purpose, RankRanges, Request};
 use std::collections::HashMap;
 
 const MAX_ROWS: usize = 6;
@@ -39,7 +39,8 @@ pub fn label(class: &Class) -> [String; 3] {
     [words::ranks(&class.ranks), activity(class.call, class.state).into(), site]
 }
 
-fn subject(diagnosis: &Diagnosis, status: &RankStatus) -> String {
+fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
+    let Some(status) = diagnosis.status(rank) else { return String::new() };
     let scope = |scope| words::scope(diagnosis.snapshot, scope);
     let own_call = status.thread.and_then(|thread| thread.call.as_ref());
     let other_call = |call: Option<&Name>| {
@@ -54,7 +55,12 @@ fn subject(diagnosis: &Diagnosis, status: &RankStatus) -> String {
         Some(Request::Operation { scope: on, queue, operation }) => {
             let among = if status.candidates > 1 { format!(" (one of {})", status.candidates) } else { String::new() };
             let (call, what) = (other_call(operation.call.as_ref()), words::operation(queue, operation));
-            format!("{call}{what}, {}{among}", scope(on))
+            let unready =
+                diagnosis.unready(rank).map(|send| format!("; {} not ready", words::partitions(send.partitions)));
+            format!("{call}{what}, {}{among}{}", scope(on), unready.unwrap_or_default())
+        }
+        Some(Request::Collective { scope: on, .. }) if on.purpose == Purpose::Forming => {
+            format!("{}, {}", on.name, scope(on))
         }
         Some(Request::Collective { scope: on, collective }) => {
             format!(
@@ -74,9 +80,9 @@ fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     let Some(status) = diagnosis.status(first) else { return Row::default() };
     let thread = status.thread.filter(|_| status.state != State::Progressing);
     let call = activity(thread.and_then(|thread| thread.call.as_ref()), status.state);
-    let mut what = subject(diagnosis, status);
+    let mut what = subject(diagnosis, first);
     let last = ranks.0[ranks.0.len() - 1].1;
-    if !what.is_empty() && diagnosis.status(last).is_some_and(|last| subject(diagnosis, last) != what) {
+    if !what.is_empty() && subject(diagnosis, last) != what {
         what = format!("rank {first}: {what}");
     }
     let site = thread.and_then(|thread| diagnosis.snapshot.site(thread.stack)).map(words::site);

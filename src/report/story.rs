@@ -1,8 +1,8 @@
 //! A diagnosis in sentences.
 
 use super::words::{self, rank_list};
-use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, NearMiss, State, Verdict};
-use crate::snapshot::{Kind, OperationFlags, QueueKind, Rank, Request};
+use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, NearMiss, State, UnreadySend, Verdict};
+use crate::snapshot::{Kind, OperationFlags, Purpose, QueueKind, Rank, Request};
 
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
@@ -36,6 +36,11 @@ fn subjects<'a>(diagnosis: &'a Diagnosis, finding: &'a Finding) -> impl Iterator
     finding.ranks.iter().map(|&rank| diagnosis.status(rank)?.request)
 }
 
+/// A send between a finding's own ranks, or to one behind them, that lacks a partition.
+fn unready(diagnosis: &Diagnosis, finding: &Finding) -> Option<UnreadySend> {
+    finding.ranks.iter().find_map(|&rank| diagnosis.unready(rank))
+}
+
 /// Whether every rank of a finding waits in one kind of the program's own messages.
 fn all_wait_in(diagnosis: &Diagnosis, finding: &Finding, wanted: QueueKind) -> bool {
     let is_other = OperationFlags::COLLECTIVE | OperationFlags::LOCK;
@@ -48,17 +53,27 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
     match (&finding.detail, finding.kind) {
         (Detail::NearMiss(miss), _) => near_miss(diagnosis, miss),
         (Detail::Missing { scope, call }, _) => {
-            format!("{ranks} never entered {call} on {}", words::scope(snapshot, scope))
+            let did = if scope.purpose == Purpose::PersistentCollective { "started" } else { "entered" };
+            format!("{ranks} never {did} {} on {}", words::collective(scope, call), words::scope(snapshot, scope))
         }
         (Detail::Mismatch { scope, number, callers }, _) => {
             let called = callers.iter().take(3).rev().map(|callers| {
                 let root = callers.root.map(|root| format!(" with root {root}")).unwrap_or_default();
-                format!("{} called {}{root}", rank_list(&callers.ranks), callers.call)
+                let tag = callers.tag.as_ref().map(|tag| format!(" with {tag}")).unwrap_or_default();
+                format!("{} called {}{root}{tag}", rank_list(&callers.ranks), callers.call)
             });
             let mut called: Vec<_> = called.collect();
             let majority = called.pop().unwrap_or_default();
             let number = number.map(|number| format!(" as collective {number}")).unwrap_or_default();
             format!("{}, but {majority}{number} on {}", called.join(" and "), words::scope(snapshot, scope))
+        }
+        (_, FindingKind::Cycle)
+            if let Some(UnreadySend { sender, receiver, partitions }) = unready(diagnosis, finding) =>
+        {
+            format!(
+                "rank {sender} never marked {} of its send to rank {receiver} as ready",
+                words::partitions(partitions)
+            )
         }
         (_, FindingKind::Cycle) => match (
             count,
@@ -141,6 +156,12 @@ pub fn advice(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
             .any(|subject| matches!(subject, Some(Request::Operation { scope, .. }) if scope.kind == Kind::Window))
     };
     match finding.kind {
+        FindingKind::Cycle if unready(diagnosis, finding).is_some() => {
+            "call MPI_Pready for every partition after each MPI_Start, and before waiting."
+        }
+        FindingKind::CollectiveMismatch if matches!(finding.detail, Detail::Mismatch { scope, .. } if scope.purpose == Purpose::Forming) => {
+            "give the same tag in every member of the group."
+        }
         FindingKind::Cycle | FindingKind::CollectiveMissing if has_lock() => {
             "end each lock or access epoch before calling anything that waits for other ranks."
         }

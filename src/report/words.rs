@@ -3,7 +3,8 @@
 use crate::snapshot::RankRanges;
 use crate::snapshot::select::SHORT_ID;
 use crate::snapshot::{
-    Communicator, Engagement, Frame, Kind, Operation, OperationFlags, Peer, QueueKind, Snapshot, SystemCall, Thread,
+    Communicator, Engagement, Frame, Kind, Operation, OperationFlags, Peer, Purpose, QueueKind, Snapshot, SystemCall,
+    Thread, Unready,
 };
 
 /// Text from a target as one line that cannot steer a terminal.
@@ -101,10 +102,28 @@ pub fn scope(snapshot: &Snapshot, scope: &Communicator) -> String {
     let members = members.map(|members| format!(" of {members}")).unwrap_or_default();
     let name = if scope.name.is_empty() { String::new() } else { format!(" {}", scope.name) };
     match scope.kind {
+        _ if scope.purpose == Purpose::Forming => format!("the group{members}"),
         Kind::Window => format!("the window{name}{members}"),
         Kind::File => format!("the file{name}{members}"),
         _ if !name.is_empty() => scope.name.to_string(),
         _ => format!("communicator{}{members}", short_id(scope).map(|id| format!(" {id}")).unwrap_or_default()),
+    }
+}
+
+/// Such as "partition 1", or "partition 1 and 2 others".
+pub fn partitions(Unready { count, first }: Unready) -> String {
+    match count {
+        1 => format!("partition {first}"),
+        2 => format!("partition {first} and 1 other"),
+        _ => format!("partition {first} and {} others", count - 1),
+    }
+}
+
+/// A collective's function, or for the starts of a persistent one, the operation that those begin.
+pub fn collective(scope: &Communicator, call: &str) -> String {
+    match call.split_once("_init") {
+        Some((operation, _)) if scope.purpose == Purpose::PersistentCollective => format!("the persistent {operation}"),
+        _ => call.into(),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Error, Result};
 pub use crate::abi::extension::{ANY, UNKNOWN, UNKNOWN_LENGTH};
 pub use crate::abi::extension::{CallIndex, CallName, Capabilities, Collective, Kind, OperationFacts, OperationFlags};
-pub use crate::abi::extension::{FreedFacts, FreedList, Phase, Tally, ThreadFacts, Traffic};
+pub use crate::abi::extension::{FreedFacts, FreedList, Phase, Purpose, Tally, ThreadFacts, Traffic, Unready};
 use crate::ranks::RankList;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
@@ -43,6 +43,8 @@ pub struct Communicator {
     pub context: u64,
     pub identity: u64,
     pub kind: Kind,
+    pub purpose: Purpose,
+    pub unready: Unready,
     pub name: Vec<u8>,
     pub rank: u32,
     pub size: u32,

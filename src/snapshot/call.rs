@@ -119,11 +119,9 @@ impl List {
 impl Rank {
     /// `None` if the call names what the rank does not hold, as in a damaged file.
     pub fn requests_of(&self, call: &BlockedCall) -> Option<Vec<Request<'_>>> {
-        let communicators = self.communicators.as_deref().unwrap_or_default();
         let mut requests = Vec::new();
         for run in &call.requests {
-            let index = run.scope as usize;
-            let scope = communicators.get(index).or_else(|| self.windows_and_files.get(index - communicators.len()))?;
+            let scope = self.scopes().nth(run.scope as usize)?;
             let range = run.first as usize..run.first as usize + run.count as usize;
             if let Some(queue) = run.list.queue() {
                 let operations = run.list.operations(scope)?.get(range)?;

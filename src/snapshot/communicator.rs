@@ -13,6 +13,8 @@ pub struct Communicator {
     pub id: Option<Identity>,
     #[serde(skip_serializing_if = "is_default")]
     pub kind: Kind,
+    #[serde(skip_serializing_if = "is_default")]
+    pub purpose: Purpose,
     pub rank: i64,
     pub size: i64,
     #[serde(skip_serializing_if = "is_default")]
@@ -41,6 +43,9 @@ pub struct Communicator {
     pub traffic: Vec<Traffic>,
     #[serde(skip_serializing_if = "is_default")]
     pub traffic_inexact: bool,
+    /// For the scope of a partitioned send.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unready: Option<Box<Unready>>,
 }
 
 impl Communicator {
@@ -75,6 +80,30 @@ impl Communicator {
     pub fn peers(&self) -> Option<GroupId> {
         if self.kind == Kind::Inter { self.remote_group } else { self.group }
     }
+}
+
+/// What a scope stands for. All but the first are matched apart from the communicator that they are named after.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// A communicator, window or file.
+    #[default]
+    Object,
+    /// A communicator that its own members are making. It is named after their tag.
+    Forming,
+    /// The starts of one persistent collective.
+    PersistentCollective,
+    /// One partitioned send and its receive.
+    Partitioned,
+    /// The calls of `MPI_Comm_set_info` or `MPI_Win_set_info`.
+    Hints,
+}
+
+/// The partitions of a send that the program has not marked as ready.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unready {
+    pub count: u32,
+    pub first: u32,
 }
 
 /// The communicators, windows and files that a rank has freed most recently.

@@ -120,19 +120,26 @@ pub struct Rank {
     pub communicators: Option<Vec<Communicator>>,
     #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub windows_and_files: Vec<Communicator>,
+    /// Those whose `purpose` is not that of an object.
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
+    pub other_scopes: Vec<Communicator>,
     /// `None` where that is not kept.
     #[serde(skip_serializing_if = "is_default")]
     pub freed: Option<Box<Freed>>,
 }
 
 impl Rank {
-    /// Communicators, windows and files.
+    /// Communicators, windows, files and the rest.
     pub fn scopes(&self) -> impl Iterator<Item = &Communicator> {
-        self.communicators.iter().flatten().chain(&self.windows_and_files)
+        self.communicators.iter().flatten().chain(&self.windows_and_files).chain(&self.other_scopes)
     }
 
     pub fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Communicator> {
-        self.communicators.iter_mut().flatten().chain(&mut self.windows_and_files)
+        self.communicators.iter_mut().flatten().chain(&mut self.windows_and_files).chain(&mut self.other_scopes)
+    }
+
+    pub fn has_static_mpi(&self) -> bool {
+        self.library.is_some() && self.library == self.executable
     }
 
     pub fn is_recorded(&self) -> bool {

@@ -55,12 +55,13 @@ impl Selection {
         let mut choices = Choices::default();
         for rank in &mut snapshot.ranks {
             if !self.wants_rank(rank.rank) {
-                (rank.threads, rank.communicators, rank.windows_and_files, rank.freed) = Default::default();
+                (rank.threads, rank.communicators, rank.windows_and_files, rank.other_scopes, rank.freed) =
+                    Default::default();
             }
             if !self.cuts_queues() {
                 continue;
             }
-            (rank.threads, rank.windows_and_files, rank.freed) = Default::default();
+            (rank.threads, rank.windows_and_files, rank.other_scopes, rank.freed) = Default::default();
             let Some(communicators) = &mut rank.communicators else { continue };
             for communicator in
                 communicators.iter().take((MAX_LISTED + 1).saturating_sub(choices.communicators.len()) * 2)

@@ -6,7 +6,7 @@ use crate::analysis::graph::NodeId;
 use crate::analysis::terms::{Callers, Detail, FindingKind, State};
 use crate::analysis::waits::attendance::CallTally;
 use crate::calls;
-use crate::snapshot::{Communicator, Name, Request};
+use crate::snapshot::{Communicator, Name, Purpose, Request};
 use std::collections::{BTreeMap, HashSet};
 
 impl<'a> StuckGraph<'a, '_> {
@@ -16,9 +16,34 @@ impl<'a> StuckGraph<'a, '_> {
         matches!(status.request, Some(Request::Collective { .. })) || call.is_some_and(|call| call.kind.is_collective())
     }
 
+    /// The communicator that a rank waits to form, and the call.
+    fn forming(&self, index: usize) -> Option<(&'a Communicator, &'a Name)> {
+        let Some(Request::Collective { scope, collective }) = self.waits.statuses[index].request else { return None };
+        (scope.purpose == Purpose::Forming).then_some((scope, &collective.call))
+    }
+
+    /// The tags that members have given, if all are forming the same group but not with one tag.
+    fn differing_tags(&self, scope: &Communicator, members: &[usize]) -> Option<Vec<Callers>> {
+        let mut by_tag: BTreeMap<_, Vec<u32>> = BTreeMap::new();
+        for &member in members {
+            let (own, call) = self.forming(member).filter(|(own, _)| own.group == scope.group)?;
+            by_tag.entry((call, &own.name)).or_default().push(self.job.number(member));
+        }
+        let callers = |((call, tag), ranks): ((&Name, &Name), _)| Callers {
+            call: call.clone(),
+            root: None,
+            tag: Some(tag.clone()),
+            ranks,
+        };
+        let mut all: Vec<_> = by_tag.into_iter().map(callers).collect();
+        all.sort_by_key(|callers| (std::cmp::Reverse(callers.ranks.len()), callers.ranks[0]));
+        (all.len() > 1).then_some(all)
+    }
+
     fn missing(&self, scope: &'a Communicator, call: &Name, missing: Vec<usize>) -> Option<Cause<'a>> {
         // Collectives entered in different orders are better told as a cycle.
-        let is_secondary = missing.iter().all(|&index| self.is_in_collective(index));
+        let is_secondary = missing.iter().all(|&index| self.is_in_collective(index))
+            && (scope.purpose != Purpose::Forming || missing.iter().all(|&index| self.forming(index).is_some()));
         cause(FindingKind::CollectiveMissing, missing, Detail::Missing { scope, call: call.clone() })
             .map(|cause| Cause { is_secondary, ..cause })
     }
@@ -31,7 +56,7 @@ impl<'a> StuckGraph<'a, '_> {
 
     /// `explained` gains the nodes whose cycles a mismatch accounts for.
     pub fn recorded_collectives(&self, causes: &mut Vec<Cause<'a>>, explained: &mut HashSet<NodeId>) {
-        let mut mismatched = HashSet::new();
+        let (mut mismatched, mut mistagged) = (HashSet::new(), HashSet::new());
         for awaited in self.waits.collectives.iter().filter(|awaited| self.stuck[awaited.node as usize]) {
             let (scope, attendance) = (awaited.scope, &awaited.attendance);
             if let Some((number, callers)) = &attendance.mismatch {
@@ -39,6 +64,13 @@ impl<'a> StuckGraph<'a, '_> {
                 causes.extend(
                     mismatched.insert(scope.id).then(|| self.mismatch(scope, Some(*number), callers.clone())).flatten(),
                 );
+                continue;
+            }
+            if scope.purpose == Purpose::Forming
+                && let Some(callers) = self.differing_tags(scope, &attendance.members)
+            {
+                explained.insert(awaited.node);
+                causes.extend(mistagged.insert(scope.group).then(|| self.mismatch(scope, None, callers)).flatten());
                 continue;
             }
             let missing = if attendance.missing.is_empty() { &attendance.unaccounted } else { &attendance.missing };

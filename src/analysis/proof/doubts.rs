@@ -30,7 +30,7 @@ pub enum Doubt {
     UnknownRequests,
     /// Its stack did not show it in MPI's own code at two looks in a row.
     NotSeenWaiting,
-    /// It is in `MPI_Finalize` with a session open, and so may go on to communicate.
+    /// It finalizes, but may go on to communicate through a session.
     OpenSession,
     /// Its operations have matched, and need only time.
     Transfer,
@@ -114,6 +114,7 @@ fn about_premise(job: &Job, index: usize, premise: Premise) -> Option<Doubt> {
         }),
         // The first recorder kept nothing of what was freed, and the verdicts of its snapshots stand.
         Premise::SkippedUnrecorded => rank.freed.is_some().then_some(Doubt::FreedCommunicator),
+        Premise::OpensNoSession => Some(Doubt::OpenSession),
         Premise::CountsAlike => Some(Doubt::FailedCollective),
     }
 }

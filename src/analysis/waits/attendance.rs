@@ -79,7 +79,8 @@ impl CallTally {
 
     /// The majority first; of equal groups, the one with the lowest rank.
     pub fn disagreement(self) -> Option<Vec<Callers>> {
-        let mut all: Vec<_> = self.0.into_iter().map(|((call, root), ranks)| Callers { call, root, ranks }).collect();
+        let mut all: Vec<_> =
+            self.0.into_iter().map(|((call, root), ranks)| Callers { call, root, tag: None, ranks }).collect();
         all.iter_mut().for_each(|callers| callers.ranks.sort_unstable());
         all.sort_by_key(|callers| (std::cmp::Reverse(callers.ranks.len()), callers.ranks[0]));
         // On an intercommunicator, most of the root's own group name no root. That is no dissent.

@@ -5,7 +5,7 @@ use super::{AwaitedCollective, Builder, Need, Premise, waiting_call};
 use crate::analysis::graph::{Condition, NodeId};
 use crate::analysis::terms::State;
 use crate::calls;
-use crate::snapshot::{CallKind, Collective, Communicator, Kind};
+use crate::snapshot::{CallKind, Collective, Communicator, Kind, Purpose};
 
 impl<'a> Builder<'a, '_> {
     pub(super) fn collective(&mut self, scope: &'a Communicator, collective: &'a Collective) -> Need {
@@ -31,6 +31,12 @@ impl<'a> Builder<'a, '_> {
         };
         if let Need::Certain(node) | Need::Possible(node) = need {
             attendance.failed_otherwise.iter().for_each(|&member| self.rely(node, member, Premise::CountsAlike));
+            if scope.purpose == Purpose::Forming && calls::stem(&collective.call) != "Comm_create_group" {
+                let is_finalized = |member: &usize| self.waits.has_ended(*member) && !self.job.ranks[*member].dead;
+                let absent = attendance.missing.iter().chain(&attendance.unaccounted).copied();
+                let finalized: Vec<_> = absent.filter(is_finalized).collect();
+                finalized.into_iter().for_each(|member| self.rely(node, member, Premise::OpensNoSession));
+            }
             self.waits.collectives.push(AwaitedCollective { node, scope, call: &collective.call, attendance });
         }
         *self.collectives.entry(key).or_insert(need)

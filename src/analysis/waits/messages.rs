@@ -10,6 +10,7 @@ use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, QueueKind, 
 impl<'a> Builder<'a, '_> {
     pub(super) fn operation(
         &mut self,
+        index: usize,
         source: Source,
         scope: &'a Communicator,
         queue: QueueKind,
@@ -23,6 +24,9 @@ impl<'a> Builder<'a, '_> {
         if has(OperationFlags::DETACHED) {
             return Need::Unknown;
         }
+        if scope.unready.is_some() {
+            return Need::Certain(index as NodeId);
+        }
         if operation.status == Status::Complete || (has(OperationFlags::BUFFERED) && is_recorded) {
             return Need::ENDED;
         }
@@ -30,6 +34,7 @@ impl<'a> Builder<'a, '_> {
         let may_be_buffered = queue == QueueKind::Sends && is_recorded && !has(OperationFlags::SYNCHRONOUS);
         let bytes = operation.bytes.unwrap_or(u64::MAX);
         match self.matches.of(operation) {
+            Match::Received => Need::ENDED,
             // The program can see that message, and does something else.
             Match::Yes(_) if has(OperationFlags::PROBE | OperationFlags::POLLED) => Need::Unknown,
             Match::Yes(Some(peer)) => match self.job.index(peer) {

@@ -56,6 +56,8 @@ pub enum Premise {
     SkippedUnrecorded,
     /// The rank numbers its collectives as the waiter does, though other ones failed in it.
     CountsAlike,
+    /// The rank has finalized, and will open no new session.
+    OpensNoSession,
 }
 
 pub struct AwaitedCollective<'a> {

@@ -38,7 +38,7 @@ impl<'a> Builder<'a, '_> {
                 Request::Collective { scope, collective } => self.collective(scope, collective),
                 Request::Operation { scope, queue, operation } => {
                     self.waits.awaited.push(std::ptr::from_ref(operation).addr());
-                    self.operation(call.source, scope, queue, operation)
+                    self.operation(index, call.source, scope, queue, operation)
                 }
             };
             needs.push((need, request));

@@ -42,6 +42,10 @@ impl Observer for Reporter {
         }
     }
 
+    fn warn(&mut self, warning: &str) {
+        output::complain(warning);
+    }
+
     fn aborting(&mut self, reason: &str) {
         starter::aborting(reason);
     }

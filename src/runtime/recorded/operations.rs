@@ -1,170 +1,115 @@
-//! The recorder's operations: those in its pool, and the newer ones in its lane.
+//! The recorder's operations.
 
-use super::{Scan, UNKNOWN_COMMUNICATOR, address, world_root};
-use crate::recorder_table::{self as table, flag, operation};
+use super::scan::{Pool, Scan};
+use super::scopes::world_root;
+use crate::recorder_table::{self as table, TAG_CLASSES, flag, operation};
 use crate::runtime::model::{self, Operation, OperationFlags, Status};
 use crate::runtime::{Error, Result};
-use std::mem::offset_of;
 
-const FLAGS: [(u16, OperationFlags); 6] = [
+const FLAGS: [(u16, OperationFlags); 7] = [
     (flag::SYNCHRONOUS, OperationFlags::SYNCHRONOUS),
     (flag::BUFFERED, OperationFlags::BUFFERED),
     (flag::AWAITED, OperationFlags::AWAITED),
     (flag::DETACHED, OperationFlags::DETACHED),
     (flag::CLAIMED, OperationFlags::CLAIMED),
     (flag::EXCLUSIVE, OperationFlags::EXCLUSIVE),
+    (flag::IN_BUFFER, OperationFlags::IN_BUFFER),
 ];
 
-const CLASSES: u32 = table::TAG_CLASSES as u32;
-
-/// A record from either place.
+/// An operation that is under way.
 #[derive(Clone, Copy)]
-struct Posted {
-    kind: u32,
-    flags: u16,
-    call: model::CallIndex,
-    /// Its index among the communicators.
-    scope: usize,
-    peer: i32,
-    tag: i32,
-    bytes: u64,
-    buffer: u64,
-    site: u64,
-    request: u64,
-    order: u64,
-    serial: u64,
-    waiter: i32,
-}
-
-impl Posted {
-    /// Only sends that finished at once share a handle, and their numbers differ.
-    fn is_same_request(&self, other: &Self) -> bool {
-        let key = |posted: &Self| (posted.request, posted.scope, posted.peer, posted.tag);
-        key(self) == key(other) && (self.kind != operation::SEND || self.serial == other.serial)
-    }
+pub struct Posted {
+    /// Its `waiter` is 0 unless a thread waits for it or polls it.
+    pub record: table::Operation,
+    /// Its index among the communicators. A flush has none.
+    pub scope: Option<usize>,
 }
 
 impl Scan<'_> {
-    pub(super) fn operations(&mut self) -> Result<()> {
-        let mut recent = self.lane()?;
-        self.each(at!(self.table, Table.operations), size_of::<table::Operation>(), |scan, record| {
-            let Some(posted) = scan.pooled(record)? else { return Ok(()) };
-            // The rank may have been stopped while it moved this one out of the lane.
-            if posted.order == scan.process.progress {
-                recent.retain(|other| !other.is_same_request(&posted));
+    pub fn operations(&mut self) -> Result<()> {
+        let (mut buffered, mut flush) = (Vec::new(), None);
+        self.each(Pool::Operations, |scan, record, _| {
+            match scan.pooled(record)? {
+                Some(Posted { record, .. }) if record.kind == operation::FLUSH => {
+                    flush = flush.or((record.waiter != 0).then_some(record))
+                }
+                Some(posted) if posted.record.flags & (flag::BUFFERED | flag::IN_BUFFER) != 0 => buffered.push(posted),
+                Some(posted) => scan.add(posted)?,
+                None => {}
             }
-            scan.add(posted)
+            Ok(())
         })?;
-        recent.into_iter().try_for_each(|posted| self.add(posted))
+        for mut send in buffered {
+            if let Some(flush) = flush {
+                let flags = flag::IN_BUFFER | (flush.flags & flag::AWAITED);
+                send.record = table::Operation { flags, waiter: flush.waiter, ..send.record };
+            } else if send.record.flags & flag::IN_BUFFER != 0 {
+                continue;
+            }
+            self.add(send)?;
+        }
+        for listed in std::mem::take(&mut self.listed).into_values().filter(|listed| !listed.is_found) {
+            self.note_untracked(listed.tid);
+        }
+        Ok(())
     }
 
-    fn pooled(&self, record: u64) -> Result<Option<Posted>> {
+    pub fn pooled(&mut self, at: u64) -> Result<Option<Posted>> {
         let memory = self.memory;
         let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
-        let kind = memory.u32(at!(record, Operation.kind))?;
-        if kind == 0 || kind == operation::NOTHING {
+        let kind = memory.u32(at!(at, Operation.kind))?;
+        if kind == 0 || (kind == operation::NOTHING && self.listed.is_empty()) {
             return Ok(None);
         }
-        let flags = memory.uint(at!(record, Operation.flags), 2)? as u16;
-        if flags & flag::INACTIVE != 0 {
+        let mut flags = memory.uint(at!(at, Operation.flags), 2)? as u16;
+        let is_idle = kind == operation::NOTHING || flags & flag::INACTIVE != 0;
+        if is_idle && self.listed.is_empty() {
             return Ok(None);
         }
-        let has_waiter = flags & flag::AWAITED != 0 || long(at!(record, Operation.polled_at))? == self.process.progress;
-        let scope = self.scopes.get(&long(at!(record, Operation.scope))?);
-        Ok(Some(Posted {
+        let (request, order) = (long(at!(at, Operation.request))?, long(at!(at, Operation.order))?);
+        let has_waiter = flags & flag::AWAITED != 0 || long(at!(at, Operation.polled_at))? == self.process.progress;
+        let mut waiter = if has_waiter { int(at!(at, Operation.waiter))? } else { 0 };
+        if let Some(listed) = self.listed.get_mut(&request).filter(|listed| order <= listed.given_at) {
+            (listed.is_found, waiter) = (true, listed.tid);
+            flags |= if listed.is_awaited { flag::AWAITED } else { 0 };
+        }
+        if is_idle {
+            return Ok(None);
+        }
+        let scope = self.scopes.get(&long(at!(at, Operation.scope))?).copied();
+        if scope.is_none() && kind != operation::FLUSH {
+            return Err(Error::Damaged("an operation has no communicator"));
+        }
+        let record = table::Operation {
             kind,
             flags,
-            call: self.call(at!(record, Operation.call), 2)?,
-            scope: *scope.ok_or(Error::Damaged("an operation has no communicator"))?,
-            peer: int(at!(record, Operation.peer))?,
-            tag: int(at!(record, Operation.tag))?,
-            bytes: long(at!(record, Operation.bytes))?,
-            buffer: long(at!(record, Operation.buffer))?,
-            site: long(at!(record, Operation.site))?,
-            request: long(at!(record, Operation.request))?,
-            order: long(at!(record, Operation.order))?,
-            serial: long(at!(record, Operation.serial))?,
-            waiter: if has_waiter { int(at!(record, Operation.waiter))? } else { 0 },
-        }))
-    }
-
-    /// Also brings the counts of traffic up to date.
-    fn lane(&mut self) -> Result<Vec<Posted>> {
-        let (memory, lane) = (self.memory, address(self.memory, at!(self.table, Table.lane))?);
-        if lane == 0 {
-            return Ok(Vec::new());
-        }
-        let number = |field| memory.uint(field, 4);
-        let (tid, size) = (memory.i32(at!(lane, Lane.tid))?, number(at!(lane, Lane.record_size))?);
-        let (requests, first_awaited) =
-            (number(at!(lane, Lane.start))?..number(at!(lane, Lane.end))?, number(at!(lane, Lane.awaited_start))?);
-        let awaited = first_awaited..first_awaited + number(at!(lane, Lane.awaited_count))?;
-        let end = requests.end.max(awaited.end);
-        if end > table::LANE_LENGTH.into() || !(size_of::<table::Recent>() as u64..1 << 20).contains(&size) {
-            return Err(Error::Damaged("the recorder's lane has an absurd size"));
-        }
-        let mut found = Vec::new();
-        for index in (0..end).filter(|index| requests.contains(index) || awaited.contains(index)) {
-            let waiter = if awaited.contains(&index) { tid } else { 0 };
-            let order = self.process.progress.wrapping_add(1 + index);
-            match self.recent(at!(lane, Lane.records) + index * size, order, waiter)? {
-                Some(posted) => found.push(posted),
-                None => self.note_unknown_communicator(waiter),
-            }
-        }
-        Ok(found)
-    }
-
-    /// `None` if its communicator is not in the table.
-    fn recent(&mut self, record: u64, order: u64, waiter: i32) -> Result<Option<Posted>> {
-        let memory = self.memory;
-        let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
-        let Some(&scope) = self.handles.get(&long(at!(record, Recent.communicator))?) else { return Ok(None) };
-        let flags = memory.uint(at!(record, Recent.flags), 2)? as u16;
-        let is_blocking = flags & flag::AWAITED != 0;
-        let mut posted = Posted {
-            kind: memory.u32(at!(record, Recent.kind))?,
-            flags: if waiter == 0 { flags } else { flags | flag::AWAITED },
-            call: self.call(at!(record, Recent.call), 2)?,
-            scope,
-            peer: int(at!(record, Recent.peer))?,
-            tag: int(at!(record, Recent.tag))?,
-            bytes: long(at!(record, Recent.bytes))?,
-            buffer: long(at!(record, Recent.buffer))?,
-            site: long(at!(record, Recent.site))?,
-            request: if is_blocking { 0 } else { long(at!(record, Recent.request))? },
+            call: self.call(at!(at, Operation.call), 2)?,
+            peer: int(at!(at, Operation.peer))?,
+            tag: int(at!(at, Operation.tag))?,
+            bytes: long(at!(at, Operation.bytes))?,
+            buffer: long(at!(at, Operation.buffer))?,
+            site: long(at!(at, Operation.site))?,
+            request,
             order,
-            serial: long(at!(record, Recent.serial))?,
+            serial: long(at!(at, Operation.serial))?,
             waiter,
+            ..table::Operation::default()
         };
-        let key @ (_, _, class) = (scope, posted.peer, posted.tag as u32 % CLASSES);
-        let Ok(world_peer) = model::world_rank(self.process.communicators[scope].peers(), posted.peer) else {
-            return Ok(Some(posted));
-        };
-        if posted.kind == operation::SEND && is_blocking {
-            let empty = model::Traffic { world_peer, class, classes: CLASSES, ..model::Traffic::default() };
-            let traffic = self.traffic.entry(key).or_insert(empty);
-            traffic.sent.add(posted.tag, 1);
-            (traffic.last_tag, traffic.last_bytes, posted.serial) = (posted.tag, posted.bytes, traffic.sent.count);
-        } else if posted.kind == operation::RECEIVE
-            && waiter != 0
-            && let Some(traffic) = self.traffic.get_mut(&key)
-        {
-            traffic.received.add(posted.tag, u64::MAX);
-        }
-        Ok(Some(posted))
+        Ok(Some(Posted { record, scope }))
     }
 
-    fn note_unknown_communicator(&mut self, waiter: i32) {
-        if !self.process.notes.iter().any(|note| note == UNKNOWN_COMMUNICATOR) {
-            self.process.notes.push(UNKNOWN_COMMUNICATOR.into());
-        }
-        self.process.threads.iter_mut().filter(|thread| thread.tid == waiter).for_each(|thread| thread.untracked = 1);
+    /// How many messages of its class of tags have followed a send.
+    fn later_sends(&self, scope: usize, send: &table::Operation) -> u32 {
+        let of_class = |class| self.traffic.get(&(scope, send.peer, class));
+        let only_class = of_class(0).filter(|traffic| traffic.classes == 1);
+        let traffic = only_class.or(of_class(send.tag as u32 % TAG_CLASSES as u32));
+        traffic.map_or(0, |traffic| traffic.sent.count.saturating_sub(send.serial)).try_into().unwrap_or(u32::MAX)
     }
 
-    fn add(&mut self, posted: Posted) -> Result<()> {
-        let Posted { kind, flags, call, peer, tag, request, serial, waiter, .. } = posted;
-        let communicator = &mut self.process.communicators[posted.scope];
+    pub fn add(&mut self, posted: Posted) -> Result<()> {
+        let Posted { record, scope: Some(scope) } = posted else { return Ok(()) };
+        let table::Operation { kind, flags, call, peer, tag, request, serial, waiter, .. } = record;
+        let communicator = &mut self.process.communicators[scope];
         if kind == operation::COLLECTIVE {
             let root = world_root(communicator, peer);
             communicator.collectives.push(model::Collective { number: serial, root, waiter, call, pending: 1 });
@@ -175,9 +120,9 @@ impl Scan<'_> {
         if !is_valid || (kind == operation::PROBE && waiter == 0) {
             return Ok(());
         }
-        let mut found = Operation::new(request, peer, (tag >= 0).then_some(tag), posted.bytes, posted.buffer);
-        (found.sequence, found.facts.site, found.facts.waiter, found.facts.call) =
-            (posted.order, posted.site, waiter, call);
+        let mut found = Operation::new(request, peer, (tag >= 0).then_some(tag), record.bytes, record.buffer);
+        found.sequence = record.order;
+        (found.facts.site, found.facts.waiter, found.facts.call) = (record.site, waiter, call);
         found.facts.flags = FLAGS.iter().filter(|(bit, _)| flags & bit != 0).map(|(_, flag)| *flag).collect();
         found.facts.flags.set(OperationFlags::POLLED, waiter != 0 && flags & flag::AWAITED == 0);
         found.facts.flags.set(OperationFlags::PROBE, kind == operation::PROBE);
@@ -188,18 +133,15 @@ impl Scan<'_> {
         }
         found.place_in(communicator.peers())?;
         if kind == operation::SEND {
-            let field = |field| self.memory.uint(field, 8);
-            if request & field(at!(self.table, Table.finished_mask))? == field(at!(self.table, Table.finished_value))? {
+            if self.is_finished(request)? && flags & flag::IN_BUFFER == 0 {
                 found.status = Status::Complete;
             }
-            let traffic = self.traffic.get(&(posted.scope, peer, tag as u32 % CLASSES));
-            let later = traffic.map_or(0, |traffic| traffic.sent.count.saturating_sub(serial));
-            found.facts.later_sends = later.try_into().unwrap_or(u32::MAX);
+            found.facts.later_sends = self.later_sends(scope, &record);
         }
+        let communicator = &mut self.process.communicators[scope];
         let is_outgoing = [operation::SEND, operation::LOCK].contains(&kind);
-        if is_outgoing { &mut communicator.sends } else { &mut communicator.receives }
-            .get_or_insert_default()
-            .push(found);
+        let queue = if is_outgoing { &mut communicator.sends } else { &mut communicator.receives };
+        queue.get_or_insert_default().push(found);
         Ok(())
     }
 }

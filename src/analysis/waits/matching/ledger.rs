@@ -8,6 +8,10 @@ use crate::snapshot::Tally;
 /// Each tag, and how many messages have it.
 pub type Tags = Vec<(i32, u64)>;
 
+pub fn sum(one: Tally, other: Tally) -> Tally {
+    std::array::from_fn(|index| one[index].wrapping_add(other[index]))
+}
+
 pub fn difference(one: Tally, other: Tally) -> Tally {
     std::array::from_fn(|index| one[index].wrapping_sub(other[index]))
 }

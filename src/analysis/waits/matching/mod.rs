@@ -24,6 +24,8 @@ pub enum Match {
     Maybe,
     /// With this rank, if it is known which.
     Yes(Option<u32>),
+    /// A buffered send whose receive the program has seen end.
+    Received,
 }
 
 #[derive(Default)]
@@ -148,5 +150,12 @@ fn sends<'a>(incoming: &[Outgoing<'a>]) -> impl DoubleEndedIterator<Item = (u32,
     incoming.iter().filter_map(|outgoing| match outgoing.item {
         Item::Send(send) => Some((outgoing.sender, send.tag?, send)),
         Item::Traffic(_) => None,
+    })
+}
+
+fn counts<'a>(incoming: &[Outgoing<'a>]) -> impl Iterator<Item = (u32, &'a Traffic)> {
+    incoming.iter().filter_map(|outgoing| match outgoing.item {
+        Item::Traffic(traffic) => Some((outgoing.sender, traffic)),
+        Item::Send(_) => None,
     })
 }

@@ -3,7 +3,7 @@
 use super::{Match, Matches, Messages};
 use crate::analysis::job::Job;
 use crate::analysis::terms::NearMiss;
-use crate::snapshot::{Communicator, Kind, OperationFlags, Peer, Status};
+use crate::snapshot::{Communicator, Kind, OperationFlags, Peer, Purpose, Status};
 
 /// How many of a rank's unmatched receives are tried for a near miss.
 const MAX_TRIED: usize = 64;
@@ -26,7 +26,7 @@ pub(super) fn near_misses<'a>(job: &Job<'a>, index: usize, unclaimed: &[Unclaime
     unmatched.sort_by_key(|(_, receive)| !receive.flags.intersects(OperationFlags::AWAITED | OperationFlags::POLLED));
     for (received_on, receive) in unmatched.into_iter().take(MAX_TRIED) {
         let is_near = |&&(sender, tag, sent_on, _): &&Unclaimed| {
-            let is_message = sent_on.kind != Kind::Window;
+            let is_message = sent_on.kind != Kind::Window && sent_on.purpose == Purpose::Object;
             let is_from_source = match receive.world_peer {
                 Peer::Any => {
                     job.snapshot.group(received_on.peers()).is_some_and(|peers| peers.position(sender).is_some())

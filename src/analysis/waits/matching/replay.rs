@@ -1,15 +1,27 @@
 //! Matching replayed from what the recorder saw posted and ended.
 
 use super::pattern::{Counter, Pattern, pattern, widenings};
-use super::{Inbox, Item, Match, Matches, Messages, Outgoing, ledger, sends};
+use super::{Inbox, Match, Matches, Messages, Outgoing, counts, ledger, sends};
 use crate::analysis::job::Job;
-use crate::snapshot::{Communicator, Operation, OperationFlags, Peer};
+use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, Traffic};
 use std::collections::HashMap;
+
+/// One peer's classes of tags as a single one.
+fn merged(classes: &[Traffic]) -> Vec<Traffic> {
+    let add = |one: Traffic, other: Traffic| Traffic {
+        sent: ledger::sum(one.sent, other.sent),
+        received: ledger::sum(one.received, other.received),
+        // Which was the last is not known.
+        last_tag: -1,
+        ..one
+    };
+    Vec::from_iter(classes.iter().copied().reduce(add).map(|all| Traffic { class: 0, classes: 1, ..all }))
+}
 
 /// What was sent and not yet received, by the recorder's sums.
 fn outstanding<'a>(scope: &'a Communicator, incoming: &[Outgoing<'a>]) -> Inbox<'a> {
-    let received: HashMap<_, _> =
-        scope.traffic.iter().map(|traffic| ((traffic.world_peer, traffic.class), traffic.received)).collect();
+    let mut by_source: HashMap<u32, Vec<Traffic>> = HashMap::new();
+    scope.traffic.iter().for_each(|traffic| by_source.entry(traffic.world_peer).or_default().push(*traffic));
     let mut expected: HashMap<u32, Vec<i32>> = HashMap::new();
     for receive in scope.receives.seen().iter().filter(|receive| is_open(receive)) {
         if let (Some(source), Some(tag)) = pattern(receive) {
@@ -19,14 +31,21 @@ fn outstanding<'a>(scope: &'a Communicator, incoming: &[Outgoing<'a>]) -> Inbox<
     let mut inbox = Inbox::default();
     for from_one in incoming.chunk_by(|one, next| one.sender == next.sender) {
         let sender = from_one[0].sender;
-        for outgoing in from_one {
-            let Item::Traffic(traffic) = outgoing.item else { continue };
+        let (mut sent, mut received) = (
+            Vec::from_iter(counts(from_one).map(|(_, traffic)| *traffic)),
+            by_source.remove(&sender).unwrap_or_default(),
+        );
+        // A rank with very many peers keeps fewer classes for some.
+        if sent.first().zip(received.first()).is_some_and(|(sent, received)| sent.classes != received.classes) {
+            (sent, received) = (merged(&sent), merged(&received));
+        }
+        for traffic in sent {
             let is_in_class = |tag: i32| (tag as u32).checked_rem(traffic.classes) == Some(traffic.class);
             let unfinished: Vec<_> = sends(from_one).map(|(_, tag, _)| tag).filter(|&tag| is_in_class(tag)).collect();
             let awaited: Vec<_> =
                 expected.get(&sender).into_iter().flatten().copied().filter(|&tag| is_in_class(tag)).collect();
-            let sums =
-                ledger::difference(traffic.sent, received.get(&(sender, traffic.class)).copied().unwrap_or_default());
+            let of_class = received.iter().find(|received| received.class == traffic.class);
+            let sums = ledger::difference(traffic.sent, of_class.map(|found| found.received).unwrap_or_default());
             let Some(tags) = ledger::decode(sums, [&unfinished, &awaited], is_in_class) else {
                 inbox.vague.push(sender);
                 continue;
@@ -101,20 +120,20 @@ pub(super) fn replay<'a>(
     // From the newest send back, counting the unfinished sends that follow each.
     let mut following = HashMap::<(u32, i32), u64>::new();
     let mut following_in_class = HashMap::<(u32, u32), u64>::new();
-    let classes = incoming
-        .iter()
-        .find_map(|outgoing| if let Item::Traffic(traffic) = outgoing.item { Some(traffic.classes) } else { None });
+    let classes: HashMap<_, _> = counts(incoming).map(|(sender, traffic)| (sender, traffic.classes)).collect();
     for (sender, tag, send) in sends(incoming).rev() {
         let key = (Some(sender), Some(tag));
         let same = following.entry((sender, tag)).or_default();
         let similar = following_in_class
-            .entry((sender, (tag as u32).checked_rem(classes.unwrap_or(0)).unwrap_or(0)))
+            .entry((sender, (tag as u32).checked_rem(classes.get(&sender).copied().unwrap_or(0)).unwrap_or(0)))
             .or_default();
         // Sends that have ended may have followed it too, with its tag or another of its class.
         let (fewest_after, most_after) = (*same, *same + u64::from(send.later_sends).saturating_sub(*similar));
         (*same, *similar) = (*same + 1, *similar + 1);
         let found = if is_vague(Some(sender)) {
             Match::Maybe
+        } else if total.within(key) <= fewest_after && send.flags.contains(OperationFlags::IN_BUFFER) {
+            Match::Received
         } else if total.within(key) <= fewest_after + certain.within(key) || widenings(key).any(is_all_taken) {
             Match::Yes(Some(own))
         } else if total.within(key) > most_after + possible.overlapping(key) {

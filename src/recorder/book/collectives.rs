@@ -1,0 +1,81 @@
+//! Collective calls: each has a number within its scope.
+
+use super::operations::Posting;
+use super::pool::in_order;
+use super::records::{OperationId, ScopeId, ThreadId};
+use super::state::Book;
+use crate::table::{HISTORY, NOBODY, flag, operation};
+
+/// How a blocking collective has ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Finished,
+    /// MPI did not accept its arguments, so no other member has seen it.
+    Refused,
+    Failed,
+}
+
+impl Book {
+    /// Returns its number.
+    pub(super) fn count_collective(&mut self, scope: ScopeId, call: u16, root: i32) -> u64 {
+        let scope = &mut self.scopes[scope].shown;
+        let number = scope.collective_count + 1;
+        let entry = &mut scope.history[number as usize % HISTORY];
+        entry.number = 0;
+        in_order();
+        (entry.root, entry.call) = (root, call.into());
+        in_order();
+        entry.number = number;
+        scope.collective_count = number;
+        number
+    }
+
+    /// Shows the thread's current call as the scope's next collective.
+    pub fn enter_collective(&mut self, thread: ThreadId, scope: ScopeId, root: i32, flags: u16) -> Option<OperationId> {
+        let number = self.count_collective(scope, self.threads[thread].shown.call, root);
+        self.show_collective(thread, scope, number, Posting { flags, peer: root, ..Posting::default() })
+    }
+
+    fn show_collective(
+        &mut self,
+        thread: ThreadId,
+        scope: ScopeId,
+        number: u64,
+        posting: Posting,
+    ) -> Option<OperationId> {
+        let hidden = Posting { kind: operation::COLLECTIVE, flags: flag::INACTIVE, ..posting };
+        let id = self.post(thread, scope, hidden)?;
+        self.operations[id].shown.serial = number;
+        in_order();
+        self.operations[id].shown.flags = posting.flags;
+        Some(id)
+    }
+
+    pub fn leave_collective(&mut self, id: OperationId, fate: Fate) {
+        let (scope, number) = (self.operations[id].scope(), self.operations[id].shown.serial);
+        let scope = &mut self.scopes[scope].shown;
+        match fate {
+            Fate::Finished => {}
+            Fate::Refused if scope.collective_count == number => scope.collective_count -= 1,
+            Fate::Refused | Fate::Failed => scope.last_failed_collective = number,
+        }
+        self.retire(id);
+    }
+
+    /// Notes that a file's last collective is one whose `_end` call is yet to come.
+    pub fn note_split_collective(&mut self, file: ScopeId, function: u16) {
+        let file = &mut self.scopes[file];
+        file.split_collective = Some((file.shown.collective_count, function));
+    }
+
+    /// Shows a wait for the collective that a `_begin` call has counted.
+    pub fn resume_split_collective(&mut self, thread: ThreadId, file: ScopeId, flags: u16) -> Option<OperationId> {
+        let (number, function) = self.scopes[file].split_collective.take()?;
+        let posting = Posting { flags: flag::INACTIVE, peer: NOBODY, ..Posting::default() };
+        let id = self.show_collective(thread, file, number, posting)?;
+        self.operations[id].shown.call = function;
+        in_order();
+        self.operations[id].shown.flags = flags;
+        Some(id)
+    }
+}

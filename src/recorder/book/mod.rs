@@ -1,0 +1,34 @@
+//! The table, the private state beside it, and every change to either.
+//!
+//! Records name each other by number, and all are reached through the one `&mut Book`. Nothing here
+//! calls MPI, which could call a wrapper.
+
+mod buffers;
+mod collectives;
+mod companions;
+mod groups;
+mod lifecycle;
+mod operations;
+mod pool;
+mod probes;
+mod records;
+mod request_index;
+mod request_lists;
+mod requests;
+mod scopes;
+mod state;
+mod threads;
+mod traffic;
+mod windows;
+
+pub use collectives::Fate;
+pub use groups::{Description, Members};
+pub use lifecycle::Opening;
+pub use operations::Posting;
+pub use records::{OperationId, ScopeId, ThreadId};
+pub use request_lists::handle_at;
+pub use requests::{Outcome, Patience};
+pub use scopes::{Lineage, label_of};
+pub use state::Book;
+pub use threads::CallSite;
+pub use windows::{Epoch, Epochs};

@@ -1,0 +1,132 @@
+//! All that the recorder keeps.
+
+use super::pool::Pool;
+use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
+use super::request_index::RequestIndex;
+use crate::table::{self, Peer, TAG_CLASSES, Table, gap};
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+
+#[derive(Default)]
+pub struct WordHasher(u64);
+
+impl Hasher for WordHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+pub type Map<Key, Value> = HashMap<Key, Value, BuildHasherDefault<WordHasher>>;
+
+const fn map<Key, Value>() -> Map<Key, Value> {
+    HashMap::with_hasher(BuildHasherDefault::new())
+}
+
+/// The table comes first, where debuggers look for it.
+#[repr(C)]
+pub struct Book {
+    pub(super) table: Table,
+    pub(super) operations: Pool<Operation>,
+    pub(super) threads: Pool<Thread>,
+    /// The first stands for none, and is never shown.
+    pub(super) scopes: Pool<Scope>,
+    pub(super) detailed_peers: Pool<Peer<TAG_CLASSES>>,
+    pub(super) brief_peers: Pool<Peer<1>>,
+    pub(super) requests: RequestIndex,
+    pub(super) scopes_by_handle: Map<u64, ScopeId>,
+    pub(super) last_used_scope: Option<(usize, ScopeId)>,
+    pub(super) null_communicator: usize,
+    /// How many requests are wildcard receives, and how many may have been cancelled.
+    pub(super) wildcard_requests: usize,
+    pub(super) detached_requests: usize,
+    /// How many scopes of each lineage were made without a parent's collective.
+    pub(super) made: Map<u64, u64>,
+    /// The last buffered send with each scope, peer and tag.
+    pub(super) buffered: Map<[u64; 3], OperationId>,
+    pub(super) has_lost_buffered: bool,
+    pub(super) open_world: Option<usize>,
+    pub(super) open_sessions: Vec<usize>,
+}
+
+impl Book {
+    pub const fn new() -> Self {
+        let header = table::Header {
+            magic: table::MAGIC,
+            version: table::VERSION,
+            phase: 0,
+            abi: 0,
+            gaps: 0,
+            world_rank: 0,
+            world_size: 0,
+            thread_multiple: 0,
+            call_count: 0,
+            call_names: 0,
+            progress: 0,
+            finished_mask: 0,
+            finished_value: 0,
+        };
+        let table = Table {
+            header,
+            null_request: 0,
+            handle_size: 0,
+            stopped: 0,
+            operations: 0,
+            scopes: 0,
+            threads: 0,
+            detailed_peers: 0,
+            brief_peers: 0,
+            freed_count: 0,
+            freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
+        };
+        Self {
+            table,
+            operations: Pool::new(),
+            threads: Pool::new(),
+            scopes: Pool::new(),
+            detailed_peers: Pool::new(),
+            brief_peers: Pool::new(),
+            requests: RequestIndex::new(),
+            scopes_by_handle: map(),
+            last_used_scope: None,
+            null_communicator: 0,
+            wildcard_requests: 0,
+            detached_requests: 0,
+            made: map(),
+            buffered: map(),
+            has_lost_buffered: false,
+            open_world: None,
+            open_sessions: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn progress(&self) -> u64 {
+        self.table.header.progress
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        self.table.header.progress += 1;
+    }
+
+    pub fn note_gap(&mut self, gap: u32) {
+        self.table.header.gaps |= gap;
+    }
+
+    /// Passes on what was allocated, or notes that the table is no longer complete.
+    #[inline(always)]
+    pub fn allocated<T>(&mut self, result: Option<T>) -> Option<T> {
+        if result.is_none() {
+            self.note_gap(gap::OUT_OF_MEMORY);
+        }
+        result
+    }
+}

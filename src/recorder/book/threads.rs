@@ -1,0 +1,135 @@
+//! Each thread's record, and the call that it is in.
+
+use super::pool::{in_order, try_push};
+use super::records::{SuspendedCall, Thread, ThreadId};
+use super::state::Book;
+use crate::system::Frame;
+use crate::table::{RequestList, ThreadRecord, flag, gap};
+
+#[derive(Clone, Copy)]
+pub struct CallSite {
+    pub function: u16,
+    pub frame: Frame,
+}
+
+impl Book {
+    pub fn add_thread(&mut self, tid: i32) -> Option<ThreadId> {
+        let id = self.threads.take();
+        let id = self.allocated(id)?;
+        self.threads[id].shown.tid = tid;
+        Some(id)
+    }
+
+    /// A thread may end inside a call, as by `pthread_exit` in an error handler.
+    pub fn remove_thread(&mut self, id: ThreadId) {
+        if self.threads[id].shown.call != 0 {
+            self.abandon_calls(id);
+        }
+        self.threads[id].shown.tid = 0;
+        in_order();
+        let ended = std::mem::take(&mut self.threads[id]);
+        ended.probe.into_iter().for_each(|probe| self.retire(probe));
+        self.threads.give_back(id);
+    }
+
+    /// Gives the call that the thread is in already, if it is.
+    #[inline(always)]
+    pub fn begin_call(&mut self, id: ThreadId, call: CallSite) -> Result<(), CallSite> {
+        let Thread { shown, frame, .. } = &mut self.threads[id];
+        if shown.call != 0 {
+            return Err(CallSite { function: shown.call, frame: *frame });
+        }
+        *frame = call.frame;
+        (shown.call, shown.untracked, shown.site) = (call.function, 0, call.frame.return_address as u64);
+        Ok(())
+    }
+
+    /// Has the current call show the program's site, if a tool has made it for the program.
+    #[inline(always)]
+    pub fn credit_to_program(&mut self, id: ThreadId) {
+        let thread = &mut self.threads[id];
+        if let Some(site) = thread.site_above_tool {
+            thread.shown.site = site as u64;
+        }
+    }
+
+    /// Returns the one before.
+    pub fn set_site_above_tool(&mut self, id: ThreadId, site: Option<usize>) -> Option<usize> {
+        std::mem::replace(&mut self.threads[id].site_above_tool, site)
+    }
+
+    /// False if the call was taken for abandoned, or has outlived one that was. Its records are then lost.
+    #[inline(always)]
+    pub fn is_in_call(&mut self, id: ThreadId, frame: Frame) -> bool {
+        let is_current = self.threads[id].frame.address == frame.address;
+        if !is_current {
+            self.note_gap(gap::ABANDONED_CALL);
+        }
+        is_current
+    }
+
+    #[inline(always)]
+    pub fn end_call(&mut self, id: ThreadId) {
+        let thread = &mut self.threads[id];
+        (thread.shown.call, thread.frame.address) = (0, 0);
+        if !thread.suspended.is_empty() {
+            resume_call(thread);
+        }
+    }
+
+    /// Makes way for a call from a callback.
+    pub fn suspend_call(&mut self, id: ThreadId) -> Option<()> {
+        let thread = &mut self.threads[id];
+        let call = SuspendedCall {
+            shown: thread.shown,
+            frame: thread.frame,
+            handles: std::mem::take(&mut thread.handles),
+            handles_location: thread.handles_location,
+        };
+        (thread.shown.call, thread.shown.list) = (0, RequestList::default());
+        let pushed = try_push(&mut thread.suspended, call);
+        self.allocated(pushed)
+    }
+
+    #[inline(always)]
+    pub fn count_poll(&mut self, id: ThreadId) {
+        self.threads[id].shown.polls += 1;
+    }
+
+    /// An error handler has left the thread's calls by `longjmp` or an exception, so they have failed.
+    pub fn abandon_calls(&mut self, id: ThreadId) {
+        self.advance();
+        let tid = self.threads[id].shown.tid;
+        for operation in self.operations.ids() {
+            let record = &mut self.operations[operation];
+            if record.shown.kind == 0 || record.shown.waiter != tid || !record.has(flag::AWAITED | flag::IN_CALL) {
+                continue;
+            }
+            match (record.has(flag::IN_CALL), record.shown.request) {
+                (false, _) => record.shown.flags &= !flag::AWAITED,
+                (true, 0) => self.end_failed(operation),
+                (true, _) => self.abandon_request(operation),
+            }
+        }
+        loop {
+            for index in 0..self.threads[id].shown.list.count as usize {
+                self.take_listed(id, index).into_iter().for_each(|request| self.abandon_request(request));
+            }
+            if self.threads[id].suspended.is_empty() {
+                break;
+            }
+            resume_call(&mut self.threads[id]);
+        }
+        let thread = &mut self.threads[id];
+        (thread.shown.call, thread.shown.list.count) = (0, 0);
+        (thread.frame, thread.site_above_tool) = (Frame::default(), None);
+    }
+}
+
+#[cold]
+fn resume_call(thread: &mut Thread) {
+    let Some(SuspendedCall { shown, frame, handles, handles_location }) = thread.suspended.pop() else { return };
+    thread.shown = ThreadRecord { polls: thread.shown.polls, ..shown };
+    in_order();
+    (thread.frame, thread.handles, thread.handles_location) = (frame, handles, handles_location);
+}

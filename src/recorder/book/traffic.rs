@@ -1,0 +1,99 @@
+//! The counts of all messages exchanged with each peer.
+//!
+//! A scope's `peers` holds twice the number of each peer's record, plus 1 if that is a detailed one.
+
+use super::pool::{Id, Pool, in_order};
+use super::records::ScopeId;
+use super::state::Book;
+use crate::system;
+use crate::table::{ANY, Class, Peer, TAG_CLASSES};
+
+/// Further peers get one class of tags, so that a rank with very many needs little for each.
+const MAX_DETAILED_PEERS: usize = 128;
+
+fn add<const CLASSES: usize>(pool: &mut Pool<Peer<CLASSES>>, scope: ScopeId, rank: i32) -> Option<u32> {
+    let id = pool.take()?;
+    pool[id] = Peer { rank, ..Peer::default() };
+    in_order();
+    pool[id].scope = scope.number().into();
+    id.number().checked_mul(2)
+}
+
+fn remove<const CLASSES: usize>(pool: &mut Pool<Peer<CLASSES>>, entry: u32) {
+    if let Some(id) = Id::from_number(entry / 2) {
+        pool[id].scope = 0;
+        pool.give_back(id);
+    }
+}
+
+impl Book {
+    /// `None` for a wildcard, or a rank that MPI will refuse.
+    #[inline(always)]
+    fn class(&mut self, scope: ScopeId, peer: i32, tag: i32) -> Option<&mut Class> {
+        let tag = u32::try_from(tag).ok()?;
+        let entry = match self.scopes[scope].peers.get(peer as usize) {
+            None | Some(0) => self.add_peer(scope, peer)?,
+            Some(&entry) => entry,
+        };
+        Some(if entry % 2 == 1 {
+            &mut self.detailed_peers[Id::from_number(entry / 2)?].classes[(tag % TAG_CLASSES as u32) as usize]
+        } else {
+            &mut self.brief_peers[Id::from_number(entry / 2)?].classes[0]
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_peer(&mut self, scope: ScopeId, peer: i32) -> Option<u32> {
+        let size = self.scopes[scope].description.peer_count();
+        if peer as u32 >= size {
+            return None;
+        }
+        if self.scopes[scope].peers.is_empty() {
+            self.scopes[scope].peers = self.allocated(system::zeroes(size as usize))?;
+        }
+        let entry = if self.detailed_peers.count_in_use() < MAX_DETAILED_PEERS {
+            add(&mut self.detailed_peers, scope, peer).map(|entry| entry + 1)
+        } else {
+            add(&mut self.brief_peers, scope, peer)
+        };
+        self.scopes[scope].peers[peer as usize] = self.allocated(entry)?;
+        entry
+    }
+
+    pub(super) fn drop_peers(&mut self, scope: ScopeId) {
+        for entry in std::mem::take(&mut self.scopes[scope].peers) {
+            if entry % 2 == 1 { remove(&mut self.detailed_peers, entry) } else { remove(&mut self.brief_peers, entry) }
+        }
+    }
+
+    /// Counts a message as sent, and returns its number within its class of tags.
+    #[inline(always)]
+    pub(super) fn count_send(&mut self, scope: ScopeId, peer: i32, tag: i32, bytes: u64) -> u64 {
+        let Some(class) = self.class(scope, peer, tag) else { return 0 };
+        class.sent.add(tag, 1);
+        (class.last_tag, class.last_bytes) = (tag, bytes);
+        class.sent.count
+    }
+
+    #[cold]
+    pub(super) fn uncount_send(&mut self, scope: ScopeId, peer: i32, tag: i32) {
+        if let Some(class) = self.class(scope, peer, tag) {
+            class.sent.add(tag, u64::MAX);
+            class.last_tag = ANY;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_receive(&mut self, scope: ScopeId, peer: i32, tag: i32) {
+        if let Some(class) = self.class(scope, peer, tag) {
+            class.received.add(tag, 1);
+        }
+    }
+
+    /// Some receive on the scope may or may not have taken a message.
+    #[cold]
+    pub(super) fn lose_count(&mut self, scope: ScopeId) {
+        self.scopes[scope].shown.inexact = 1;
+    }
+}

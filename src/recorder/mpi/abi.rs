@@ -1,0 +1,105 @@
+//! The binary interface of the MPI in this process.
+
+use super::constants::{self, Constants, Predefined};
+use super::library::{self, Mpi, ask, out};
+use crate::table::{self, ANY, NOBODY, ROOT};
+use std::sync::OnceLock;
+
+pub struct Abi {
+    pub kind: u32,
+    pub constants: Constants,
+    pub handle_mask: usize,
+    pub world: usize,
+    pub own: usize,
+    pub null_communicator: usize,
+    pub null_request: usize,
+    null_datatype: usize,
+    null_group: usize,
+    /// A request whose handle, under this mask, has the value below finished as it began.
+    pub finished_mask: usize,
+    pub finished_value: usize,
+    /// Open MPI 5's `MPI_Waitall` reports some errors only if it is given statuses.
+    pub statuses_change_waitall: bool,
+}
+
+static ABI: OnceLock<Abi> = OnceLock::new();
+
+/// `None` until MPI has been initialised.
+#[inline(always)]
+pub fn get() -> Option<&'static Abi> {
+    ABI.get()
+}
+
+pub fn publish(abi: Abi) -> &'static Abi {
+    ABI.get_or_init(|| abi)
+}
+
+pub fn detect() -> Option<Abi> {
+    let mpi = library::mpi()?;
+    // A library that also has this function but speaks its own interface gives version -1.
+    let (mut major, mut minor) = (-1i32, 0i32);
+    ask!(c"PMPI_Abi_get_version", out(&mut major), out(&mut minor));
+    if major == 1 {
+        return resolve(mpi, table::abi::STANDARD, constants::STANDARD);
+    }
+    if let Some(mut abi) = resolve(mpi, table::abi::OPEN_MPI, constants::OPEN_MPI) {
+        if let Some(empty) = mpi.variable(c"ompi_request_empty") {
+            (abi.finished_mask, abi.finished_value) = (usize::MAX, empty);
+        }
+        abi.statuses_change_waitall = mpi.function(c"PMPI_Session_init").is_some();
+        return Some(abi);
+    }
+    mpi.function(c"MPIR_Dup_fn")?;
+    let abi = resolve(mpi, table::abi::MPICH, constants::MPICH)?;
+    // The top two bits of a handle say that it is built in.
+    Some(Abi { finished_mask: 0xc000_0000, finished_value: 0x4000_0000, ..abi })
+}
+
+fn resolve(mpi: &Mpi, kind: u32, constants: Constants) -> Option<Abi> {
+    let handle = |predefined| match predefined {
+        Predefined::Value(value) => Some(value),
+        Predefined::AddressOf(name) => mpi.variable(name),
+    };
+    Some(Abi {
+        kind,
+        constants,
+        handle_mask: usize::MAX >> (usize::BITS as usize - 8 * constants.handle_size),
+        world: handle(constants.world)?,
+        own: handle(constants.own)?,
+        null_communicator: handle(constants.null_communicator)?,
+        null_request: handle(constants.null_request)?,
+        null_datatype: handle(constants.null_datatype)?,
+        null_group: handle(constants.null_group)?,
+        finished_mask: 0,
+        finished_value: 1,
+        statuses_change_waitall: false,
+    })
+}
+
+impl Abi {
+    /// In the table's terms. `MPI_PROC_NULL` names nobody, and so does a rank that MPI is about to refuse.
+    #[inline(always)]
+    pub fn peer(&self, rank: i32) -> i32 {
+        match rank {
+            0.. => rank,
+            _ if rank == self.constants.any_source => ANY,
+            _ if rank == self.constants.root => ROOT,
+            _ => NOBODY,
+        }
+    }
+
+    /// Asking about a handle that MPI would refuse could raise another error than the call's own.
+    fn is_plausible(&self, handle: usize, null: usize) -> bool {
+        // MPICH's handles have their sort in four bits, below two that are 0 in no valid one.
+        let is_of_sort = (handle ^ null) >> 26 & 0xf == 0 && handle >> 30 != 0;
+        handle != null && if self.kind == table::abi::MPICH { is_of_sort } else { handle > 0x100 }
+    }
+
+    pub fn may_be_datatype(&self, handle: usize) -> bool {
+        self.is_plausible(handle, self.null_datatype)
+    }
+
+    pub fn may_be_group(&self, handle: usize) -> bool {
+        self.is_plausible(handle, self.null_group)
+    }
+}

@@ -1,0 +1,167 @@
+//! A call's arguments by role. This is the only code that reads the program's memory.
+
+use super::abi::Abi;
+use super::constants::MAX_STATUS_SIZE;
+use super::library::invoke;
+use super::signature::{MAX_ARGUMENTS, Role, Signature};
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::ptr::with_exposed_provenance;
+
+#[derive(Clone, Copy)]
+pub struct Arguments {
+    words: [usize; MAX_ARGUMENTS],
+    pub signature: &'static Signature,
+}
+
+/// Room for one status.
+pub type StatusSpace = [u64; MAX_STATUS_SIZE / 8];
+
+/// Where MPI puts a status, or an array of them.
+#[derive(Clone, Copy)]
+pub struct Status<'a>(usize, PhantomData<&'a ()>);
+
+impl<'a> Status<'a> {
+    #[inline(always)]
+    pub fn in_space(space: &'a mut [StatusSpace]) -> Self {
+        Self(space.as_mut_ptr().expose_provenance(), PhantomData)
+    }
+
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// # Safety
+    ///
+    /// The array has more than `index` statuses.
+    #[inline(always)]
+    pub unsafe fn at(self, abi: &Abi, index: usize) -> Self {
+        Self(self.0 + index * abi.constants.status_size, PhantomData)
+    }
+
+    /// The source and tag.
+    #[inline(always)]
+    pub fn envelope(self, abi: &Abi) -> (i32, i32) {
+        // SAFETY: it is the address of a status, which has these two `int`s there.
+        unsafe { with_exposed_provenance::<[i32; 2]>(self.0 + abi.constants.status_source).read() }.into()
+    }
+}
+
+impl Arguments {
+    /// # Safety
+    ///
+    /// They are what a program has passed to this function, whose call has not returned. So each
+    /// address is null, or holds what the standard says.
+    #[inline(always)]
+    pub unsafe fn new(signature: &'static Signature, given: &[usize]) -> Self {
+        let mut words = [0; MAX_ARGUMENTS];
+        words[..given.len()].copy_from_slice(given);
+        Self { words, signature }
+    }
+
+    #[inline(always)]
+    pub fn has(&self, role: Role) -> bool {
+        self.signature.position(role).is_some()
+    }
+
+    /// The first of two roles that the function has.
+    #[inline(always)]
+    pub fn either(&self, first: Role, second: Role) -> Role {
+        if self.has(first) { first } else { second }
+    }
+
+    /// 0 if the function has no such argument.
+    #[inline(always)]
+    pub fn word(&self, role: Role) -> usize {
+        self.signature.position(role).map_or(0, |position| self.words[position])
+    }
+
+    #[inline(always)]
+    pub fn int(&self, role: Role) -> i32 {
+        self.word(role) as i32
+    }
+
+    /// A negative one, which MPI will refuse, gives 0.
+    #[inline(always)]
+    pub fn count(&self, role: Role) -> u64 {
+        let is_wide = self.signature.is_large || matches!(role, Role::PartitionLength);
+        (if is_wide { self.word(role) as i64 } else { self.int(role).into() }).max(0) as u64
+    }
+
+    /// What an argument points to, if it is not null.
+    #[inline(always)]
+    fn array<T>(&self, role: Role, length: usize) -> &[T] {
+        match self.word(role) {
+            0 => &[],
+            // SAFETY: see `new`. The callers below pass the type and length that the standard gives the role.
+            address => unsafe { std::slice::from_raw_parts(with_exposed_provenance(address), length) },
+        }
+    }
+
+    /// The `int` that MPI has put in an output argument.
+    #[inline(always)]
+    pub fn output(&self, role: Role) -> i32 {
+        self.array(role, 1).first().copied().unwrap_or(0)
+    }
+
+    /// The handle that an argument points to, or 0.
+    #[inline(always)]
+    pub fn handle_in(&self, abi: &Abi, role: Role) -> usize {
+        if abi.constants.handle_size == 4 && !matches!(role, Role::FilePlace) {
+            self.output(role) as u32 as usize
+        } else {
+            self.array(role, 1).first().copied().unwrap_or(0)
+        }
+    }
+
+    /// The bytes of the array of requests, or of the only request.
+    #[inline(always)]
+    pub fn requests(&self, abi: &Abi) -> &[u8] {
+        let count = if self.has(Role::RequestCount) { self.count(Role::RequestCount) as usize } else { 1 };
+        self.array(Role::Request, count * abi.constants.handle_size)
+    }
+
+    /// After a successful `MPI_Waitany` or `MPI_Waitsome`, or a test of that kind.
+    #[inline(always)]
+    pub fn ended_indices(&self) -> &[i32] {
+        let count = if self.has(Role::EndedCount) { self.output(Role::EndedCount).max(0) as usize } else { 1 };
+        self.array(Role::Index, count)
+    }
+
+    pub fn partition_list(&self) -> &[i32] {
+        self.array(Role::PartitionList, self.count(Role::Partitions) as usize)
+    }
+
+    pub fn name(&self) -> &[u8] {
+        match self.word(Role::Name) {
+            0 => &[],
+            // SAFETY: see `new`.
+            address => unsafe { CStr::from_ptr(with_exposed_provenance(address)) }.to_bytes(),
+        }
+    }
+
+    /// `None` if the program wants none.
+    #[inline(always)]
+    pub fn status(&self, abi: &Abi) -> Option<Status<'static>> {
+        let address = self.word(Role::Status);
+        (address != 0 && address != abi.constants.ignored_status).then_some(Status(address, PhantomData))
+    }
+
+    /// Makes the call. If there is a `status`, MPI gets that in place of one that the program ignores.
+    ///
+    /// # Safety
+    ///
+    /// `function` has this signature, and `status` has room for all that the call gives.
+    #[inline(always)]
+    pub unsafe fn pass_to(&self, function: usize, abi_and_status: Option<(&Abi, Status)>) -> i32 {
+        let mut words = self.words;
+        if let Some((abi, status)) = abi_and_status
+            && let Some(position) = self.signature.position(Role::Status)
+            && words[position] == abi.constants.ignored_status
+        {
+            words[position] = status.0;
+        }
+        // SAFETY: see above, and `new`.
+        unsafe { invoke(function, &words[..self.signature.arity]) }
+    }
+}

@@ -1,0 +1,70 @@
+//! Where each wrapper passes its call to: what the program would have called without us.
+
+use super::library;
+use super::signature::{self, FUNCTION_COUNT};
+use crate::system::Library;
+use crate::system::loaded::{self, File};
+use std::ffi::CString;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+/// Which of its two names a function was called by.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Name {
+    Standard,
+    Profiling,
+}
+
+#[derive(Clone, Copy)]
+pub enum Route {
+    /// To MPI, or to a tool whose own calls to MPI we cannot see. The call is recorded here.
+    Direct(usize),
+    /// To a tool that calls our `PMPI_` functions in turn. Those calls are recorded instead.
+    ThroughTool(usize),
+}
+
+/// By function and name: 0 until it has been looked up, and negated for [`Route::ThroughTool`].
+static ROUTES: [[AtomicIsize; 2]; FUNCTION_COUNT] =
+    [const { [AtomicIsize::new(0), AtomicIsize::new(0)] }; FUNCTION_COUNT];
+
+#[inline(always)]
+pub fn known_direct(function: u16, name: Name) -> Option<usize> {
+    let route = ROUTES[usize::from(function)][name as usize].load(Relaxed);
+    (route > 0).then_some(route as usize)
+}
+
+pub fn route(function: u16, name: Name) -> Route {
+    /// For a function that could not be hidden from the program, though its MPI lacks it.
+    extern "C" fn missing() -> i32 {
+        // `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface.
+        15
+    }
+    let slot = &ROUTES[usize::from(function)][name as usize];
+    if slot.load(Relaxed) == 0 {
+        slot.store(look_up(signature::name(function), name).unwrap_or(0), Relaxed);
+    }
+    match slot.load(Relaxed) {
+        0 => Route::Direct(missing as *const () as usize),
+        direct @ 1.. => Route::Direct(direct as usize),
+        negated => Route::ThroughTool(negated.unsigned_abs()),
+    }
+}
+
+fn look_up(standard_name: &str, name: Name) -> Option<isize> {
+    let profiling_name = format!("P{standard_name}");
+    let symbol = CString::new(if name == Name::Profiling { &profiling_name } else { standard_name }).ok()?;
+    let next = Library::AFTER_US.symbol(&symbol).or_else(|| library::mpi()?.function(&symbol))?;
+    let tool = loaded::containing(next).filter(|_| is_tool(next));
+    let comes_back = tool.is_some_and(|tool| calls_us_back(&tool, profiling_name.as_bytes()));
+    Some(if comes_back { -(next as isize) } else { next as isize })
+}
+
+pub fn is_tool(function: usize) -> bool {
+    library::mpi().is_some_and(|mpi| !mpi.addresses.contains(&function))
+}
+
+/// A tool finds MPI either by the `PMPI_` names, which are ours, or with `dlsym`, which skips us.
+fn calls_us_back(tool: &File, profiling_name: &[u8]) -> bool {
+    let uses = |is_it: &dyn Fn(&[u8]) -> bool| tool.references().any(|reference| is_it(reference.name.to_bytes()));
+    let only_uses_our_names = uses(&|name| name.starts_with(b"PMPI_")) && !uses(&|name| name == b"dlsym");
+    tool.definition(profiling_name).is_none() && (only_uses_our_names || uses(&|name| name == profiling_name))
+}

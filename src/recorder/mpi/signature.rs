@@ -1,0 +1,150 @@
+//! Each wrapped function's name and number, and where its arguments are.
+
+use super::functions::with_functions;
+use crate::table::CALL_NAME_SIZE;
+
+pub const MAX_ARGUMENTS: usize = 14;
+
+/// What an argument is for.
+#[derive(Clone, Copy)]
+pub enum Role {
+    // What is sent, or the only data that a call has.
+    Buffer,
+    Count,
+    Datatype,
+    Counts,
+    Offsets,
+    Datatypes,
+    // What is received beside that.
+    ReceiveBuffer,
+    ReceiveCount,
+    ReceiveDatatype,
+    ReceiveCounts,
+    ReceiveOffsets,
+    ReceiveDatatypes,
+    // Whom a call is with. `Source` and `ReceiveTag` are the receiving half's in `MPI_Sendrecv`.
+    Peer,
+    Tag,
+    Source,
+    ReceiveTag,
+    Root,
+    // Handles.
+    Comm,
+    Window,
+    File,
+    Session,
+    Group,
+    Operator,
+    Info,
+    ErrorHandler,
+    RequestValue,
+    // Addresses of handles. `Request` is an array if there is a `RequestCount`.
+    CommPlace,
+    WindowPlace,
+    FilePlace,
+    SessionPlace,
+    DatatypePlace,
+    Message,
+    Request,
+    RequestCount,
+    // What a completion reports. `Status` and `Index` may be arrays.
+    Status,
+    Flag,
+    Index,
+    EndedCount,
+    // Partitions.
+    Partitions,
+    PartitionLength,
+    Partition,
+    LastPartition,
+    PartitionList,
+    // Windows and files.
+    LockType,
+    Assertions,
+    Extent,
+    Unit,
+    TargetCount,
+    TargetDatatype,
+    CompareBuffer,
+    Position,
+    AccessMode,
+    // Making communicators.
+    Name,
+    Colour,
+    Key,
+    Size,
+    Degrees,
+    Periods,
+    Reorder,
+    SourceCount,
+    Sources,
+    SourceWeights,
+    Destinations,
+    Weights,
+    Leader,
+    RemoteLeader,
+    RemoteGroup,
+    BridgeComm,
+    Socket,
+    Commands,
+    SpawnArguments,
+    Infos,
+    ErrorCodes,
+    // The rest.
+    ArgumentCount,
+    ArgumentList,
+    WantedLevel,
+    Level,
+    BufferSize,
+}
+
+const ROLE_COUNT: usize = Role::BufferSize as usize + 1;
+
+pub struct Signature {
+    /// Its index in [`NAMES`].
+    pub number: u16,
+    pub arity: usize,
+    /// Its counts are `MPI_Count`s.
+    pub is_large: bool,
+    positions: [Option<u8>; ROLE_COUNT],
+}
+
+impl Signature {
+    pub const fn new(function: Function, name: &str, roles: &[Role]) -> Self {
+        let (mut positions, mut position) = ([None; ROLE_COUNT], 0);
+        while position < roles.len() {
+            positions[roles[position] as usize] = Some(position as u8);
+            position += 1;
+        }
+        let is_large = matches!(name.as_bytes(), [.., b'_', b'c']);
+        Self { number: function as u16, arity: roles.len(), is_large, positions }
+    }
+
+    #[inline(always)]
+    pub fn position(&self, role: Role) -> Option<usize> {
+        self.positions[role as usize].map(usize::from)
+    }
+}
+
+const fn padded(name: &str) -> [u8; CALL_NAME_SIZE] {
+    let mut padded = [0; CALL_NAME_SIZE];
+    padded.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
+    padded
+}
+
+macro_rules! number_functions {
+    ($([$($name:ident)+] $roles:tt => $module:ident::$handler:ident $options:tt;)*) => {
+        #[allow(non_camel_case_types)]
+        pub enum Function { None, $($($name,)+)* }
+
+        pub const FUNCTION_COUNT: usize = [Function::None, $($(Function::$name,)+)*].len();
+        pub static NAMES: [[u8; CALL_NAME_SIZE]; FUNCTION_COUNT] =
+            [padded(""), $($(padded(concat!("MPI_", stringify!($name))),)+)*];
+    };
+}
+with_functions!(number_functions);
+
+pub fn name(number: u16) -> &'static str {
+    let name = NAMES[usize::from(number)].split(|&byte| byte == 0).next().unwrap_or_default();
+    str::from_utf8(name).unwrap_or_default()
+}

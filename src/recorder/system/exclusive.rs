@@ -1,0 +1,148 @@
+//! A lock that costs no atomic instruction for as long as a single thread uses it.
+//!
+//! That thread is the favourite. It raises a flag, and then checks that it is still the favourite.
+//! Another thread ends the favour, has the kernel fence all threads, and waits for the flag to fall.
+//! So either the favourite sees the end, or the other sees the flag. From then on all take the lock.
+
+use super::{Membarrier, membarrier, thread_pointer};
+use std::cell::UnsafeCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+use std::time::Duration;
+
+const NOBODY: usize = 0;
+
+/// The value comes first, where debuggers look for it.
+#[repr(C)]
+pub struct Exclusive<T> {
+    value: UnsafeCell<T>,
+    /// Each of these three holds a thread pointer.
+    favourite: AtomicUsize,
+    favourite_inside: AtomicUsize,
+    holder: AtomicUsize,
+    /// Not 0: a change to the value was missed, and it is lent no more.
+    stopped: AtomicU32,
+}
+
+// SAFETY: `with` lends the value to one thread at a time.
+unsafe impl<T: Send> Sync for Exclusive<T> {}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    AsFavourite,
+    Locked,
+}
+
+impl<T> Exclusive<T> {
+    pub const fn new(value: T) -> Self {
+        Self {
+            value: UnsafeCell::new(value),
+            favourite: AtomicUsize::new(NOBODY),
+            favourite_inside: AtomicUsize::new(NOBODY),
+            holder: AtomicUsize::new(NOBODY),
+            stopped: AtomicU32::new(0),
+        }
+    }
+
+    /// `None` once it has stopped. A panic in `body` stops it, and so does not end the program.
+    #[inline(always)]
+    pub fn with<R>(&self, body: impl FnOnce(&mut T, Access) -> R) -> Option<R> {
+        let (flag, access) = if self.enter_as_favourite() {
+            (&self.favourite_inside, Access::AsFavourite)
+        } else {
+            self.lock()?;
+            (&self.holder, Access::Locked)
+        };
+        // SAFETY: no other thread is past this point, and this one cannot come here twice.
+        let value = unsafe { &mut *self.value.get() };
+        let result = catch_unwind(AssertUnwindSafe(
+            #[inline(always)]
+            || body(value, access),
+        ));
+        let result = result.map_err(|_| self.stop()).ok();
+        flag.store(NOBODY, Release);
+        result
+    }
+
+    #[inline(always)]
+    fn enter_as_favourite(&self) -> bool {
+        let own = thread_pointer();
+        if self.favourite.load(Relaxed) != own || self.favourite_inside.load(Relaxed) != NOBODY {
+            return false;
+        }
+        self.favourite_inside.store(own, Relaxed);
+        compiler_fence(SeqCst);
+        if self.favourite.load(Relaxed) == own {
+            return true;
+        }
+        self.favourite_inside.store(NOBODY, Release);
+        false
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn lock(&self) -> Option<()> {
+        let own = thread_pointer();
+        // A signal handler has called MPI while its own thread had the value.
+        if [&self.holder, &self.favourite_inside].iter().any(|flag| flag.load(Relaxed) == own) {
+            self.stop();
+        }
+        self.wait_until(|| self.holder.compare_exchange_weak(NOBODY, own, Acquire, Relaxed).is_ok())?;
+        if self.favourite.load(Acquire) != NOBODY {
+            self.favourite.store(NOBODY, SeqCst);
+            if membarrier(Membarrier::Register) != 0 || membarrier(Membarrier::FenceOurThreads) != 0 {
+                self.stop();
+            }
+            self.wait_until(|| self.favourite_inside.load(Acquire) == NOBODY)?;
+        }
+        // `stop` ends the favour without waiting for the favourite.
+        (self.stopped.load(Relaxed) == 0).then_some(())
+    }
+
+    /// Gives up after ten seconds or more: a signal handler may have jumped out with the lock held.
+    #[inline(always)]
+    fn wait_until(&self, is_done: impl Fn() -> bool) -> Option<()> {
+        const SPINS: u32 = 200;
+        const NAPS: u32 = 200_000;
+        for attempt in 0..SPINS + NAPS {
+            if self.stopped.load(Relaxed) != 0 {
+                return None;
+            } else if is_done() {
+                return Some(());
+            } else if attempt < SPINS {
+                std::hint::spin_loop();
+            } else {
+                std::thread::sleep(Duration::from_micros(50));
+            }
+        }
+        self.stop();
+        None
+    }
+
+    /// Makes this thread the favourite, if the kernel can end that later.
+    pub fn favour_this_thread(&self) {
+        let commands = membarrier(Membarrier::Query).max(0);
+        if commands & Membarrier::FenceOurThreads as i64 != 0 && self.lock().is_some() {
+            self.favourite.store(thread_pointer(), Relaxed);
+            self.holder.store(NOBODY, Release);
+        }
+    }
+
+    /// A later thread may be given the pointer of one that ends.
+    pub fn forget_this_thread(&self) {
+        if self.favourite.load(Relaxed) == thread_pointer() {
+            self.lock().inspect(|()| self.holder.store(NOBODY, Release));
+        }
+    }
+
+    /// Takes no lock, and so is safe in a forked child.
+    pub fn stop(&self) {
+        self.stopped.store(1, SeqCst);
+        self.favourite.store(NOBODY, SeqCst);
+    }
+
+    pub fn address_of_stopped(&self) -> u64 {
+        self.stopped.as_ptr().expose_provenance() as u64
+    }
+}

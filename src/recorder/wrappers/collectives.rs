@@ -1,0 +1,105 @@
+//! Collective calls on communicators, windows and files.
+
+use super::call::{BLOCKING, Call, Turn};
+use super::messages;
+use crate::book::{Book, Fate, Lineage, OperationId, ScopeId, ThreadId};
+use crate::mpi::queries;
+use crate::mpi::signature::Role;
+use crate::table::NOBODY;
+
+pub fn root(call: &Call) -> i32 {
+    if call.has(Role::Root) { call.peer(Role::Root) } else { NOBODY }
+}
+
+/// Ends the turn of a blocking collective. `after` runs while its scope is sure to be there.
+pub fn leave(
+    call: &Call,
+    turn: Turn,
+    operation: Option<OperationId>,
+    result: i32,
+    after: impl FnOnce(&mut Book, ThreadId),
+) {
+    let fate = match result {
+        0 => Fate::Finished,
+        _ if queries::is_argument_error(call.abi, result) => Fate::Refused,
+        _ => Fate::Failed,
+    };
+    turn.leave(|book, thread| {
+        book.advance();
+        after(book, thread);
+        operation.into_iter().for_each(|operation| book.leave_collective(operation, fate));
+    });
+}
+
+/// Makes a blocking call as the operation that `show` gives.
+fn blocking(call: &Call, show: impl Fn(&mut Book, ThreadId, ScopeId) -> Option<OperationId>) -> i32 {
+    let entered = call.enter(|book, thread| {
+        book.advance();
+        let scope = book.used_scope(call.object())?;
+        show(book, thread, scope)
+    });
+    let Some((turn, operation)) = entered else { return call.forward() };
+    let result = call.forward();
+    leave(call, turn, operation, result, |_, _| {});
+    result
+}
+
+/// Any collective that is no more than that. It blocks unless it gives out a request.
+#[inline(never)]
+pub fn enter(call: &Call) -> i32 {
+    if !call.has(Role::Request) {
+        return blocking(call, |book, thread, scope| book.enter_collective(thread, scope, root(call), BLOCKING));
+    }
+    call.forward_then(|book, thread| begin(call, book, thread))
+}
+
+/// Notes a non-blocking one that MPI has accepted.
+pub fn begin(call: &Call, book: &mut Book, thread: ThreadId) {
+    let scope = book.used_scope(call.object());
+    let operation = scope.and_then(|scope| book.enter_collective(thread, scope, root(call), 0));
+    messages::file(call, book, operation);
+}
+
+/// A blocking collective that makes something.
+#[derive(Clone, Copy)]
+pub struct Parent {
+    pub scope: ScopeId,
+    pub operation: OperationId,
+    pub lineage: Lineage,
+}
+
+pub fn enter_as_parent(call: &Call) -> Option<(Turn, Option<Parent>)> {
+    call.enter(|book, thread| {
+        book.advance();
+        let scope = book.used_scope(call.handle(Role::Comm))?;
+        let lineage = book.next_lineage(scope);
+        Some(Parent { scope, lineage, operation: book.enter_collective(thread, scope, NOBODY, BLOCKING)? })
+    })
+}
+
+pub fn set_hints(call: &Call) -> i32 {
+    blocking(call, |book, thread, scope| {
+        let hints = book.hints_of(scope)?;
+        book.enter_collective(thread, hints, NOBODY, BLOCKING)
+    })
+}
+
+pub fn begin_split(call: &Call) -> i32 {
+    blocking(call, |book, thread, file| {
+        let operation = book.enter_collective(thread, file, NOBODY, BLOCKING);
+        book.note_split_collective(file, call.signature.number);
+        operation
+    })
+}
+
+pub fn end_split(call: &Call) -> i32 {
+    let entered = call.enter(|book, thread| {
+        book.advance();
+        let file = book.scope(call.object())?;
+        book.resume_split_collective(thread, file, BLOCKING)
+    });
+    let Some((turn, operation)) = entered else { return call.forward() };
+    let result = call.forward();
+    leave(call, turn, operation, 0, |_, _| {});
+    result
+}

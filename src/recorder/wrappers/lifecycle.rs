@@ -1,0 +1,147 @@
+//! Initialising and finalizing MPI and its sessions, and the ranks' side of MPIR.
+
+use super::call::{Call, Entry};
+use super::shared::{self, BOOK, with_book};
+use crate::book::Opening;
+use crate::mpi::abi::{self, Abi};
+use crate::mpi::arguments::Arguments;
+use crate::mpi::queries::{self, World};
+use crate::mpi::routes;
+use crate::mpi::signature::Role;
+use crate::table::{gap, phase};
+use std::cell::Cell;
+use std::io::Write;
+use std::sync::Once;
+use std::sync::atomic::{AtomicI32, AtomicU8, Ordering::Relaxed};
+use std::time::Duration;
+
+const PATH_SIZE: usize = 4096;
+
+#[unsafe(export_name = "MPIR_dll_name")]
+static DLL_NAME: [AtomicU8; PATH_SIZE] = {
+    let (mut name, default, mut index) = ([const { AtomicU8::new(0) }; PATH_SIZE], b"libmpiq.so", 0);
+    while index < default.len() {
+        name[index] = AtomicU8::new(default[index]);
+        index += 1;
+    }
+    name
+};
+
+#[unsafe(export_name = "MPIR_debug_gate")]
+static GATE: AtomicI32 = AtomicI32::new(0);
+
+#[derive(Clone, Copy, PartialEq)]
+enum FirstInit {
+    NotInIt,
+    InMpi,
+    /// In a tool that may call MPI's own function behind our back, and then ours.
+    InTool,
+}
+
+thread_local! {
+    static FIRST_INIT: Cell<FirstInit> = const { Cell::new(FirstInit::NotInIt) };
+}
+
+pub fn is_init(arguments: &Arguments) -> bool {
+    arguments.has(Role::ArgumentCount) || (arguments.has(Role::SessionPlace) && arguments.has(Role::Info))
+}
+
+/// Recording starts when the real call has returned, so MPI's calls to itself until then pass through.
+pub fn first_init(entry: Entry, next: usize) -> i32 {
+    if FIRST_INIT.get() != FirstInit::NotInIt {
+        return entry.pass_to(next);
+    }
+    if let Some(path) = std::env::var_os("MPIQ_DLL").filter(|path| path.len() < PATH_SIZE) {
+        let terminated = path.as_encoded_bytes().iter().chain(&[0]);
+        DLL_NAME.iter().zip(terminated).for_each(|(place, &byte)| place.store(byte, Relaxed));
+    }
+    let is_world = entry.arguments.has(Role::ArgumentCount);
+    FIRST_INIT.set(if is_world && routes::is_tool(next) { FirstInit::InTool } else { FirstInit::InMpi });
+    let result = entry.pass_to(next);
+    let has_caught_up = FIRST_INIT.replace(FirstInit::NotInIt) == FirstInit::NotInIt;
+    if result == 0 && !has_caught_up {
+        begin(|abi| world_of(abi, &entry.arguments));
+    }
+    result
+}
+
+/// Starts recording early, so that what such a tool makes in its `MPI_Init` is known.
+pub fn catch_up_with_tool() -> Option<&'static Abi> {
+    if FIRST_INIT.get() != FirstInit::InTool || !queries::is_initialised() {
+        return None;
+    }
+    FIRST_INIT.set(FirstInit::NotInIt);
+    begin(|abi| World::Communicator(abi.world));
+    abi::get()
+}
+
+fn world_of(abi: &Abi, arguments: &Arguments) -> World {
+    if arguments.has(Role::SessionPlace) {
+        World::Session(arguments.handle_in(abi, Role::SessionPlace))
+    } else {
+        World::Communicator(abi.world)
+    }
+}
+
+fn begin(world: impl FnOnce(&Abi) -> World) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| match abi::detect() {
+        Some(abi) => {
+            with_book(|book| book.begin(&abi, BOOK.address_of_stopped()));
+            shared::begin_sharing();
+            abi::publish(abi);
+        }
+        None => _ = with_book(|book| book.note_gap(gap::UNKNOWN_ABI)),
+    });
+    if let Some(abi) = abi::get() {
+        open(abi, world(abi));
+    }
+}
+
+fn open(abi: &Abi, world: World) {
+    let Some((rank, size)) = queries::place_in_world(world) else {
+        with_book(|book| book.note_gap(gap::UNKNOWN_ABI));
+        return;
+    };
+    // Each session has a thread level of its own.
+    let allows_many_threads = matches!(world, World::Session(_))
+        || queries::thread_level().is_none_or(|level| level >= abi.constants.thread_multiple);
+    queries::note_start_of_mpi();
+    with_book(|book| book.open(abi, Opening { world, rank, size, allows_many_threads }));
+    if std::env::var_os("MPIQ_HOLD").is_some_and(|hold| hold == "1") {
+        with_book(|book| book.set_phase(phase::HELD));
+        while GATE.load(Relaxed) == 0 {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+    with_book(|book| book.set_phase(phase::RUNNING));
+}
+
+/// Any but the first.
+pub fn init(call: &Call) -> i32 {
+    let Some((turn, ())) = call.enter(|book, _| book.advance()) else { return call.forward() };
+    let result = call.forward();
+    turn.leave(|book, _| book.advance());
+    if result == 0 {
+        open(call.abi, world_of(call.abi, call));
+    }
+    result
+}
+
+pub fn finalize(call: &Call) -> i32 {
+    let closed = world_of(call.abi, call);
+    let Some((turn, ())) = call.enter(|book, _| book.begin_closing()) else { return call.forward() };
+    let result = call.forward();
+    turn.leave(|_, _| {});
+    // Only now, since the program's callbacks may complete requests during the call.
+    if let Some(report) = with_book(|book| book.close(closed)).flatten() {
+        queries::note_end_of_mpi();
+        let _ = std::io::stderr().write_all(report.as_bytes());
+    }
+    result
+}
+
+pub fn free_datatype(call: &Call) -> i32 {
+    queries::forget_datatype(call.handle_at(Role::DatatypePlace));
+    call.forward()
+}

@@ -1,0 +1,15 @@
+mod call;
+mod collectives;
+mod completion;
+mod exports;
+mod lifecycle;
+mod making;
+mod messages;
+mod nesting;
+mod persistent;
+mod probes;
+mod requests;
+mod scopes;
+mod shared;
+mod visibility;
+mod windows;

@@ -1,0 +1,68 @@
+//! The one book, and each thread's record in it.
+
+use crate::book::{Book, ThreadId};
+use crate::system;
+use crate::system::exclusive::{Access, Exclusive};
+use std::cell::Cell;
+
+#[unsafe(export_name = "mpiq_recorder_table")]
+pub static BOOK: Exclusive<Book> = Exclusive::new(Book::new());
+
+thread_local! {
+    static THREAD: Cell<Option<ThreadId>> = const { Cell::new(None) };
+    static THREAD_END: ThreadEnd = const { ThreadEnd };
+}
+
+struct ThreadEnd;
+
+impl Drop for ThreadEnd {
+    fn drop(&mut self) {
+        BOOK.forget_this_thread();
+        if let Some(thread) = THREAD.take() {
+            with_book(|book| book.remove_thread(thread));
+        }
+    }
+}
+
+/// `None` if the recorder has stopped.
+#[inline(always)]
+pub fn with_book<R>(body: impl FnOnce(&mut Book) -> R) -> Option<R> {
+    BOOK.with(
+        #[inline(always)]
+        |book, _| body(book),
+    )
+}
+
+/// The same with this thread's record.
+#[inline(always)]
+pub fn with_thread<R>(body: impl FnOnce(&mut Book, ThreadId) -> R) -> Option<R> {
+    BOOK.with(
+        #[inline(always)]
+        |book, access| {
+            let thread = if access == Access::AsFavourite { ThreadId::FIRST } else { own_record(book)? };
+            Some(body(book, thread))
+        },
+    )?
+}
+
+#[inline(never)]
+fn own_record(book: &mut Book) -> Option<ThreadId> {
+    if THREAD.get().is_none() {
+        THREAD.set(book.add_thread(system::thread_id()));
+        // This fails in a thread that is already ending, such as one that finalizes from `atexit`.
+        let _ = THREAD_END.try_with(|_| {});
+    }
+    THREAD.get()
+}
+
+/// Call once, from the thread that has first initialised MPI.
+pub fn begin_sharing() {
+    // Another thread may have held the lock, and the child is no rank.
+    extern "C" fn in_child() {
+        BOOK.stop();
+    }
+    system::in_forked_children(in_child);
+    if with_thread(|_, thread| thread) == Some(ThreadId::FIRST) {
+        BOOK.favour_this_thread();
+    }
+}

@@ -1,0 +1,111 @@
+//! The newest operations in version 1 of the table, which are not in its pool.
+
+use super::first_table as table;
+use super::operations::Posted;
+use super::scan::{Pool, Scan, UNKNOWN_COMMUNICATOR, address};
+use crate::recorder_table::{Operation, TAG_CLASSES, flag, operation};
+use crate::runtime::model;
+use crate::runtime::{Error, Result};
+
+const CLASSES: u32 = TAG_CLASSES as u32;
+
+/// Only sends that finished at once share a handle, and their numbers differ.
+fn is_same_request(one: &Posted, other: &Posted) -> bool {
+    let key = |posted: &Posted| (posted.record.request, posted.scope, posted.record.peer, posted.record.tag);
+    key(one) == key(other) && (one.record.kind != operation::SEND || one.record.serial == other.record.serial)
+}
+
+impl Scan<'_> {
+    pub fn operations_with_lane(&mut self) -> Result<()> {
+        let mut recent = self.lane()?;
+        self.each(Pool::Operations, |scan, record, _| {
+            let Some(posted) = scan.pooled(record)? else { return Ok(()) };
+            // The rank may have been stopped while it moved this one out of the lane.
+            if posted.record.order == scan.process.progress {
+                recent.retain(|other| !is_same_request(other, &posted));
+            }
+            scan.add(posted)
+        })?;
+        recent.into_iter().try_for_each(|posted| self.add(posted))
+    }
+
+    fn scope_with_handle(&self, handle: u64) -> Option<usize> {
+        let communicators = &self.process.communicators;
+        (0..communicators.len())
+            .find(|index| communicators[*index].handle == handle && !self.freed_scopes.contains(index))
+    }
+
+    /// Also brings the counts of traffic up to date.
+    fn lane(&mut self) -> Result<Vec<Posted>> {
+        let (memory, lane) = (self.memory, address(self.memory, at!(self.table, Table.lane))?);
+        if lane == 0 {
+            return Ok(Vec::new());
+        }
+        let number = |field| memory.uint(field, 4);
+        let (tid, size) = (memory.i32(at!(lane, Lane.tid))?, number(at!(lane, Lane.record_size))?);
+        let (requests, first_awaited) =
+            (number(at!(lane, Lane.start))?..number(at!(lane, Lane.end))?, number(at!(lane, Lane.awaited_start))?);
+        let awaited = first_awaited..first_awaited + number(at!(lane, Lane.awaited_count))?;
+        let end = requests.end.max(awaited.end);
+        if end > table::LANE_LENGTH.into() || !(size_of::<table::Recent>() as u64..1 << 20).contains(&size) {
+            return Err(Error::Damaged("the recorder's lane has an absurd size"));
+        }
+        let mut found = Vec::new();
+        for index in (0..end).filter(|index| requests.contains(index) || awaited.contains(index)) {
+            let waiter = if awaited.contains(&index) { tid } else { 0 };
+            let order = self.process.progress.wrapping_add(1 + index);
+            match self.recent(at!(lane, Lane.records) + index * size, order, waiter)? {
+                Some(posted) => found.push(posted),
+                None => self.note_unknown_communicator(waiter),
+            }
+        }
+        Ok(found)
+    }
+
+    /// `None` if its communicator is not in the table.
+    fn recent(&mut self, record: u64, order: u64, waiter: i32) -> Result<Option<Posted>> {
+        let memory = self.memory;
+        let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
+        let Some(scope) = self.scope_with_handle(long(at!(record, Recent.communicator))?) else { return Ok(None) };
+        let flags = memory.uint(at!(record, Recent.flags), 2)? as u16;
+        let is_blocking = flags & flag::AWAITED != 0;
+        let mut posted = Operation {
+            kind: memory.u32(at!(record, Recent.kind))?,
+            flags: if waiter == 0 { flags } else { flags | flag::AWAITED },
+            call: self.call(at!(record, Recent.call), 2)?,
+            peer: int(at!(record, Recent.peer))?,
+            tag: int(at!(record, Recent.tag))?,
+            bytes: long(at!(record, Recent.bytes))?,
+            buffer: long(at!(record, Recent.buffer))?,
+            site: long(at!(record, Recent.site))?,
+            request: if is_blocking { 0 } else { long(at!(record, Recent.request))? },
+            order,
+            serial: long(at!(record, Recent.serial))?,
+            waiter,
+            ..Operation::default()
+        };
+        let key @ (_, _, class) = (scope, posted.peer, posted.tag as u32 % CLASSES);
+        let Ok(world_peer) = model::world_rank(self.process.communicators[scope].peers(), posted.peer) else {
+            return Ok(Some(Posted { record: posted, scope: Some(scope) }));
+        };
+        if posted.kind == operation::SEND && is_blocking {
+            let empty = model::Traffic { world_peer, class, classes: CLASSES, ..model::Traffic::default() };
+            let traffic = self.traffic.entry(key).or_insert(empty);
+            traffic.sent.add(posted.tag, 1);
+            (traffic.last_tag, traffic.last_bytes, posted.serial) = (posted.tag, posted.bytes, traffic.sent.count);
+        } else if posted.kind == operation::RECEIVE
+            && waiter != 0
+            && let Some(traffic) = self.traffic.get_mut(&key)
+        {
+            traffic.received.add(posted.tag, u64::MAX);
+        }
+        Ok(Some(Posted { record: posted, scope: Some(scope) }))
+    }
+
+    fn note_unknown_communicator(&mut self, waiter: i32) {
+        if !self.process.notes.iter().any(|note| note == UNKNOWN_COMMUNICATOR) {
+            self.process.notes.push(UNKNOWN_COMMUNICATOR.into());
+        }
+        self.note_untracked(waiter);
+    }
+}
