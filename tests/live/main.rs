@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod beside;
 mod cluster;
 mod cores;
 #[allow(dead_code)] // The benchmark uses the rest.
@@ -11,12 +12,16 @@ mod counted;
 mod debug_info;
 mod debuggers;
 mod dump;
+mod escapes;
 mod hangs;
 mod harmless;
+mod headers;
 mod healthy;
 mod job;
 mod looking;
 mod mpi;
 mod python;
+mod races;
+mod rare_calls;
 mod run;
 mod why;

@@ -22,7 +22,7 @@ pub fn test_cache() -> PathBuf {
 }
 
 /// Keeps traffic on this host, and lets four ranks run on two cores, as root too.
-const LOCAL: [(&str, &str); 13] = [
+const LOCAL: [(&str, &str); 15] = [
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ("OMPI_CC", "gcc"),
@@ -31,6 +31,8 @@ const LOCAL: [(&str, &str); 13] = [
     ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
     ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
     ("MPICH_CC", "gcc"),
+    ("MPICH_FC", "gfortran"),
+    ("OMPI_FC", "gfortran"),
     ("UCX_TLS", "self,sm"),
     ("FI_PROVIDER", "tcp"),
     ("FI_TCP_IFACE", "lo"),
@@ -113,6 +115,16 @@ impl Mpi {
         command
     }
 
+    fn compiler(&self, name: &str) -> Command {
+        let mut command = self.command(self.tool(name));
+        command.arg(format!("-Wl,-rpath,{}/lib", self.prefix.display()));
+        command
+    }
+
+    pub fn c_compiler(&self) -> Command {
+        self.compiler(self.compiler)
+    }
+
     /// Gives the path of a shared library, to link with or to preload.
     pub fn compile_library(&self, source: &str) -> String {
         text(&self.compile(source, &["-shared", "-fPIC"])).into()
@@ -124,6 +136,7 @@ impl Mpi {
             .join(&self.name)
             .join(format!("{:08x}", crc32fast::hash(flags.concat().as_bytes())));
         let source = project("tests/programs").join(source);
+        let is_fortran = source.extension().unwrap() == "F90";
         let program = folder.join(source.file_stem().unwrap());
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
         let newest_source = std::fs::read_dir(project("tests/programs"))
@@ -133,16 +146,9 @@ impl Mpi {
             .flatten();
         if modified(&program) < newest_source {
             std::fs::create_dir_all(&folder).unwrap();
-            let compiler = self.tool(if source.extension().unwrap() == "c" { self.compiler } else { "mpifort" });
-            let library_path = format!("-Wl,-rpath,{}/lib", self.prefix.display());
-            Outcome::of(
-                self.command(compiler)
-                    .args(["-g", "-O2", "-pthread", &library_path, "-o"])
-                    .args([&program, &source])
-                    .args(flags)
-                    .current_dir(&folder),
-            )
-            .exits(0);
+            let mut compiler = if is_fortran { self.compiler("mpifort") } else { self.c_compiler() };
+            compiler.args(["-g", "-O2", "-pthread", "-o"]).args([&program, &source]).args(flags).current_dir(&folder);
+            Outcome::of(&mut compiler).exits(0);
         }
         program
     }

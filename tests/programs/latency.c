@@ -1,5 +1,5 @@
 /* Two ranks print the median of several trials, in nanoseconds per 4-byte message.
- * Usage: latency blocking|ping-pong|wildcard|window */
+ * Usage: latency blocking|ping-pong|wildcard|threads|window */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,9 +46,9 @@ static int compare(const void *one, const void *other) { return *(double *)one <
 int main(int argc, char **argv)
 {
     void (*exchange)(void) = !strcmp(argv[1], "window") ? window : !strcmp(argv[1], "blocking") ? blocking : ping_pong;
-    int messages = exchange == window ? IN_FLIGHT : 2, rounds = 8000 / messages;
+    int messages = exchange == window ? IN_FLIGHT : 2, rounds = 8000 / messages, level;
     double times[TRIALS];
-    MPI_Init(&argc, &argv);
+    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     source = strcmp(argv[1], "wildcard") ? 1 - rank : MPI_ANY_SOURCE;
     for (int trial = 0; trial < TRIALS; trial++) {

@@ -1,16 +1,17 @@
 //! mpiq beside its peers, in one run. docs/performance.md has the results.
-//! An argument picks one part: scan, dump, recorder, growth or scale.
+//! An argument picks one part: scan, dump, recorder, growth or scale. `MPIQ_TEST_CASE` picks rows of the recorder's.
 
-#[path = "../tests/common/mod.rs"]
+#[path = "../../tests/common/mod.rs"]
 mod common;
-#[path = "../tests/live/counted.rs"]
+#[path = "../../tests/live/counted.rs"]
 mod counted;
 #[allow(dead_code)]
-#[path = "../tests/live/job.rs"]
+#[path = "../../tests/live/job.rs"]
 mod job;
 #[allow(dead_code)]
-#[path = "../tests/live/mpi.rs"]
+#[path = "../../tests/live/mpi.rs"]
 mod mpi;
+mod recorder;
 
 use common::simulated_job::{self, SHAPES};
 use common::{MPIQ, Outcome, dll, text};
@@ -96,30 +97,6 @@ fn dump() {
     }
 }
 
-fn recorder() {
-    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
-        for name in ["blocking", "ping-pong", "window", "wildcard"] {
-            let run = |before: &[&str]| {
-                let program =
-                    ["-bind-to", "core", &mpi.compile("latency.c", &[]).display().to_string(), name].map(String::from);
-                let outcome =
-                    Outcome::of(&mut launch(&mpi, before, 2, &program.each_ref().map(String::as_str))).exits(0);
-                outcome.stdout.trim().parse::<f64>().unwrap()
-            };
-            // In pairs, since a virtual machine's cores move between runs.
-            let pairs: Vec<_> = (0..61).map(|_| (run(&[]), run(&under_run(&[])))).collect();
-            let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
-            println!(
-                "recorder, {}, {name}: {:.0} ns without, {:.0} ns with, ratio {:.3}",
-                mpi.name,
-                of(|pair| pair.0),
-                of(|pair| pair.1),
-                of(|pair| pair.1 / pair.0)
-            );
-        }
-    }
-}
-
 fn growth() {
     // MPICH cannot hold a million requests.
     for (name, mpi, before) in [("Open MPI", Mpi::openmpi(), vec![]), ("recorder", Mpi::openmpi_ucx(), under_run(&[]))]
@@ -167,6 +144,6 @@ fn scale() {
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let parts: [(&str, fn()); 5] =
-        [("scan", scan), ("dump", dump), ("recorder", recorder), ("growth", growth), ("scale", scale)];
+        [("scan", scan), ("dump", dump), ("recorder", recorder::all), ("growth", growth), ("scale", scale)];
     parts.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).for_each(|(_, run)| run());
 }

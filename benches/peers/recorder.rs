@@ -1,0 +1,53 @@
+//! What the recorder costs, beside the same runs without it.
+
+use crate::common::{Outcome, project, text};
+use crate::job::{launch, under_run};
+use crate::median;
+use crate::mpi::Mpi;
+
+/// Runs a program on two ranks, alone and recorded, and compares the times that `read` finds in its output.
+fn compare(mpi: &Mpi, name: &str, pairs: usize, program: &[&str], read: fn(&str) -> &str) {
+    if std::env::var("MPIQ_TEST_CASE").is_ok_and(|wanted| !wanted.split(',').any(|wanted| wanted == name)) {
+        return;
+    }
+    let run = |before: &[&str]| {
+        let outcome = Outcome::of(&mut launch(mpi, before, 2, &[&["-bind-to", "core"], program].concat())).exits(0);
+        read(&outcome.stdout).parse::<f64>().unwrap()
+    };
+    // In pairs, since a virtual machine's cores move between runs.
+    let pairs: Vec<_> = (0..pairs).map(|_| (run(&[]), run(&under_run(&[])))).collect();
+    let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
+    let (alone, recorded, ratio) = (of(|pair| pair.0), of(|pair| pair.1), of(|pair| pair.1 / pair.0));
+    println!("recorder, {}, {name}: {alone:.2} without, {recorded:.2} with, ratio {ratio:.3}", mpi.name);
+}
+
+fn lammps() {
+    let input = project("tests/programs/melt.lammps");
+    let program = ["lmp", "-log", "none", "-var", "steps", "3000", "-in", text(&input)];
+    compare(&Mpi::debian_openmpi(), "lammps", 61, &program, |output| {
+        output.split_once("Loop time of ").unwrap().1.split(' ').next().unwrap()
+    });
+}
+
+fn memory() {
+    let mpi = Mpi::debian_openmpi();
+    let program = mpi.compile("peer_memory.c", &[]);
+    let run = |before: &[&str]| {
+        Outcome::of(&mut launch(&mpi, before, 16, &[text(&program)])).exits(0).stdout.trim().parse::<f64>().unwrap()
+    };
+    println!("recorder: {:.0} bytes for each peer and communicator", run(&under_run(&[])) - run(&[]));
+}
+
+pub fn all() {
+    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
+        let (latency, loops) = (mpi.compile("latency.c", &[]), mpi.compile("request_loops.c", &[]));
+        for name in ["blocking", "ping-pong", "wildcard", "threads", "window"] {
+            compare(&mpi, name, 61, &[text(&latency), name], str::trim);
+        }
+        for name in ["testany", "waitany", "testsome"] {
+            compare(&mpi, name, 15, &[text(&loops), name], str::trim);
+        }
+    }
+    lammps();
+    memory();
+}

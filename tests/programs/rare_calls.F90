@@ -1,0 +1,83 @@
+! Some cases of rare_calls.c, in Fortran. BINDING is 77 or 8. Usage: rare_calls CASE
+#if BINDING == 8
+#define HANDLE(kind) type(kind)
+#else
+#define HANDLE(kind) integer
+#endif
+program rare_calls
+#if BINDING == 8
+    use mpi_f08
+    implicit none
+#else
+    implicit none
+    include 'mpif.h'
+#endif
+    character(32) :: name
+    integer :: rank, word, total, error
+    integer, save :: large(2000000), buffer(2100000)
+    HANDLE(MPI_Group) :: group
+    HANDLE(MPI_Comm) :: made
+    HANDLE(MPI_Request) :: request
+    HANDLE(MPI_Session) :: session
+
+    call get_command_argument(1, name)
+    if (name == 'session_tags') then
+        call MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session, error)
+        call MPI_Group_from_session_pset(session, 'mpi://WORLD', group, error)
+        call MPI_Group_rank(group, rank, error)
+        call go()
+        call MPI_Comm_create_from_group(group, merge('app.a', 'app.b', rank == 0), MPI_INFO_NULL, &
+                                        MPI_ERRORS_ARE_FATAL, made, error)
+    end if
+    call MPI_Init(error)
+    call MPI_Comm_rank(MPI_COMM_WORLD, rank, error)
+    select case (name)
+    case ('group_missing')
+        call MPI_Comm_group(MPI_COMM_WORLD, group, error)
+        call go()
+        if (rank /= 0) call MPI_Comm_create_group(MPI_COMM_WORLD, group, 6, made, error)
+        call MPI_Barrier(MPI_COMM_WORLD, error)
+    case ('persistent_missing')
+        call MPI_Allreduce_init(rank, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, request, error)
+        if (rank == 1) call wait_for_rank_0()
+        call MPI_Start(request, error)
+    case ('partition')
+        if (rank == 2) call wait_for_rank_0()
+        if (rank == 0) then
+            call MPI_Psend_init(large, 4, 10_MPI_COUNT_KIND, MPI_INTEGER, 1, 4, MPI_COMM_WORLD, MPI_INFO_NULL, &
+                                request, error)
+        else
+            call MPI_Precv_init(large, 4, 10_MPI_COUNT_KIND, MPI_INTEGER, 0, 4, MPI_COMM_WORLD, MPI_INFO_NULL, &
+                                request, error)
+        end if
+        call MPI_Start(request, error)
+        if (rank == 0) call MPI_Pready_range(0, 1, request, error)
+        if (rank == 0) call MPI_Pready(3, request, error)
+    case ('detach')
+#if BINDING == 77
+        if (rank /= 0) call wait_for_rank_0()
+        call MPI_Buffer_attach(buffer, 4 * size(buffer), error)
+        call MPI_Bsend(large, size(large), MPI_INTEGER, 2, 3, MPI_COMM_WORLD, error)
+        call go()
+        call MPI_Buffer_detach(buffer, total, error)
+#endif
+    end select
+    call go()
+    call MPI_Wait(request, MPI_STATUS_IGNORE, error)
+
+contains
+    subroutine go()
+        character(32) :: draft, ready
+        write (draft, '("draft.", i0)') rank
+        write (ready, '("ready.", i0)') rank
+        open (10, file=draft)
+        write (10, '(i0)') getpid()
+        close (10)
+        call rename(draft, ready)
+    end subroutine
+
+    subroutine wait_for_rank_0()
+        call go()
+        call MPI_Recv(word, 1, MPI_INTEGER, rank - 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE, error)
+    end subroutine
+end program
