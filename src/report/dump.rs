@@ -3,9 +3,8 @@
 use super::notes;
 use super::totals::{self, Totals};
 use super::words::{self, printable};
-use crate::snapshot::{
-    Communicator, Kind, Operation, OperationFlags, Phase, Place, Queue, QueueKind, Rank, Snapshot, Status, Thread,
-};
+use crate::snapshot::{Communicator, Kind, Operation, OperationFlags, Phase, Place, Purpose};
+use crate::snapshot::{Queue, QueueKind, Rank, Snapshot, Status, Thread};
 use std::io::{self, Write};
 
 pub fn write(out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
@@ -60,6 +59,17 @@ fn thread_line(snapshot: &Snapshot, thread: &Thread) -> Option<String> {
     Some(format!("  thread {} is {}", thread.tid, facts.join(", ")))
 }
 
+/// What a scope stands for, if that is not the communicator, window or file that it is named after.
+fn purpose(scope: &Communicator) -> Option<String> {
+    Some(match scope.purpose {
+        Purpose::Object => return None,
+        Purpose::Forming => "a communicator being made".into(),
+        Purpose::PersistentCollective => "a persistent collective on it".into(),
+        Purpose::Partitioned => "a partitioned message on it".into(),
+        Purpose::Hints => "changes of its hints".into(),
+    })
+}
+
 fn scope_lines<'a>(snapshot: &'a Snapshot, scope: &'a Communicator) -> impl Iterator<Item = String> + 'a {
     let members = |group| {
         snapshot.group(group).filter(|group| group.len() <= 16).map(|group| {
@@ -67,6 +77,7 @@ fn scope_lines<'a>(snapshot: &'a Snapshot, scope: &'a Communicator) -> impl Iter
         })
     };
     let mut facts = vec![format!("rank {} of {}", scope.rank, scope.size)];
+    facts.extend(purpose(scope));
     facts.extend(words::short_id(scope).map(|id| format!("id {id}")));
     facts.extend(members(scope.group).map(|members| format!("world ranks {members}")));
     facts.extend((scope.kind == Kind::Inter).then(|| {

@@ -43,7 +43,7 @@ pub fn examine(targets: &Targets) -> Result<u8> {
     let host = doctor::Host {
         ptrace,
         dll: shown(files::dll()),
-        recorder: shown(files::recorder()),
+        recorder: shown(files::recorder().and_then(|path| files::refusal_to_load(&path).map_or(Ok(path), Err))),
         launcher: shown(launcher),
     };
     output::print(|out| doctor::write(out, &host, rank)).map(|()| DONE)
