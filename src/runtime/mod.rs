@@ -37,11 +37,14 @@ const FAMILIES: [Family; 2] =
 
 pub const OPEN_MPI_ANCHOR: &str = openmpi::ANCHOR;
 
+/// A statically linked MPI has only the one that its program calls.
+pub const INITS: [&str; 3] = ["PMPI_Init", "PMPI_Init_thread", "PMPI_Session_init"];
+
 /// Whether an image has a runtime that we know, judged by symbols alone.
 pub fn recognise(symbol: impl Fn(&str) -> Option<u64>) -> Result<()> {
     if FAMILIES.iter().map(|family| family.anchor).chain([recorder_table::SYMBOL]).any(|name| symbol(name).is_some()) {
         Ok(())
-    } else if symbol("PMPI_Init").is_some() {
+    } else if INITS.iter().any(|init| symbol(init).is_some()) {
         Err(Error::NoLists)
     } else {
         Err(Error::NotMpi)

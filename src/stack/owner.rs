@@ -1,5 +1,6 @@
 //! Whose code each module holds. Whatever is not known to be another's is the program's.
 
+use crate::runtime::INITS;
 use crate::target::Process;
 use crate::target::modules::Module;
 
@@ -77,9 +78,6 @@ impl Owner {
     }
 }
 
-/// A statically linked MPI has only the one that its program calls.
-const INITS: [&str; 3] = ["PMPI_Init", "PMPI_Init_thread", "PMPI_Session_init"];
-
 /// The owners of a process's modules.
 pub struct Owners {
     by_module: Vec<Owner>,
@@ -94,7 +92,8 @@ impl Owners {
         let implements_mpi = |&index: &usize| {
             let module = &modules[index];
             let is_lost_mpi = by_module[index] == Owner::Mpi && module.library.is_err();
-            is_lost_mpi || (INITS.iter().any(|init| module.defines(init)) && !module.defines(crate::recorder_table::SYMBOL))
+            is_lost_mpi
+                || (INITS.iter().any(|init| module.defines(init)) && !module.defines(crate::recorder_table::SYMBOL))
         };
         let of_owner = |owner| (0..modules.len()).filter(|&index| by_module[index] == owner).collect::<Vec<_>>();
         // MPI may be inside the program, or a library of any name.
