@@ -71,6 +71,7 @@ static void detach(void)
 
 static void split_write(void)
 {
+#if defined MPI_MODE_CREATE || defined MPI_ABI_VERSION /* not in our own builds of MPICH */
     MPI_File file;
     MPI_Datatype strided;
     MPI_File_open(WORLD, "split", MPI_MODE_CREATE | MPI_MODE_WRONLY, NO_INFO, &file);
@@ -83,6 +84,7 @@ static void split_write(void)
     MPI_File_write_all_begin(file, large, 1000, MPI_INT);
     MPI_File_write_all_end(file, large, NO_STATUS);
     MPI_File_close(&file);
+#endif
 }
 
 /* Some MPIs wait in the call, and others in the receive. */
