@@ -88,14 +88,14 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
             (_, _, true) => format!("{ranks} wait to receive in a cycle, and none sends"),
             _ => format!("{ranks} wait for each other"),
         },
-        (_, FindingKind::Finalized) if finding.victims.is_empty() => {
-            format!("{ranks} {} reached MPI_Finalize", verb("has", "have"))
+        (_, FindingKind::Finalized) => {
+            let reached = format!("{ranks} {} reached {}", verb("has", "have"), ending_call(diagnosis, finding));
+            if finding.victims.is_empty() {
+                reached
+            } else {
+                format!("{reached}, and others still wait for {}", verb("it", "them"))
+            }
         }
-        (_, FindingKind::Finalized) => format!(
-            "{ranks} {} reached MPI_Finalize, and others still wait for {}",
-            verb("has", "have"),
-            verb("it", "them")
-        ),
         (_, FindingKind::Dead) => format!("{ranks} {} dead", verb("is", "are")),
         (_, FindingKind::OutsideMpi) if let Some(work) = shared_other_work(diagnosis, finding) => {
             format!("{ranks} {} {work}, and may yet go on", verb("is", "are"))
@@ -111,6 +111,12 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
         }
         _ => format!("the operations of {ranks} match, but do not complete"),
     }
+}
+
+fn ending_call(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
+    const OF_SESSION: &str = "MPI_Session_finalize";
+    let call_of = |rank| diagnosis.status(rank)?.thread?.call.as_deref();
+    if finding.ranks.iter().all(|&rank| call_of(rank) == Some(OF_SESSION)) { OF_SESSION } else { "MPI_Finalize" }
 }
 
 /// What all of a finding's ranks do under an MPI call, if they do the same.

@@ -78,7 +78,10 @@ fn on_the_standard_abi() {
 #[test]
 fn on_open_mpi() {
     let mpi = Mpi::openmpi();
-    check(&mpi, &in_c(&mpi), [&MPI_3[..], &MPI_4].concat());
+    // Its split collectives wait for nobody, so the others get as far as closing the file.
+    let split_write: Case = ("split_write", "deadlock", "collective-missing", &[1], &["the file split"]);
+    let cases = MPI_3.into_iter().chain(MPI_4).map(|case| if case.0 == split_write.0 { split_write } else { case });
+    check(&mpi, &in_c(&mpi), cases);
 }
 
 #[test]

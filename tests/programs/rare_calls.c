@@ -212,10 +212,12 @@ static void send_partitions(MPI_Request *request)
         MPI_Psend_init(large, 4, 10, MPI_INT, 1, 4, WORLD, NO_INFO, request);
     else
         MPI_Precv_init(large, 4, 10, MPI_INT, 0, 4, WORLD, NO_INFO, request);
+#ifndef OPEN_MPI /* which can hang by itself in this correct first round */
     MPI_Start(request);
     if (rank == 0)
         MPI_Pready_range(0, 3, *request);
     MPI_Wait(request, NO_STATUS);
+#endif
     MPI_Start(request);
     if (rank == 0) {
         MPI_Pready(1, *request);
