@@ -14,7 +14,7 @@ mod mpi;
 mod recorder;
 
 use common::simulated_job::{self, SHAPES};
-use common::{MPIQ, Outcome, dll, text};
+use common::{MPIQ, dll, text};
 use job::{Job, launch, under_run};
 use mpi::Mpi;
 use std::process::{Command, Stdio};
