@@ -28,6 +28,8 @@ fn recorder(output: &Path) {
         "force-frame-pointers=yes",
         "force-unwind-tables=yes",
         "strip=debuginfo",
+        // Otherwise `catch_unwind` is not inlined, and keeps each call's arguments out of registers.
+        "llvm-args=-inlinehint-threshold=5000",
     ] {
         rustc.args(["-C", option]);
     }

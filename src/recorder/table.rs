@@ -5,7 +5,7 @@
 //! without a new [`VERSION`]. A record is filled in before its first field is set, and that field
 //! is cleared first, so a rank stopped at any instruction shows only whole records.
 
-/// The table's name in the recorder.
+/// The name of the [`Anchor`] in the recorder. In version 1 it is the table's own.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
 /// The reader also knows version 1, whose records begin as these do.
@@ -16,6 +16,7 @@ pub const HISTORY: usize = 16;
 pub const TAG_CLASSES: usize = 13;
 pub const CALL_NAME_SIZE: usize = 40;
 pub const FREED: usize = 32;
+pub const LANE_LENGTH: u32 = 256;
 
 /// Ranks and tags, whatever the MPI's own constants are.
 pub const ANY: i32 = -1;
@@ -43,6 +44,15 @@ pub mod abi {
     pub const MPICH: u32 = 1;
     pub const OPEN_MPI: u32 = 2;
     pub const STANDARD: u32 = 3;
+}
+
+/// It begins as the header does. Were the table itself exported, each access would need its address first.
+#[repr(C)]
+pub struct Anchor<Address = u64> {
+    pub magic: u64,
+    pub version: u32,
+    pub reserved: u32,
+    pub table: Address,
 }
 
 #[repr(C)]
@@ -80,6 +90,9 @@ pub struct Table {
     /// Of [`Peer`]s with [`TAG_CLASSES`] classes, and with one.
     pub detailed_peers: u64,
     pub brief_peers: u64,
+    /// Address of the [`Lane`].
+    pub lane: u64,
+    pub lane_call: LaneCall,
     /// How many scopes the program has freed.
     pub freed_count: u64,
     /// Freed scope `n`, counted from 0, is at `n % FREED`.
@@ -160,6 +173,69 @@ pub struct Operation {
     /// The thread that awaits it, or that last tested it.
     pub waiter: i32,
     pub reserved: u32,
+}
+
+/// One thread's newest sends and receives. Their indices give their order, which is after that of
+/// every [`Operation`]. While one is made an [`Operation`], it is shown as both.
+///
+/// [`Peer`] records lack a blocking send here, and already count an awaited receive that has no wildcard.
+#[repr(C)]
+pub struct Lane {
+    pub tid: i32,
+    pub record_size: u32,
+    /// The records from `start` up to `end` are requests.
+    pub start: u32,
+    pub end: u32,
+    /// The records that the current call waits for, which may be outside those.
+    pub awaited_start: u32,
+    pub awaited_count: u32,
+    pub records: [Recent; LANE_LENGTH as usize],
+}
+
+/// The call of the [`Lane`]'s thread, which its [`ThreadRecord`] does not show.
+#[repr(C)]
+pub struct LaneCall {
+    /// The address of the call's frame, or one of the two constants if there is no call.
+    pub frame: u64,
+    pub site: u64,
+    pub call: u16,
+    pub reserved: [u16; 3],
+}
+
+impl LaneCall {
+    pub const OPEN: u64 = 0;
+    /// The lane is empty, and the next call must go the general way.
+    pub const CLOSED: u64 = 1;
+}
+
+/// An operation in the [`Lane`].
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Recent {
+    pub kind: u32,
+    /// `AWAITED` only if it is a blocking call's. Then the last three fields are stale.
+    pub flags: u16,
+    pub call: u16,
+    pub peer: i32,
+    pub tag: i32,
+    /// The handle of its [`Scope`].
+    pub communicator: u64,
+    pub bytes: u64,
+    pub buffer: u64,
+    pub site: u64,
+    pub request: u64,
+    /// Where the program keeps the request.
+    pub location: u64,
+    /// A send's is as in [`Operation`]. A receive's is the recorder's own note.
+    pub serial: u64,
+}
+
+impl Recent {
+    /// Only a receive can have one.
+    #[inline(always)]
+    pub fn has_wildcard(&self) -> bool {
+        self.peer | self.tag < 0
+    }
 }
 
 pub mod scope {

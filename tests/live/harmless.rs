@@ -43,7 +43,7 @@ fn results_and_errors_are_the_same_and_the_table_is_exact() {
 #[test]
 fn any_mix_of_calls_leaves_what_was_posted() {
     for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
-        for seed in 0..5 {
+        for seed in 0..10 {
             let (program, context) = (mpi.compile("mixed.c", &[]), format!("{}, seed {seed}", mpi.name));
             let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 2, &[text(&program), &seed.to_string()])).ready(2);
             let snapshot = job.ask(&["dump", "--json"]).exits(0).json();

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 macro_rules! as_data {
-    ($([$($name:ident)+] ($($role:ident)*) => $module:ident::$handler:ident $options:tt;)*) => {
+    ($([$($name:ident)+] ($($role:ident)*) => $($module:ident::$handler:ident $options:tt)or+;)*) => {
         const TABLE: &[(&[&str], &[&str])] = &[$((&[$(stringify!($name)),+], &[$(stringify!($role)),*])),*];
     };
 }

@@ -1,6 +1,8 @@
 /* Two ranks make the same seeded mix of calls, report what is left of it, and hang.
- * The mix sends calls both through the recorder's lane and past it. Usage: mixed SEED */
+ * The mix sends calls both through the recorder's lane and past it.
+ * From seed 5 on, a second thread makes its first call while the first thread waits. Usage: mixed SEED */
 #include "report.h"
+#include <pthread.h>
 
 #define MOST 300
 /* No message has a tag from the first on, and no receive one from the second on. */
@@ -8,7 +10,7 @@ enum { NEVER_SENT = 1000, NEVER_RECEIVED = 2000 };
 
 static MPI_Comm comms[2];
 static MPI_Request open_requests[2 * MOST];
-static int peer, open_count, left_count;
+static int peer, has_thread, open_count, left_count;
 static unsigned long long seed, sent[3], received[3];
 static double space[4 * MOST + 4096][8];
 
@@ -32,6 +34,7 @@ static struct operation any_operation(int first_tag, void *buffer)
 }
 
 #define ARGUMENTS(it) (it).buffer, (it).count, (it).type, peer, (it).tag, comms[(it).comm]
+#define FROM_ANY(it) (it).buffer, (it).count, (it).type, below(8) ? peer : MPI_ANY_SOURCE, (it).tag, comms[(it).comm]
 
 static void add(unsigned long long *sums, struct operation it)
 {
@@ -57,7 +60,7 @@ static void begin_exchange(int count)
     for (int index = 0; index < count; index++) {
         all[index] = any_operation(0, space[open_count]);
         add(sent, all[index]), add(received, all[index]);
-        MPI_Irecv(ARGUMENTS(all[index]), open_requests + open_count++);
+        MPI_Irecv(FROM_ANY(all[index]), open_requests + open_count++);
         all[index].buffer = space[2 * MOST];
         if (is_paired)
             MPI_Isend(ARGUMENTS(all[index]), open_requests + open_count++);
@@ -91,9 +94,34 @@ static void exchange_at_once(int rank)
     if (below(2))
         MPI_Sendrecv(space[2 * MOST], it.count, it.type, peer, it.tag, ARGUMENTS(it), MPI_STATUS_IGNORE);
     else if (rank == 0)
-        MPI_Ssend(ARGUMENTS(it)), MPI_Recv(ARGUMENTS(it), MPI_STATUS_IGNORE);
+        MPI_Ssend(ARGUMENTS(it)), MPI_Recv(FROM_ANY(it), MPI_STATUS_IGNORE);
     else
-        MPI_Recv(ARGUMENTS(it), MPI_STATUS_IGNORE), MPI_Send(ARGUMENTS(it));
+        MPI_Recv(FROM_ANY(it), MPI_STATUS_IGNORE), MPI_Send(ARGUMENTS(it));
+}
+
+static void *send_later(void *operation)
+{
+    usleep(200000);
+    MPI_Send(ARGUMENTS(*(struct operation *)operation));
+    return NULL;
+}
+
+static void wait_for_other_thread(int way)
+{
+    struct operation it = {.comm = 0, .count = 1, .tag = 7, .type = MPI_INT, .buffer = space[0]}, outgoing = it;
+    int source = way % 2 ? MPI_ANY_SOURCE : peer;
+    pthread_t thread;
+    MPI_Request request;
+    outgoing.buffer = space[1];
+    add(sent, it), add(received, it);
+    pthread_create(&thread, NULL, send_later, &outgoing);
+    if (way < 2)
+        MPI_Recv(it.buffer, 1, MPI_INT, source, it.tag, comms[0], MPI_STATUS_IGNORE);
+    else
+        MPI_Irecv(it.buffer, 1, MPI_INT, source, it.tag, comms[0], &request);
+    if (way >= 2)
+        way < 4 ? MPI_Wait(&request, MPI_STATUS_IGNORE) : MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+    pthread_join(thread, NULL);
 }
 
 static void cancel_newest(void)
@@ -104,7 +132,8 @@ static void cancel_newest(void)
 
 static void on_error(MPI_Comm *comm, int *code, ...)
 {
-    if (below(2))
+    /* MPICH allows a handler no call under MPI_THREAD_MULTIPLE. */
+    if (!has_thread && below(2))
         leave(0);
 }
 
@@ -127,9 +156,10 @@ static void fail(void)
 
 int main(int argc, char **argv)
 {
-    int rank;
+    int rank, level;
     MPI_Errhandler handler;
-    MPI_Init(&argc, &argv);
+    has_thread = atoi(argv[1]) >= 5;
+    MPI_Init_thread(&argc, &argv, has_thread ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(comms[0] = MPI_COMM_WORLD, &rank);
     peer = 1 - rank, seed = atoi(argv[1]);
     MPI_Comm_dup(comms[0], comms + 1);
@@ -152,6 +182,8 @@ int main(int argc, char **argv)
     }
     end_exchanges();
     MPI_Barrier(comms[0]);
+    if (has_thread)
+        wait_for_other_thread(atoi(argv[1]) % 5);
 
     /* Three more, and then a wait for the oldest, the newest or all of them, or a blocking call. */
     int ending = atoi(argv[1]) % 5, first = left_count;

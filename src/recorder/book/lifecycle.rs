@@ -34,6 +34,7 @@ impl Book {
         table.threads = self.threads.shown_address();
         table.detailed_peers = self.detailed_peers.shown_address();
         table.brief_peers = self.brief_peers.shown_address();
+        table.lane = address(&self.lane);
         let header = &mut table.header;
         (header.call_names, header.call_count) = (address(NAMES.as_ptr()), NAMES.len() as u32);
         (header.finished_mask, header.finished_value) = (abi.finished_mask as u64, abi.finished_value as u64);

@@ -3,7 +3,7 @@
 use super::pool::in_order;
 use super::records::{Operation, OperationId, ScopeId, ThreadId};
 use super::state::Book;
-use crate::table::{self, NOBODY, flag, operation};
+use crate::table::{self, ANY, NOBODY, ThreadRecord, flag, operation};
 
 /// What a call says of an operation.
 #[derive(Clone, Copy, Default)]
@@ -16,34 +16,57 @@ pub struct Posting {
     pub buffer: usize,
 }
 
+impl Posting {
+    #[inline(always)]
+    pub fn has_wildcard(&self) -> bool {
+        self.peer == ANY || self.tag == ANY
+    }
+}
+
+/// The rest of what an operation's record starts with.
+pub(super) struct Origin {
+    pub call: u16,
+    pub site: u64,
+    pub tid: i32,
+    pub serial: u64,
+    pub request: u64,
+}
+
 impl Book {
     /// Shows an operation of a thread's current call. A send that is active counts as sent from here on.
     #[inline(always)]
     pub fn post(&mut self, thread: ThreadId, scope: ScopeId, posting: Posting) -> Option<OperationId> {
+        let is_sent = posting.kind == operation::SEND && posting.flags & flag::INACTIVE == 0;
+        let serial = if is_sent { self.count_send(scope, posting.peer, posting.tag, posting.bytes) } else { 0 };
+        let ThreadRecord { call, site, tid, .. } = self.threads[thread].shown;
+        self.show(scope, posting, Origin { call, site, tid, serial, request: 0 })
+    }
+
+    /// Counts nothing.
+    #[inline(always)]
+    pub(super) fn show(&mut self, scope: ScopeId, posting: Posting, origin: Origin) -> Option<OperationId> {
         let Posting { kind, flags, peer, tag, bytes, buffer } = posting;
-        let is_sent = kind == operation::SEND && flags & flag::INACTIVE == 0;
-        let serial = if is_sent { self.count_send(scope, peer, tag, bytes) } else { 0 };
         let id = self.operations.take();
         let id = self.allocated(id)?;
         self.scopes[scope].users += 1;
         self.advance();
-        let (order, caller) = (self.progress(), &self.threads[thread].shown);
+        let order = self.progress();
         let record = &mut self.operations[id];
         record.shown = table::Operation {
             kind: 0,
             flags,
-            call: caller.call,
+            call: origin.call,
             peer,
             tag,
             scope: scope.number().into(),
             bytes,
             buffer: buffer as u64,
-            site: caller.site,
-            request: 0,
+            site: origin.site,
+            request: origin.request,
             order,
             polled_at: 0,
-            serial,
-            waiter: caller.tid,
+            serial: origin.serial,
+            waiter: origin.tid,
             reserved: 0,
         };
         record.partner = None;

@@ -109,6 +109,11 @@ impl<T: Default> Pool<T> {
         self.free.push(id);
     }
 
+    #[inline(always)]
+    pub fn get(&mut self, id: Id<T>) -> Option<&mut T> {
+        self.records.get_mut(id.number() as usize - 1)
+    }
+
     pub fn count_in_use(&self) -> usize {
         self.records.len() - self.free.len()
     }

@@ -29,6 +29,11 @@ impl RequestIndex {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    #[inline(always)]
     fn bucket(&self, handle: u64) -> usize {
         (handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize & self.buckets.len().wrapping_sub(1)
     }

@@ -124,6 +124,7 @@ impl Book {
         if self.scope(handle as usize) == Some(scope) {
             self.scopes_by_handle.remove(&handle);
             self.last_used_scope = None;
+            self.known_peers.forget(handle);
         }
         hints.into_iter().for_each(|hints| self.free_scope(hints));
         epochs.into_iter().for_each(|epoch| self.retire(epoch));

@@ -1,5 +1,6 @@
 //! All that the recorder keeps.
 
+use super::known_peers::KnownPeers;
 use super::pool::Pool;
 use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
 use super::request_index::RequestIndex;
@@ -30,10 +31,35 @@ const fn map<Key, Value>() -> Map<Key, Value> {
     HashMap::with_hasher(BuildHasherDefault::new())
 }
 
+const EMPTY_LANE: table::Lane = {
+    let unused = table::Recent {
+        kind: 0,
+        flags: 0,
+        call: 0,
+        peer: 0,
+        tag: 0,
+        communicator: 0,
+        bytes: 0,
+        buffer: 0,
+        site: 0,
+        request: 0,
+        location: 0,
+        serial: 0,
+    };
+    let (record_size, records) = (size_of::<table::Recent>() as u32, [unused; table::LANE_LENGTH as usize]);
+    table::Lane { tid: 0, record_size, start: 0, end: 0, awaited_start: 0, awaited_count: 0, records }
+};
+
 /// The table comes first, where debuggers look for it.
 #[repr(C)]
 pub struct Book {
     pub(super) table: Table,
+    pub(super) lane: table::Lane,
+    pub(super) known_peers: KnownPeers,
+    /// The record that the lane's call had not shown yet, when the lane was cleared.
+    pub(super) draft: u32,
+    /// What a call waited for when that was moved out of the lane, in the order of its array.
+    pub(super) interrupted: Vec<Option<OperationId>>,
     pub(super) operations: Pool<Operation>,
     pub(super) threads: Pool<Thread>,
     /// The first stands for none, and is never shown.
@@ -83,11 +109,17 @@ impl Book {
             threads: 0,
             detailed_peers: 0,
             brief_peers: 0,
+            lane: 0,
+            lane_call: table::LaneCall { frame: table::LaneCall::CLOSED, site: 0, call: 0, reserved: [0; 3] },
             freed_count: 0,
             freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
         };
         Self {
             table,
+            lane: EMPTY_LANE,
+            known_peers: KnownPeers::new(),
+            draft: 0,
+            interrupted: Vec::new(),
             operations: Pool::new(),
             threads: Pool::new(),
             scopes: Pool::new(),

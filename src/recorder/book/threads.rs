@@ -4,7 +4,7 @@ use super::pool::{in_order, try_push};
 use super::records::{SuspendedCall, Thread, ThreadId};
 use super::state::Book;
 use crate::system::Frame;
-use crate::table::{RequestList, ThreadRecord, flag, gap};
+use crate::table::{LaneCall, RequestList, ThreadRecord, flag, gap};
 
 #[derive(Clone, Copy)]
 pub struct CallSite {
@@ -17,6 +17,9 @@ impl Book {
         let id = self.threads.take();
         let id = self.allocated(id)?;
         self.threads[id].shown.tid = tid;
+        if id == ThreadId::FIRST {
+            self.lane.tid = tid;
+        }
         Some(id)
     }
 
@@ -74,6 +77,8 @@ impl Book {
         (thread.shown.call, thread.frame.address) = (0, 0);
         if !thread.suspended.is_empty() {
             resume_call(thread);
+        } else if id == ThreadId::FIRST && thread.site_above_tool.is_none() {
+            self.table.lane_call.frame = LaneCall::OPEN;
         }
     }
 
@@ -99,6 +104,9 @@ impl Book {
     /// An error handler has left the thread's calls by `longjmp` or an exception, so they have failed.
     pub fn abandon_calls(&mut self, id: ThreadId) {
         self.advance();
+        if id == ThreadId::FIRST {
+            self.interrupted.clear();
+        }
         let tid = self.threads[id].shown.tid;
         for operation in self.operations.ids() {
             let record = &mut self.operations[operation];

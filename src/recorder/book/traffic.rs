@@ -26,20 +26,40 @@ fn remove<const CLASSES: usize>(pool: &mut Pool<Peer<CLASSES>>, entry: u32) {
     }
 }
 
+impl Class {
+    #[inline(always)]
+    pub(super) fn count_send(&mut self, tag: i32, bytes: u64) -> u64 {
+        self.sent.add(tag, 1);
+        (self.last_tag, self.last_bytes) = (tag, bytes);
+        self.sent.count
+    }
+}
+
 impl Book {
-    /// `None` for a wildcard, or a rank that MPI will refuse.
+    /// What the scope's `peers` holds for a rank. `None` for a wildcard, or a rank that MPI will refuse.
+    #[inline(always)]
+    pub(super) fn peer_entry(&mut self, scope: ScopeId, peer: i32) -> Option<u32> {
+        match self.scopes[scope].peers.get(peer as usize) {
+            None | Some(0) => self.add_peer(scope, peer),
+            Some(&entry) => Some(entry),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn class_of(&mut self, entry: u32, tag: i32) -> Option<&mut Class> {
+        let tag = u32::try_from(tag).ok()?;
+        Some(if entry % 2 == 1 {
+            &mut self.detailed_peers.get(Id::from_number(entry / 2)?)?.classes[(tag % TAG_CLASSES as u32) as usize]
+        } else {
+            std::hint::cold_path();
+            &mut self.brief_peers.get(Id::from_number(entry / 2)?)?.classes[0]
+        })
+    }
+
     #[inline(always)]
     fn class(&mut self, scope: ScopeId, peer: i32, tag: i32) -> Option<&mut Class> {
-        let tag = u32::try_from(tag).ok()?;
-        let entry = match self.scopes[scope].peers.get(peer as usize) {
-            None | Some(0) => self.add_peer(scope, peer)?,
-            Some(&entry) => entry,
-        };
-        Some(if entry % 2 == 1 {
-            &mut self.detailed_peers[Id::from_number(entry / 2)?].classes[(tag % TAG_CLASSES as u32) as usize]
-        } else {
-            &mut self.brief_peers[Id::from_number(entry / 2)?].classes[0]
-        })
+        let entry = self.peer_entry(scope, peer)?;
+        self.class_of(entry, tag)
     }
 
     #[cold]
@@ -70,10 +90,7 @@ impl Book {
     /// Counts a message as sent, and returns its number within its class of tags.
     #[inline(always)]
     pub(super) fn count_send(&mut self, scope: ScopeId, peer: i32, tag: i32, bytes: u64) -> u64 {
-        let Some(class) = self.class(scope, peer, tag) else { return 0 };
-        class.sent.add(tag, 1);
-        (class.last_tag, class.last_bytes) = (tag, bytes);
-        class.sent.count
+        self.class(scope, peer, tag).map_or(0, |class| class.count_send(tag, bytes))
     }
 
     #[cold]
@@ -88,6 +105,13 @@ impl Book {
     pub(super) fn count_receive(&mut self, scope: ScopeId, peer: i32, tag: i32) {
         if let Some(class) = self.class(scope, peer, tag) {
             class.received.add(tag, 1);
+        }
+    }
+
+    #[cold]
+    pub(super) fn uncount_receive(&mut self, scope: ScopeId, peer: i32, tag: i32) {
+        if let Some(class) = self.class(scope, peer, tag) {
+            class.received.add(tag, u64::MAX);
         }
     }
 

@@ -1,7 +1,8 @@
 //! Every function that the recorder wraps. `tests/live/headers.rs` checks this against each `mpi.h`.
 
 /// Gives the table to a macro. A row has some names without `MPI_`, the role of each of their
-/// arguments, and the function in `wrappers/` that handles them.
+/// arguments, and the function in `wrappers/` that handles them. Of two, the second
+/// has the calls that the first leaves.
 macro_rules! with_functions {
     ($receiver:ident) => {
         $receiver! {
@@ -14,20 +15,25 @@ macro_rules! with_functions {
             [Type_free] (DatatypePlace) => lifecycle::free_datatype();
 
             // Sends and receives
-            [Send Send_c Rsend Rsend_c] (Buffer Count Datatype Peer Tag Comm) => messages::send(Mode::Standard);
-            [Ssend Ssend_c] (Buffer Count Datatype Peer Tag Comm) => messages::send(Mode::Synchronous);
+            [Send Send_c Rsend Rsend_c] (Buffer Count Datatype Peer Tag Comm)
+                => lane::send(Mode::Standard) or messages::send(Mode::Standard);
+            [Ssend Ssend_c] (Buffer Count Datatype Peer Tag Comm)
+                => lane::send(Mode::Synchronous) or messages::send(Mode::Synchronous);
             [Bsend Bsend_c] (Buffer Count Datatype Peer Tag Comm) => messages::send(Mode::Buffered);
             [Isend Isend_c Irsend Irsend_c]
-                (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_send(Mode::Standard);
-            [Issend Issend_c] (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_send(Mode::Synchronous);
+                (Buffer Count Datatype Peer Tag Comm Request)
+                => lane::begin_send(Mode::Standard) or messages::begin_send(Mode::Standard);
+            [Issend Issend_c] (Buffer Count Datatype Peer Tag Comm Request)
+                => lane::begin_send(Mode::Synchronous) or messages::begin_send(Mode::Synchronous);
             [Ibsend Ibsend_c] (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_send(Mode::Buffered);
             [Send_init Send_init_c Rsend_init Rsend_init_c]
                 (Buffer Count Datatype Peer Tag Comm Request) => persistent::send(Mode::Standard);
             [Ssend_init Ssend_init_c]
                 (Buffer Count Datatype Peer Tag Comm Request) => persistent::send(Mode::Synchronous);
             [Bsend_init Bsend_init_c] (Buffer Count Datatype Peer Tag Comm Request) => persistent::send(Mode::Buffered);
-            [Recv Recv_c] (Buffer Count Datatype Peer Tag Comm Status) => messages::receive();
-            [Irecv Irecv_c] (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_receive();
+            [Recv Recv_c] (Buffer Count Datatype Peer Tag Comm Status) => lane::receive() or messages::receive();
+            [Irecv Irecv_c] (Buffer Count Datatype Peer Tag Comm Request)
+                => lane::begin_receive() or messages::begin_receive();
             [Recv_init Recv_init_c] (Buffer Count Datatype Peer Tag Comm Request) => persistent::receive();
             [Sendrecv Sendrecv_c]
                 (Buffer Count Datatype Peer Tag ReceiveBuffer ReceiveCount ReceiveDatatype Source ReceiveTag Comm
@@ -74,9 +80,9 @@ macro_rules! with_functions {
             [Session_iflush_buffer] (Session Request) => requests::flush();
 
             // Completion
-            [Wait] (Request Status) => completion::one(Patience::Wait);
+            [Wait] (Request Status) => lane::wait() or completion::one(Patience::Wait);
             [Test] (Request Flag Status) => completion::one(Patience::Poll);
-            [Waitall] (RequestCount Request Status) => completion::several(Patience::Wait);
+            [Waitall] (RequestCount Request Status) => lane::wait() or completion::several(Patience::Wait);
             [Testall] (RequestCount Request Flag Status) => completion::several(Patience::Poll);
             [Waitany] (RequestCount Request Index Status) => completion::several(Patience::Wait);
             [Testany] (RequestCount Request Index Flag Status) => completion::several(Patience::Poll);

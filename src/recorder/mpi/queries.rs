@@ -144,15 +144,17 @@ fn size_slot(datatype: usize) -> &'static AtomicUsize {
     &SIZES[((datatype as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - SIZES.len().ilog2())) as usize]
 }
 
+/// `None` if MPI would have to be asked.
+#[inline(always)]
+pub fn known_bytes(count: u64, datatype: usize) -> Option<u64> {
+    let known = size_slot(datatype).load(Relaxed);
+    (known >> SIZE_BITS == datatype).then(|| count.saturating_mul((known % (1 << SIZE_BITS)) as u64))
+}
+
 /// `u64::MAX` if it is not known.
 #[inline(always)]
 pub fn bytes(abi: &Abi, count: u64, datatype: usize) -> u64 {
-    let known = size_slot(datatype).load(Relaxed);
-    if known >> SIZE_BITS == datatype {
-        count.saturating_mul((known % (1 << SIZE_BITS)) as u64)
-    } else {
-        bytes_by_asking(abi, count, datatype).unwrap_or(u64::MAX)
-    }
+    known_bytes(count, datatype).or_else(|| bytes_by_asking(abi, count, datatype)).unwrap_or(u64::MAX)
 }
 
 #[cold]

@@ -133,7 +133,7 @@ const fn padded(name: &str) -> [u8; CALL_NAME_SIZE] {
 }
 
 macro_rules! number_functions {
-    ($([$($name:ident)+] $roles:tt => $module:ident::$handler:ident $options:tt;)*) => {
+    ($([$($name:ident)+] $roles:tt => $($module:ident::$handler:ident $options:tt)or+;)*) => {
         #[allow(non_camel_case_types)]
         pub enum Function { None, $($($name,)+)* }
 

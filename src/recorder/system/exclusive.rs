@@ -56,13 +56,29 @@ impl<T> Exclusive<T> {
         };
         // SAFETY: no other thread is past this point, and this one cannot come here twice.
         let value = unsafe { &mut *self.value.get() };
-        let result = catch_unwind(AssertUnwindSafe(
+        // Were it returned, it would share memory with the closure, which then could not live in registers.
+        let mut result = None;
+        let ending = catch_unwind(AssertUnwindSafe(
             #[inline(always)]
-            || body(value, access),
+            || result = Some(body(value, access)),
         ));
-        let result = result.map_err(|_| self.stop()).ok();
+        if ending.is_err() {
+            self.stop();
+        }
         flag.store(NOBODY, Release);
         result
+    }
+
+    /// `None` for any other thread. `body` must not panic: catching that costs more than the lock.
+    #[inline(always)]
+    pub fn with_as_favourite<R>(&self, body: impl FnOnce(&mut T) -> R) -> Option<R> {
+        if !self.enter_as_favourite() {
+            return None;
+        }
+        // SAFETY: as in `with`.
+        let result = body(unsafe { &mut *self.value.get() });
+        self.favourite_inside.store(NOBODY, Release);
+        Some(result)
     }
 
     #[inline(always)]
@@ -73,7 +89,7 @@ impl<T> Exclusive<T> {
         }
         self.favourite_inside.store(own, Relaxed);
         compiler_fence(SeqCst);
-        if self.favourite.load(Relaxed) == own {
+        if self.favourite.load(Relaxed) != NOBODY {
             return true;
         }
         self.favourite_inside.store(NOBODY, Release);

@@ -32,12 +32,12 @@ pub fn thread_id() -> i32 {
 #[inline(always)]
 fn thread_pointer() -> usize {
     let pointer;
-    // SAFETY: each machine's ABI keeps it there.
+    // SAFETY: each machine's ABI keeps it there. Marked `pure`, it would be kept in a register across calls.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, nomem, preserves_flags));
         #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
     }
     pointer
 }

@@ -5,10 +5,10 @@
 use super::nesting::{Nesting, classify};
 use super::shared::{with_book, with_thread};
 use crate::book::{Book, CallSite, ThreadId};
-use crate::mpi::abi::Abi;
+use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::{Arguments, Status, StatusSpace};
 use crate::mpi::queries;
-use crate::mpi::routes::Name;
+use crate::mpi::routes::{self, Name};
 use crate::mpi::signature::Role;
 use crate::system::Frame;
 use crate::table::flag;
@@ -52,11 +52,18 @@ impl std::ops::Deref for Call {
 /// A call that the book shows as its thread's.
 #[derive(Clone, Copy)]
 pub struct Turn {
-    thread: ThreadId,
-    frame: Frame,
+    pub thread: ThreadId,
+    pub frame: Frame,
 }
 
 impl Call {
+    /// `None` before MPI has been initialised, on a function's first use, or if it is to go through a tool.
+    #[inline(always)]
+    pub fn if_direct(entry: Entry) -> Option<Self> {
+        let next = routes::known_direct(entry.arguments.signature.number, entry.name)?;
+        Some(Self { entry, abi: abi::get()?, next })
+    }
+
     #[inline(always)]
     pub fn forward(&self) -> i32 {
         self.entry.pass_to(self.next)

@@ -4,7 +4,7 @@ use super::call::{self, Call, Entry};
 use super::messages::{self, Direction, Mode};
 use super::scopes::{self, Ending};
 use super::shared::with_thread;
-use super::{collectives, completion, lifecycle, making, persistent, probes, requests, windows};
+use super::{collectives, completion, lane, lifecycle, making, persistent, probes, requests, windows};
 use crate::book::Patience;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
@@ -16,14 +16,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 #[inline(always)]
 fn run(entry: Entry, handler: impl FnOnce(&Call) -> i32) -> i32 {
-    let (next, abi) = match routes::known_direct(entry.arguments.signature.number, entry.name).zip(abi::get()) {
-        Some(known) => known,
+    let call = match Call::if_direct(entry) {
+        Some(call) => call,
         None => match find_way(entry) {
-            Continue(found) => found,
+            Continue((next, abi)) => Call { entry, abi, next },
             Break(result) => return result,
         },
     };
-    handler(&Call { entry, abi, next })
+    handler(&call)
 }
 
 /// Breaks with the result, if the call is not for its handler.
@@ -49,28 +49,59 @@ fn through_tool(entry: Entry, tool: usize) -> i32 {
 }
 
 macro_rules! export {
-    ($([$($name:ident)+] $roles:tt => $module:ident::$handler:ident $options:tt;)*) => {
-        $($(export!(@both $name $roles $module::$handler $options);)+)*
+    ($([$($name:ident)+] $roles:tt => $($module:ident::$handler:ident $options:tt)or+;)*) => {
+        $(export!(@row [$($name)+] $roles [$($module::$handler $options)+]);)*
     };
-    (@both $name:ident ($($role:ident)*) $($handler:tt)*) => {
+    (@row [$($name:ident)+] $roles:tt $handlers:tt) => {
+        $(export!(@both $name $roles $handlers);)+
+    };
+    (@both $name:ident ($($role:ident)*) $handlers:tt) => {
         const _: () = {
             const SIGNATURE: Signature = Signature::new(Function::$name, stringify!($name), &[$(Role::$role),*]);
-            export!(@one "MPI_" Standard $name ($($role)*) $($handler)*);
-            export!(@one "PMPI_" Profiling $name ($($role)*) $($handler)*);
+            export!(@one "MPI_" Standard $name ($($role)*) $handlers);
+            export!(@one "PMPI_" Profiling $name ($($role)*) $handlers);
         };
     };
-    (@one $prefix:literal $way:ident $name:ident ($($role:ident)*) $module:ident::$handler:ident($($option:expr),*)) => {
+    (@one $prefix:literal $way:ident $name:ident ($($role:ident)*) $handlers:tt) => {
+        #[allow(non_snake_case, clippy::too_many_arguments)]
         const _: () = {
+            /// # Safety
+            ///
+            /// The program has called the MPI function that this signature is of.
+            #[inline(always)]
+            unsafe fn entry(frame: Frame, $($role: usize),*) -> Entry {
+                // SAFETY: see above.
+                Entry { arguments: unsafe { Arguments::new(&SIGNATURE, &[$($role),*]) }, name: Name::$way, frame }
+            }
+
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
-            #[allow(non_snake_case)]
             unsafe extern "C-unwind" fn wrapper($($role: usize),*) -> i32 {
-                // SAFETY: the program has called the MPI function that this signature is of.
-                let arguments = unsafe { Arguments::new(&SIGNATURE, &[$($role),*]) };
-                let entry = Entry { arguments, name: Name::$way, frame: Frame::own() };
-                run(entry, #[inline(always)] |call| $module::$handler(call $(, $option)*))
+                let frame = Frame::own();
+                export!(@handle frame ($($role)*) $handlers)
             }
         };
     };
+    (@handle $frame:ident ($($role:ident)*) [$module:ident::$handler:ident($($option:expr),*)]) => {
+        // SAFETY: these are the wrapper's own arguments.
+        run(unsafe { entry($frame, $($role),*) }, #[inline(always)] |call| $module::$handler(call $(, $option)*))
+    };
+    (@handle $frame:ident ($($role:ident)*) [$module:ident::$handler:ident($($option:expr),*) $($general:tt)+]) => {{
+        /// Apart, so that the first handler pays nothing for it.
+        #[inline(never)]
+        unsafe extern "C-unwind" fn general($($role: usize,)* address: usize, return_address: usize) -> i32 {
+            let frame = Frame { address, return_address };
+            export!(@handle frame ($($role)*) [$($general)+])
+        }
+        // SAFETY: these are the wrapper's own arguments.
+        if let Some(call) = Call::if_direct(unsafe { entry($frame, $($role),*) })
+            && let Some(result) = $module::$handler(&call $(, $option)*)
+        {
+            return result;
+        }
+        let $frame = Frame::own();
+        // SAFETY: the same.
+        unsafe { general($($role,)* $frame.address, $frame.return_address) }
+    }};
 }
 
 with_functions!(export);

@@ -47,11 +47,6 @@ fn reply(call: &Call, flags: u16) -> Posting {
     }
 }
 
-#[inline(always)]
-pub fn has_wildcard(posting: &Posting) -> bool {
-    posting.peer == ANY || posting.tag == ANY
-}
-
 /// Files an operation under the request that the call has given out.
 #[inline(always)]
 pub fn file(call: &Call, book: &mut Book, operation: Option<OperationId>) {
@@ -98,7 +93,7 @@ pub fn receive(call: &Call) -> i32 {
     );
     let Some((turn, receive)) = entered else { return call.forward() };
     let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, has_wildcard(&posting));
+    let (result, status) = call.forward_with_status(&mut own, posting.has_wildcard());
     turn.leave(
         #[inline(always)]
         |book, _| end_receive(book, receive, result, status.map(|status| status.envelope(call.abi))),
@@ -116,7 +111,7 @@ pub fn exchange(call: &Call) -> i32 {
     );
     let Some((turn, (send, receive))) = entered else { return call.forward() };
     let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, has_wildcard(&incoming));
+    let (result, status) = call.forward_with_status(&mut own, incoming.has_wildcard());
     turn.leave(
         #[inline(always)]
         |book, _| {

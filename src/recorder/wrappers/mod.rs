@@ -2,6 +2,7 @@ mod call;
 mod collectives;
 mod completion;
 mod exports;
+mod lane;
 mod lifecycle;
 mod making;
 mod messages;

@@ -1,7 +1,7 @@
 //! Probes, and the receives of messages that a probe has matched.
 
 use super::call::{BLOCKING, Call};
-use super::messages::{self, has_wildcard};
+use super::messages;
 use crate::book::{Book, Posting, ThreadId};
 use crate::mpi::arguments::Status;
 use crate::mpi::signature::Role;
@@ -28,7 +28,7 @@ pub fn probe(call: &Call) -> i32 {
     let entered = call.enter(|book, thread| book.post_on(thread, call.object(), posting));
     let Some((turn, probe)) = entered else { return call.forward() };
     let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, is_matched && has_wildcard(&posting));
+    let (result, status) = call.forward_with_status(&mut own, is_matched && posting.has_wildcard());
     turn.leave(|book, thread| {
         book.advance();
         probe.into_iter().for_each(|probe| book.retire(probe));
@@ -44,7 +44,7 @@ pub fn poll(call: &Call) -> i32 {
     let (posting, is_matched) = (wanted(call, 0), call.has(Role::Message));
     let Some((turn, ())) = call.enter(|_, _| {}) else { return call.forward() };
     let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, is_matched && has_wildcard(&posting));
+    let (result, status) = call.forward_with_status(&mut own, is_matched && posting.has_wildcard());
     turn.leave(|book, thread| {
         if is_matched && result == 0 && call.output(Role::Flag) != 0 {
             claim(call, book, thread, posting, status);

@@ -1,12 +1,15 @@
 //! The one book, and each thread's record in it.
 
 use crate::book::{Book, ThreadId};
-use crate::system;
 use crate::system::exclusive::{Access, Exclusive};
+use crate::system::{self, Frame};
+use crate::table::{Anchor, MAGIC, VERSION};
 use std::cell::Cell;
 
-#[unsafe(export_name = "mpiq_recorder_table")]
 pub static BOOK: Exclusive<Book> = Exclusive::new(Book::new());
+
+#[unsafe(export_name = "mpiq_recorder_table")]
+static ANCHOR: Anchor<&Exclusive<Book>> = Anchor { magic: MAGIC, version: VERSION, reserved: 0, table: &BOOK };
 
 thread_local! {
     static THREAD: Cell<Option<ThreadId>> = const { Cell::new(None) };
@@ -29,7 +32,10 @@ impl Drop for ThreadEnd {
 pub fn with_book<R>(body: impl FnOnce(&mut Book) -> R) -> Option<R> {
     BOOK.with(
         #[inline(always)]
-        |book, _| body(book),
+        |book, _| {
+            book.close_lane();
+            body(book)
+        },
     )
 }
 
@@ -39,10 +45,29 @@ pub fn with_thread<R>(body: impl FnOnce(&mut Book, ThreadId) -> R) -> Option<R> 
     BOOK.with(
         #[inline(always)]
         |book, access| {
+            book.close_lane();
             let thread = if access == Access::AsFavourite { ThreadId::FIRST } else { own_record(book)? };
             Some(body(book, thread))
         },
     )?
+}
+
+/// For the first thread, while no other has called MPI, to begin a call in the lane.
+#[inline(always)]
+pub fn with_open_lane<R>(body: impl FnOnce(&mut Book) -> Option<R>) -> Option<R> {
+    BOOK.with_as_favourite(
+        #[inline(always)]
+        |book| if book.is_lane_open() { body(book) } else { None },
+    )?
+}
+
+/// The same to end it there, from the wrapper's own frame. False if it has not been ended.
+#[inline(always)]
+pub fn ends_in_lane(body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
+    BOOK.with_as_favourite(
+        #[inline(always)]
+        |book| book.is_in_lane(Frame::own()) && body(book).is_some(),
+    ) == Some(true)
 }
 
 #[inline(never)]

@@ -1,34 +1,22 @@
-//! The newest operations in version 1 of the table, which are not in its pool.
+//! The newest operations, which are not in the pool.
 
-use super::first_table as table;
+use super::first_table;
 use super::operations::Posted;
-use super::scan::{Pool, Scan, UNKNOWN_COMMUNICATOR, address};
-use crate::recorder_table::{Operation, TAG_CLASSES, flag, operation};
+use super::scan::{Scan, UNKNOWN_COMMUNICATOR, Version, address};
+use crate::recorder_table::{self as table, Operation, TAG_CLASSES, flag, operation};
 use crate::runtime::model;
 use crate::runtime::{Error, Result};
+use std::mem::offset_of;
 
 const CLASSES: u32 = TAG_CLASSES as u32;
 
 /// Only sends that finished at once share a handle, and their numbers differ.
-fn is_same_request(one: &Posted, other: &Posted) -> bool {
+pub fn is_same_request(one: &Posted, other: &Posted) -> bool {
     let key = |posted: &Posted| (posted.record.request, posted.scope, posted.record.peer, posted.record.tag);
     key(one) == key(other) && (one.record.kind != operation::SEND || one.record.serial == other.record.serial)
 }
 
 impl Scan<'_> {
-    pub fn operations_with_lane(&mut self) -> Result<()> {
-        let mut recent = self.lane()?;
-        self.each(Pool::Operations, |scan, record, _| {
-            let Some(posted) = scan.pooled(record)? else { return Ok(()) };
-            // The rank may have been stopped while it moved this one out of the lane.
-            if posted.record.order == scan.process.progress {
-                recent.retain(|other| !is_same_request(other, &posted));
-            }
-            scan.add(posted)
-        })?;
-        recent.into_iter().try_for_each(|posted| self.add(posted))
-    }
-
     fn scope_with_handle(&self, handle: u64) -> Option<usize> {
         let communicators = &self.process.communicators;
         (0..communicators.len())
@@ -36,8 +24,12 @@ impl Scan<'_> {
     }
 
     /// Also brings the counts of traffic up to date.
-    fn lane(&mut self) -> Result<Vec<Posted>> {
-        let (memory, lane) = (self.memory, address(self.memory, at!(self.table, Table.lane))?);
+    pub fn lane(&mut self) -> Result<Vec<Posted>> {
+        let field = match self.version {
+            Version::First => self.table + offset_of!(first_table::Table, lane) as u64,
+            Version::Current => at!(self.table, Table.lane),
+        };
+        let (memory, lane) = (self.memory, address(self.memory, field)?);
         if lane == 0 {
             return Ok(Vec::new());
         }
@@ -84,7 +76,7 @@ impl Scan<'_> {
             waiter,
             ..Operation::default()
         };
-        let key @ (_, _, class) = (scope, posted.peer, posted.tag as u32 % CLASSES);
+        let key @ (_, _, class) = self.traffic_key(scope, &posted);
         let Ok(world_peer) = model::world_rank(self.process.communicators[scope].peers(), posted.peer) else {
             return Ok(Some(Posted { record: posted, scope: Some(scope) }));
         };
@@ -95,6 +87,7 @@ impl Scan<'_> {
             (traffic.last_tag, traffic.last_bytes, posted.serial) = (posted.tag, posted.bytes, traffic.sent.count);
         } else if posted.kind == operation::RECEIVE
             && waiter != 0
+            && posted.tag != table::ANY
             && let Some(traffic) = self.traffic.get_mut(&key)
         {
             traffic.received.add(posted.tag, u64::MAX);

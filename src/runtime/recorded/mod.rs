@@ -24,16 +24,17 @@ use crate::recorder_table::{self as table, gap};
 use scan::{Scan, UNKNOWN_COMMUNICATOR, Version, address};
 
 pub struct Recorded {
-    table: u64,
+    anchor: u64,
 }
 
 impl Recorded {
-    pub fn at(table: u64) -> Self {
-        Self { table }
+    pub fn at(anchor: u64) -> Self {
+        Self { anchor }
     }
 
     pub fn scan(&self, memory: &Memory) -> Result<Process> {
-        let mut scan = Scan::new(memory, self.table, self.version(memory)?, self.header(memory)?);
+        let (table, version) = self.table(memory)?;
+        let mut scan = Scan::new(memory, table, version, self.header(memory)?);
         if scan.process.phase == Phase::NotStarted {
             return Ok(scan.process);
         }
@@ -44,10 +45,7 @@ impl Recorded {
             return Ok(scan.process);
         }
         scan.peers()?;
-        match scan.version {
-            Version::First => scan.operations_with_lane()?,
-            Version::Current => scan.operations()?,
-        }
+        scan.operations()?;
         let Scan { mut process, traffic, freed_scopes, .. } = scan;
         for ((index, ..), traffic) in traffic {
             process.communicators[index].traffic.push(traffic);
@@ -58,20 +56,20 @@ impl Recorded {
         Ok(process)
     }
 
-    fn version(&self, memory: &Memory) -> Result<Version> {
-        if memory.uint(at!(self.table, Header.magic), 8)? != table::MAGIC {
+    fn table(&self, memory: &Memory) -> Result<(u64, Version)> {
+        if memory.uint(at!(self.anchor, Anchor.magic), 8)? != table::MAGIC {
             return Err(Error::Damaged("the recorder's table has the wrong magic number"));
         }
-        match memory.u32(at!(self.table, Header.version))? {
-            1 => Ok(Version::First),
-            table::VERSION => Ok(Version::Current),
+        match memory.u32(at!(self.anchor, Anchor.version))? {
+            1 => Ok((self.anchor, Version::First)),
+            table::VERSION => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Current)),
             _ => Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
         }
     }
 
     /// All but the threads and communicators.
     pub fn header(&self, memory: &Memory) -> Result<Process> {
-        let (base, version) = (self.table, self.version(memory)?);
+        let (base, version) = self.table(memory)?;
         let gaps = memory.u32(at!(base, Header.gaps))?;
         for (gap, reason) in [
             (gap::UNKNOWN_ABI, "its table is incomplete, as this MPI's binary interface is not one that it knows"),

@@ -1,5 +1,6 @@
 //! The recorder's operations.
 
+use super::lane::is_same_request;
 use super::scan::{Pool, Scan};
 use super::scopes::world_root;
 use crate::recorder_table::{self as table, TAG_CLASSES, flag, operation};
@@ -28,8 +29,14 @@ pub struct Posted {
 impl Scan<'_> {
     pub fn operations(&mut self) -> Result<()> {
         let (mut buffered, mut flush) = (Vec::new(), None);
+        let mut recent = self.lane()?;
         self.each(Pool::Operations, |scan, record, _| {
-            match scan.pooled(record)? {
+            let pooled = scan.pooled(record)?;
+            // The rank may have been stopped while it moved this one out of the lane.
+            if let Some(newest) = pooled.filter(|posted| posted.record.order == scan.process.progress) {
+                recent.retain(|other| !is_same_request(other, &newest));
+            }
+            match pooled {
                 Some(Posted { record, .. }) if record.kind == operation::FLUSH => {
                     flush = flush.or((record.waiter != 0).then_some(record))
                 }
@@ -39,6 +46,7 @@ impl Scan<'_> {
             }
             Ok(())
         })?;
+        recent.into_iter().try_for_each(|posted| self.add(posted))?;
         for mut send in buffered {
             if let Some(flush) = flush {
                 let flags = flag::IN_BUFFER | (flush.flags & flag::AWAITED);
@@ -54,7 +62,7 @@ impl Scan<'_> {
         Ok(())
     }
 
-    pub fn pooled(&mut self, at: u64) -> Result<Option<Posted>> {
+    fn pooled(&mut self, at: u64) -> Result<Option<Posted>> {
         let memory = self.memory;
         let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
         let kind = memory.u32(at!(at, Operation.kind))?;
@@ -98,15 +106,19 @@ impl Scan<'_> {
         Ok(Some(Posted { record, scope }))
     }
 
+    /// Where an operation's message is counted. Some peers have a single class of tags.
+    pub fn traffic_key(&self, scope: usize, record: &table::Operation) -> (usize, i32, u32) {
+        let has_one_class = self.traffic.get(&(scope, record.peer, 0)).is_some_and(|traffic| traffic.classes == 1);
+        (scope, record.peer, if has_one_class { 0 } else { record.tag as u32 % TAG_CLASSES as u32 })
+    }
+
     /// How many messages of its class of tags have followed a send.
     fn later_sends(&self, scope: usize, send: &table::Operation) -> u32 {
-        let of_class = |class| self.traffic.get(&(scope, send.peer, class));
-        let only_class = of_class(0).filter(|traffic| traffic.classes == 1);
-        let traffic = only_class.or(of_class(send.tag as u32 % TAG_CLASSES as u32));
+        let traffic = self.traffic.get(&self.traffic_key(scope, send));
         traffic.map_or(0, |traffic| traffic.sent.count.saturating_sub(send.serial)).try_into().unwrap_or(u32::MAX)
     }
 
-    pub fn add(&mut self, posted: Posted) -> Result<()> {
+    fn add(&mut self, posted: Posted) -> Result<()> {
         let Posted { record, scope: Some(scope) } = posted else { return Ok(()) };
         let table::Operation { kind, flags, call, peer, tag, request, serial, waiter, .. } = record;
         let communicator = &mut self.process.communicators[scope];

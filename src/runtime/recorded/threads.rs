@@ -27,8 +27,19 @@ impl Scan<'_> {
             let has_polled = memory.uint(at!(record, ThreadRecord.untracked_poll_at), 8)? == self.process.progress;
             thread.untracked = (has_polled || (thread.untracked != 0 && thread.call != 0)).into();
             self.request_list(at!(record, ThreadRecord.list), tid)?;
+            self.add_lane_call(&mut thread)?;
         }
         self.process.threads.push(thread);
+        Ok(())
+    }
+
+    fn add_lane_call(&self, thread: &mut ThreadFacts) -> Result<()> {
+        let (memory, call) = (self.memory, at!(self.table, Table.lane_call));
+        let is_in_call = memory.uint(at!(call, LaneCall.frame), 8)? > table::LaneCall::CLOSED;
+        if is_in_call && memory.i32(at!(address(memory, at!(self.table, Table.lane))?, Lane.tid))? == thread.tid {
+            thread.call = self.call(at!(call, LaneCall.call), 2)?;
+            thread.site = memory.uint(at!(call, LaneCall.site), 8)?;
+        }
         Ok(())
     }
 

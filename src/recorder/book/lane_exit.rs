@@ -1,0 +1,122 @@
+//! From the lane into the pool. Whatever else uses the book begins with this, and so need not know the lane.
+
+use super::lane::Place;
+use super::operations::{Origin, Posting};
+use super::pool::{in_order, try_push};
+use super::records::{OperationId, ThreadId};
+use super::request_lists::handle_at;
+use super::requests::Outcome;
+use super::state::Book;
+use super::threads::CallSite;
+use crate::system::Frame;
+use crate::table::{LaneCall, Recent, flag, operation};
+
+fn posting_of(recent: &Recent) -> Posting {
+    let Recent { kind, flags, peer, tag, bytes, .. } = *recent;
+    Posting { kind, flags, peer, tag, bytes, buffer: recent.buffer as usize }
+}
+
+impl Book {
+    /// The first thread opens it again when it ends a call.
+    #[inline(always)]
+    pub fn close_lane(&mut self) {
+        let is_in_use = self.table.lane_call.frame > LaneCall::CLOSED || self.lane.end != 0;
+        if is_in_use || self.known_peers.missed.is_some() {
+            self.leave_lane_behind();
+        }
+        self.table.lane_call.frame = LaneCall::CLOSED;
+    }
+
+    #[inline(never)]
+    fn leave_lane_behind(&mut self) {
+        let LaneCall { frame, site, call, .. } = self.table.lane_call;
+        if frame > LaneCall::CLOSED {
+            let frame = Frame { address: frame as usize, return_address: site as usize };
+            // The lane is open only while the thread's record shows no call.
+            let _ = self.begin_call(ThreadId::FIRST, CallSite { function: call, frame });
+            self.draft = self.lane.end;
+        }
+        self.move_to_pool();
+        if let Some((communicator, peer)) = self.known_peers.missed.take()
+            && let Some(entry) = self.scope(communicator as usize).and_then(|scope| self.peer_entry(scope, peer))
+        {
+            self.known_peers.insert(communicator, peer, entry);
+        }
+    }
+
+    fn move_to_pool(&mut self) {
+        let is_oldest_awaited = self.lane.awaited_start < self.lane.start;
+        if is_oldest_awaited {
+            self.move_awaited();
+        }
+        for place in self.lane.start..self.lane.end {
+            let recent = *self.recent(place);
+            let moved = self.show_recent(&recent);
+            in_order();
+            self.lane.start += 1;
+            moved.into_iter().for_each(|id| self.file(id, recent.request as usize, recent.location as usize));
+        }
+        self.rewind_lane();
+        self.move_awaited();
+    }
+
+    #[inline(always)]
+    fn show_recent(&mut self, recent: &Recent) -> Option<OperationId> {
+        let Recent { call, site, serial, request, .. } = *recent;
+        let scope = self.used_scope(recent.communicator as usize)?;
+        self.show(scope, posting_of(recent), Origin { call, site, tid: self.lane.tid, serial, request })
+    }
+
+    #[inline(always)]
+    fn move_awaited(&mut self) {
+        for place in self.lane.awaited_start..self.lane.awaited_start + self.lane.awaited_count {
+            let moved = self.claim_recent(place);
+            let pushed = try_push(&mut self.interrupted, moved);
+            self.allocated(pushed);
+        }
+        in_order();
+        self.lane.awaited_count = 0;
+    }
+
+    /// Leaves an awaited operation as the general way would have it during the call.
+    #[cold]
+    fn claim_recent(&mut self, place: Place) -> Option<OperationId> {
+        let mut recent = *self.recent(place);
+        let Recent { peer, tag, bytes, .. } = recent;
+        let (scope, is_blocking) = (self.used_scope(recent.communicator as usize)?, recent.flags & flag::AWAITED != 0);
+        if recent.kind == operation::RECEIVE && !recent.has_wildcard() {
+            self.uncount_receive(scope, peer, tag);
+        }
+        if is_blocking {
+            let serial = if recent.kind == operation::SEND { self.count_send(scope, peer, tag, bytes) } else { 0 };
+            (recent.request, recent.serial) = (0, serial);
+        }
+        recent.flags |= flag::AWAITED | flag::IN_CALL;
+        let id = self.show_recent(&recent)?;
+        self.operations[id].location = recent.location as usize;
+        self.wildcard_requests += usize::from(!is_blocking && recent.has_wildcard());
+        Some(id)
+    }
+
+    /// Files a request that was begun in the lane, but could not be shown there.
+    pub fn file_draft(&mut self, handle: usize, location: usize) {
+        let recent = *self.recent(self.draft);
+        let posted = self.post_on(ThreadId::FIRST, recent.communicator as usize, posting_of(&recent));
+        posted.into_iter().for_each(|id| self.file(id, handle, location));
+    }
+
+    /// Ends what a call has waited for, if that was moved out of the lane. `handles` is its array as it is now.
+    pub fn end_interrupted(&mut self, result: i32, envelope: Option<(i32, i32)>, handles: &[u8]) {
+        for (index, moved) in std::mem::take(&mut self.interrupted).into_iter().enumerate() {
+            let Some(id) = moved else { continue };
+            let is_send = self.operations[id].shown.kind == operation::SEND;
+            match (handle_at(handles, self.table.handle_size as usize, index), result) {
+                (None, 0) if is_send => self.end_send(id),
+                (None, 0) => self.end_receive(id, envelope),
+                (None, _) => self.end_failed(id),
+                (Some(_), 0) => self.end_request(id, Outcome { envelope, was_cancelled: None }),
+                (Some(handle_now), _) => self.settle_after_error(id, handle_now),
+            }
+        }
+    }
+}

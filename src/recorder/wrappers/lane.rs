@@ -1,0 +1,162 @@
+//! The calls that try the book's lane first. `None` leaves a call to its general handler.
+//!
+//! The arguments take up most registers, and saving others is much of a call's cost. So values are
+//! fetched where they are used, and all that asks for [`Frame::own`] is inlined into the wrapper.
+
+use super::call::{Call, Turn};
+use super::messages::{Direction, Mode};
+use super::shared::{ends_in_lane, with_open_lane};
+use crate::book::{Book, CallSite, ThreadId, in_order};
+use crate::mpi::queries;
+use crate::mpi::signature::Role;
+use crate::system::Frame;
+use crate::table::{ANY, LANE_LENGTH, Recent, flag};
+
+#[inline(always)]
+fn site(call: &Call) -> CallSite {
+    CallSite { function: call.signature.number, frame: Frame::own() }
+}
+
+/// `None` unless it is a plain message. The fences keep the compiler from fetching everything first.
+#[inline(always)]
+fn fill_in(draft: &mut Recent, call: &Call, direction: Direction, flags: u16) -> Option<()> {
+    let (peer, tag) = (call.int(Role::Peer), call.int(Role::Tag));
+    match direction {
+        _ if peer | tag >= 0 => (draft.peer, draft.tag) = (peer, tag),
+        Direction::Receive if call.abi.peer(peer) >= ANY => (draft.peer, draft.tag) = (peer.max(ANY), tag.max(ANY)),
+        _ => return None,
+    }
+    in_order();
+    draft.bytes = queries::known_bytes(call.count(Role::Count), call.handle(Role::Datatype))?;
+    in_order();
+    (draft.kind, draft.flags, draft.call) = (direction as u32, flags, call.signature.number);
+    (draft.buffer, draft.communicator) = (call.word(Role::Buffer) as u64, call.object() as u64);
+    in_order();
+    draft.site = Frame::own().return_address as u64;
+    Some(())
+}
+
+#[inline(always)]
+fn begin_blocking(call: &Call, direction: Direction, flags: u16) -> Option<()> {
+    with_open_lane(
+        #[inline(always)]
+        |book| {
+            fill_in(book.blocking_draft(), call, direction, flags | flag::AWAITED)?;
+            book.begin_blocking(site(call), direction as u32)
+        },
+    )
+}
+
+/// For a call that has failed, that is the first with its peer, or during which a callback or another
+/// thread has used the book.
+#[cold]
+#[inline(never)]
+fn end_in_pool(frame: Frame, result: i32, envelope: Option<(i32, i32)>, handles: &[u8]) -> i32 {
+    Turn { thread: ThreadId::FIRST, frame }.leave(|book, _| book.end_interrupted(result, envelope, handles));
+    result
+}
+
+#[inline(always)]
+fn wait_for_known(call: &Call) -> i32 {
+    let result = call.forward();
+    let has_ended = result == 0 && ends_in_lane(Book::end_wait);
+    if has_ended { 0 } else { end_in_pool(Frame::own(), result, None, call.requests(call.abi)) }
+}
+
+#[inline(always)]
+fn wait_for_wildcard(call: &Call) -> i32 {
+    let mut own = Default::default();
+    let (result, status) = call.forward_with_status(&mut own, true);
+    let envelope = status.map(|status| status.envelope(call.abi));
+    let has_ended = result == 0
+        && ends_in_lane(
+            #[inline(always)]
+            |book| book.end_wildcard_wait(envelope?),
+        );
+    if has_ended { 0 } else { end_in_pool(Frame::own(), result, envelope, call.requests(call.abi)) }
+}
+
+#[inline(always)]
+pub fn send(call: &Call, mode: Mode) -> Option<i32> {
+    begin_blocking(call, Direction::Send, mode as u16)?;
+    let result = call.forward();
+    let has_ended = result == 0
+        && ends_in_lane(
+            #[inline(always)]
+            |book| book.end_blocking_send(),
+        );
+    Some(if has_ended { 0 } else { end_in_pool(Frame::own(), result, None, &[]) })
+}
+
+#[inline(always)]
+pub fn receive(call: &Call) -> Option<i32> {
+    begin_blocking(call, Direction::Receive, 0)?;
+    let has_wildcard = call.int(Role::Peer) | call.int(Role::Tag) < 0;
+    Some(if has_wildcard { wait_for_wildcard(call) } else { wait_for_known(call) })
+}
+
+/// As [`end_in_pool`].
+#[cold]
+#[inline(never)]
+fn file_in_pool(frame: Frame, result: i32, handle: usize, location: usize) -> i32 {
+    Turn { thread: ThreadId::FIRST, frame }.leave(|book, _| {
+        if result == 0 {
+            book.file_draft(handle, location);
+        }
+    });
+    result
+}
+
+#[inline(always)]
+fn begin(call: &Call, direction: Direction, flags: u16) -> Option<i32> {
+    with_open_lane(
+        #[inline(always)]
+        |book| {
+            fill_in(book.request_draft()?, call, direction, flags)?;
+            book.enter_lane(site(call));
+            Some(())
+        },
+    )?;
+    let result = call.forward();
+    if result != 0 {
+        return Some(file_in_pool(Frame::own(), result, 0, 0));
+    }
+    let (handle, location) = (call.handle_at(Role::Request), call.word(Role::Request));
+    let is_shown = ends_in_lane(
+        #[inline(always)]
+        |book| book.show_request(direction as u32, handle, location),
+    );
+    Some(if is_shown { 0 } else { file_in_pool(Frame::own(), 0, handle, location) })
+}
+
+#[inline(always)]
+pub fn begin_send(call: &Call, mode: Mode) -> Option<i32> {
+    begin(call, Direction::Send, mode as u16)
+}
+
+#[inline(always)]
+pub fn begin_receive(call: &Call) -> Option<i32> {
+    begin(call, Direction::Receive, 0)
+}
+
+/// `MPI_Wait` and `MPI_Waitall`. The second would need an array of statuses for wildcards.
+#[inline(always)]
+pub fn wait(call: &Call) -> Option<i32> {
+    let takes_array = call.has(Role::RequestCount);
+    let count = if takes_array { call.count(Role::RequestCount).min(LANE_LENGTH.into()) as u32 } else { 1 };
+    let handles = call.requests(call.abi);
+    let has_wildcard = with_open_lane(
+        #[inline(always)]
+        |book| {
+            let run = match call.abi.constants.handle_size {
+                4 => book.find_run(count, handles, 4),
+                8 => book.find_run(count, handles, 8),
+                _ => None,
+            };
+            let run = run.filter(|run| !(run.has_wildcard && takes_array))?;
+            book.begin_wait(site(call), run);
+            Some(run.has_wildcard)
+        },
+    )?;
+    Some(if has_wildcard { wait_for_wildcard(call) } else { wait_for_known(call) })
+}
