@@ -35,8 +35,9 @@ fn threads_may_use_a_session_beside_a_funnelled_world() {
 
 #[test]
 fn ignored_statuses_give_the_same_errors() {
-    // Open MPI 4.1 hangs in this program by itself.
+    // Open MPI 4.1 hangs in these cases by itself.
     for mpi in [Mpi::debian_mpich(), Mpi::openmpi()] {
         check(&mpi, "truncations", "caught class");
+        check(&mpi, "persistent_truncation", "caught ");
     }
 }

@@ -86,11 +86,13 @@ fn on_open_mpi() {
 
 #[test]
 fn in_fortran() {
-    let cases = [MPI_3[0], MPI_4[1], MPI_4[4], MPI_4[5]];
-    for (mpi, binding) in [(Mpi::cached("mpich-5"), "77"), (Mpi::openmpi(), "77"), (Mpi::debian_mpich(), "8")] {
-        let program = mpi.compile("rare_calls.F90", &[&format!("-DBINDING={binding}"), "-fallow-argument-mismatch"]);
-        check(&mpi, &program, cases.into_iter().chain((binding == "77").then_some(MPI_3[2])));
-    }
+    let check_with = |mpi: Mpi, defines: &[&str], more: &[Case]| {
+        let program = mpi.compile("rare_calls.F90", &[defines, &["-fallow-argument-mismatch"]].concat());
+        check(&mpi, &program, [&[MPI_3[0], MPI_4[1], MPI_4[4], MPI_4[5]], more].concat());
+    };
+    check_with(Mpi::cached("mpich-5"), &["-DBINDING=77", "-DMPI_5"], &[MPI_3[2], MPI_3[3], MPI_5[0], MPI_5[2]]);
+    check_with(Mpi::openmpi(), &["-DBINDING=77"], &[MPI_3[2]]);
+    check_with(Mpi::debian_mpich(), &["-DBINDING=8"], &[MPI_3[3]]);
 }
 
 #[test]

@@ -187,6 +187,21 @@ static void truncations()
     }
 }
 
+// The same with a persistent receive, whose message has come before the wait.
+static void persistent_truncation()
+{
+    MPI_Request request;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(risky, MPI_ERRORS_RETURN);
+    MPI_Recv_init(data + 2, 1, MPI_INT, MPI_ANY_SOURCE, 1, risky, &request);
+    MPI_Start(&request);
+    MPI_Send(data, 2, MPI_INT, 1 - rank, 1, risky);
+    exchange(0);
+    int result = MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+    MPI_Error_class(result, &result);
+    say_caught(result);
+}
+
 int main(int argc, char **argv)
 {
     std::string name = argv[1];
@@ -196,11 +211,19 @@ int main(int argc, char **argv)
     MPI_Init_thread(&argc, &argv, name == "forks" ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &level);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_dup(WORLD, &risky);
-    name == "exceptions" ? exceptions()
-    : name == "jumps"    ? jumps()
-    : name == "forks"    ? forks()
-    : name == "session"  ? session_threads()
-                         : truncations();
+    // A request that has been polled outlives the calls that fail.
+    MPI_Request polled;
+    int late, found;
+    MPI_Irecv(&late, 1, MPI_INT, rank, 20, WORLD, &polled);
+    MPI_Testall(1, &polled, &found, MPI_STATUSES_IGNORE);
+    name == "exceptions"    ? exceptions()
+    : name == "jumps"       ? jumps()
+    : name == "forks"       ? forks()
+    : name == "session"     ? session_threads()
+    : name == "truncations" ? truncations()
+                            : persistent_truncation();
+    MPI_Send(&rank, 1, MPI_INT, rank, 20, WORLD);
+    MPI_Wait(&polled, MPI_STATUS_IGNORE);
     if (argc > 2) {
         MPI_Send(data, 1, MPI_INT, 1 - rank, 8, WORLD);
         ready(rank, "");

@@ -89,6 +89,33 @@ static void odd_requests(void)
 #endif
 }
 
+/* Open MPI gives such a request a new handle, if its last message is still in the buffer. */
+static void restart_buffered(void)
+{
+    static char message[16 << 10];
+    MPI_Request request;
+    MPI_Bsend_init(message, sizeof message, MPI_BYTE, peer, 6, WORLD, &request);
+    for (int round = 0; round < 3; round++)
+        CHECK(!MPI_Start(&request) && !MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_Request_free(&request);
+    MPI_Barrier(WORLD);
+    for (int round = 0; round < 3; round++)
+        MPI_Recv(message, sizeof message, MPI_BYTE, peer, 6, WORLD, MPI_STATUS_IGNORE);
+}
+
+/* The last receive is like earlier ones, and like the probe before it. */
+static void hang(void)
+{
+    int word = 0;
+    for (int round = 0; round < 2; round++) {
+        MPI_Send(&word, 1, MPI_INT, peer, 1, WORLD);
+        MPI_Recv(&word, 1, MPI_INT, peer, 1, WORLD, MPI_STATUS_IGNORE);
+    }
+    ready(rank, "");
+    MPI_Iprobe(peer, 1, WORLD, &word, MPI_STATUS_IGNORE);
+    MPI_Recv(&word, 1, MPI_INT, peer, 1, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void errors(void)
 {
     int data[2] = {0}, results[4], class;
@@ -156,10 +183,9 @@ int main(int argc, char **argv)
         eight_threads();
     every_mode();
     odd_requests();
+    restart_buffered();
     errors();
-    if (argc > 2) {
-        ready(rank, "");
-        MPI_Recv(&provided, 1, MPI_INT, peer, 1, WORLD, MPI_STATUS_IGNORE);
-    }
+    if (argc > 2)
+        hang();
     return MPI_Finalize();
 }

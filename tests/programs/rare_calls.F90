@@ -1,4 +1,4 @@
-! Some cases of rare_calls.c, in Fortran. BINDING is 77 or 8. Usage: rare_calls CASE
+! Some cases of rare_calls.c, in Fortran. BINDING is 77 or 8, and MPI_5 adds its calls. Usage: rare_calls CASE
 #if BINDING == 8
 #define HANDLE(kind) type(kind)
 #else
@@ -14,11 +14,13 @@ program rare_calls
 #endif
     character(32) :: name
     integer :: rank, word, total, error
-    integer, save :: large(2000000), buffer(2100000)
+    integer, save :: large(2097152), buffer(2200000)
     HANDLE(MPI_Group) :: group
     HANDLE(MPI_Comm) :: made
     HANDLE(MPI_Request) :: request
     HANDLE(MPI_Session) :: session
+    HANDLE(MPI_File) :: file
+    logical :: found = .false.
 
     call get_command_argument(1, name)
     if (name == 'session_tags') then
@@ -60,6 +62,27 @@ program rare_calls
         call MPI_Bsend(large, size(large), MPI_INTEGER, 2, 3, MPI_COMM_WORLD, error)
         call go()
         call MPI_Buffer_detach(buffer, total, error)
+#endif
+    case ('split_write')
+        call MPI_File_open(MPI_COMM_WORLD, 'split', MPI_MODE_CREATE + MPI_MODE_WRONLY, MPI_INFO_NULL, file, error)
+        if (rank == 1) call wait_for_rank_0()
+        call go()
+        call MPI_File_write_all_begin(file, rank, 1, MPI_INTEGER, error)
+        call MPI_File_write_all_end(file, rank, MPI_STATUS_IGNORE, error)
+        call MPI_File_close(file, error)
+#ifdef MPI_5
+    case ('flush')
+        if (rank /= 0) call wait_for_rank_0()
+        call MPI_Buffer_attach(buffer, 4 * size(buffer), error)
+        call MPI_Bsend(large, size(large), MPI_INTEGER, 2, 3, MPI_COMM_WORLD, error)
+        call go()
+        call MPI_Buffer_flush(error)
+    case ('get_status')
+        call MPI_Irecv(word, 1, MPI_INTEGER, mod(rank + 1, 3), 1, MPI_COMM_WORLD, request, error)
+        call go()
+        do while (.not. found)
+            call MPI_Request_get_status_any(1, [request], total, found, MPI_STATUS_IGNORE, error)
+        end do
 #endif
     end select
     call go()

@@ -82,7 +82,7 @@ impl Book {
 
     pub fn mark_ready(&mut self, handle: usize, partitions: impl Iterator<Item = i32>) {
         self.advance();
-        let Some(id) = self.requests.find(&self.operations, handle) else { return };
+        let Some(id) = self.find_even_if_awaited(handle) else { return };
         let send = self.operations[id];
         let scope = &mut self.scopes[send.scope()];
         let was_unready = scope.shown.unready_count > 0;

@@ -1,7 +1,7 @@
 //! The beginning and end of MPI in a rank: its world, its sessions, and what it leaves unfinished.
 
 use super::groups::{Description, Members};
-use super::pool::{address, in_order, try_push};
+use super::pool::{address, in_order};
 use super::records::{Operation, ScopeId};
 use super::scopes::Lineage;
 use super::state::Book;
@@ -45,19 +45,17 @@ impl Book {
         let header = &mut self.table.header;
         (header.world_rank, header.world_size) = (rank, size);
         header.thread_multiple |= u32::from(allows_many_threads);
-        match world {
-            World::Session(session) => {
-                let pushed = try_push(&mut self.open_sessions, session);
-                self.allocated(pushed);
-            }
-            World::Communicator(_) if self.open_world.is_some() => {}
-            World::Communicator(world) => {
-                self.open_world = Some(world);
-                let all = Description::intra(rank, Members::strided(0, size as u32, 1));
-                self.add_object(all, Lineage::Fixed(u64::MAX), world, b"MPI_COMM_WORLD");
-                let own = Description::intra(0, Members::strided(rank, 1, 0));
-                self.add_object(own, Lineage::Fixed(u64::MAX - 1), abi.own, b"MPI_COMM_SELF");
-            }
+        let room = self.open_worlds.try_reserve(1).ok();
+        if self.allocated(room).is_none() || self.open_worlds.contains(&world) {
+            return;
+        }
+        let after_communicator = usize::from(matches!(self.world(), Some(World::Communicator(_))));
+        self.open_worlds.insert(after_communicator, world);
+        if let World::Communicator(world) = world {
+            let all = Description::intra(rank, Members::strided(0, size as u32, 1));
+            self.add_object(all, Lineage::Fixed(u64::MAX), world, b"MPI_COMM_WORLD");
+            let own = Description::intra(0, Members::strided(rank, 1, 0));
+            self.add_object(own, Lineage::Fixed(u64::MAX - 1), abi.own, b"MPI_COMM_SELF");
         }
     }
 
@@ -69,25 +67,21 @@ impl Book {
 
     /// Something that is open, through which to ask for all ranks.
     pub fn world(&self) -> Option<World> {
-        self.open_world.map(World::Communicator).or(self.open_sessions.last().copied().map(World::Session))
-    }
-
-    fn open_count(&self) -> usize {
-        self.open_sessions.len() + usize::from(self.open_world.is_some())
+        self.open_worlds.first().copied()
     }
 
     /// While something else stays open, the rank can still communicate, and so keeps its phase.
-    pub fn begin_closing(&mut self) {
-        self.set_phase(if self.open_count() > 1 { phase::RUNNING } else { phase::FINALIZING });
+    pub fn begin_closing(&mut self, closed: World) {
+        if let Some(place) = self.open_worlds.iter().position(|&open| open == closed) {
+            self.open_worlds[place..].rotate_left(1);
+        }
+        self.set_phase(if self.open_worlds.len() > 1 { phase::RUNNING } else { phase::FINALIZING });
     }
 
     /// If that was the last, returns what to tell the user of requests that were never completed.
     pub fn close(&mut self, closed: World) -> Option<String> {
-        match closed {
-            World::Communicator(_) => self.open_world = None,
-            World::Session(session) => self.open_sessions.retain(|&open| open != session),
-        }
-        if self.open_count() > 0 {
+        self.open_worlds.retain(|&open| open != closed);
+        if !self.open_worlds.is_empty() {
             self.set_phase(phase::RUNNING);
             return None;
         }

@@ -19,6 +19,7 @@ mod request_index;
 mod request_lists;
 mod requests;
 mod scopes;
+mod starts;
 mod state;
 mod threads;
 mod traffic;

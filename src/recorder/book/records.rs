@@ -69,6 +69,10 @@ pub struct Thread {
     /// What `shown.list` points to, and where the program keeps the original.
     pub handles: Vec<u8>,
     pub handles_location: usize,
+    /// A poll's list stays after its call, for the reader.
+    pub is_list_of_call: bool,
+    /// The handles that `MPI_Start` or `MPI_Startall` was given.
+    pub starting: Vec<u8>,
     /// Room for statuses that the program ignores, kept from call to call.
     pub statuses: Vec<[u64; 4]>,
     /// While a tool carries out a call: where the program made it.
@@ -82,4 +86,5 @@ pub struct SuspendedCall {
     pub frame: Frame,
     pub handles: Vec<u8>,
     pub handles_location: usize,
+    pub is_list_of_call: bool,
 }

@@ -47,7 +47,7 @@ impl Book {
             return;
         }
         caller.handles.extend_from_slice(handles);
-        caller.handles_location = location;
+        (caller.handles_location, caller.is_list_of_call) = (location, true);
         let (handles, awaited) = (address(caller.handles.as_ptr()), (patience == Patience::Wait).into());
         caller.shown.list = RequestList { handles, given_at: progress, awaited, ..caller.shown.list };
         in_order();
@@ -96,6 +96,7 @@ impl Book {
 
     #[inline(always)]
     pub fn end_list(&mut self, thread: ThreadId, patience: Patience) {
+        self.threads[thread].is_list_of_call = false;
         let list = self.threads[thread].shown.list;
         let has_found_nothing = list.given_at == self.progress();
         match patience {

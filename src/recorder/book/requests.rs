@@ -3,7 +3,6 @@
 //! A call for one request takes it out of the index before it enters MPI: once MPI has freed a
 //! handle, another thread may be given it.
 
-use super::pool::in_order;
 use super::records::{Operation, OperationId, ThreadId};
 use super::request_index::Wanted;
 use super::state::Book;
@@ -39,7 +38,7 @@ impl Book {
     }
 
     #[inline(always)]
-    fn index(&mut self, id: OperationId) {
+    pub(super) fn index(&mut self, id: OperationId) {
         let inserted = self.requests.insert(&mut self.operations, id);
         self.allocated(inserted);
     }
@@ -215,13 +214,16 @@ impl Book {
     }
 
     /// Another thread may be waiting for the request, and so have taken it out of the index.
-    pub fn cancel(&mut self, handle: usize) {
+    pub(super) fn find_even_if_awaited(&self, handle: usize) -> Option<OperationId> {
         let is_awaited = |&id: &OperationId| {
             let record = &self.operations[id];
             record.shown.kind != 0 && record.has(flag::IN_CALL) && record.shown.request == handle as u64
         };
-        let found = self.requests.find(&self.operations, handle).or_else(|| self.operations.ids().find(is_awaited));
-        found.into_iter().for_each(|id| self.detach(id));
+        self.requests.find(&self.operations, handle).or_else(|| self.operations.ids().find(is_awaited))
+    }
+
+    pub fn cancel(&mut self, handle: usize) {
+        self.find_even_if_awaited(handle).into_iter().for_each(|id| self.detach(id));
         self.advance();
     }
 
@@ -235,26 +237,6 @@ impl Book {
             self.lose_count(scope);
         }
         self.end_unusual_request(id, Outcome::default());
-    }
-
-    /// `MPI_Start`, for one request.
-    #[inline(always)]
-    pub fn start(&mut self, handle: usize) {
-        self.advance();
-        let Some(id) = self.requests.find(&self.operations, handle) else { return };
-        let record @ Operation { shown, .. } = self.operations[id];
-        let serial = match shown.kind {
-            operation::SEND if record.has(flag::PARTITIONED) => self.start_partitions(record.scope()),
-            operation::SEND => self.count_send(record.scope(), shown.peer, shown.tag, shown.bytes),
-            operation::COLLECTIVE => self.count_collective(record.scope(), shown.call, shown.peer),
-            _ => 0,
-        };
-        self.detached_requests -= usize::from(record.has(flag::DETACHED));
-        let order = self.progress();
-        let shown = &mut self.operations[id].shown;
-        (shown.serial, shown.order) = (serial, order);
-        in_order();
-        shown.flags &= !(flag::INACTIVE | flag::DETACHED);
     }
 
     /// Notes a poll that ends nothing.

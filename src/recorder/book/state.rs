@@ -4,6 +4,7 @@ use super::known_peers::KnownPeers;
 use super::pool::Pool;
 use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
 use super::request_index::RequestIndex;
+use crate::mpi::queries::World;
 use crate::table::{self, Peer, TAG_CLASSES, Table, gap};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -78,8 +79,8 @@ pub struct Book {
     /// The last buffered send with each scope, peer and tag.
     pub(super) buffered: Map<[u64; 3], OperationId>,
     pub(super) has_lost_buffered: bool,
-    pub(super) open_world: Option<usize>,
-    pub(super) open_sessions: Vec<usize>,
+    /// Those that are being finalized come last.
+    pub(super) open_worlds: Vec<World>,
 }
 
 impl Book {
@@ -134,8 +135,7 @@ impl Book {
             made: map(),
             buffered: map(),
             has_lost_buffered: false,
-            open_world: None,
-            open_sessions: Vec::new(),
+            open_worlds: Vec::new(),
         }
     }
 

@@ -90,6 +90,7 @@ impl Book {
             frame: thread.frame,
             handles: std::mem::take(&mut thread.handles),
             handles_location: thread.handles_location,
+            is_list_of_call: std::mem::take(&mut thread.is_list_of_call),
         };
         (thread.shown.call, thread.shown.list) = (0, RequestList::default());
         let pushed = try_push(&mut thread.suspended, call);
@@ -120,7 +121,9 @@ impl Book {
             }
         }
         loop {
-            for index in 0..self.threads[id].shown.list.count as usize {
+            let thread = &mut self.threads[id];
+            let listed = if std::mem::take(&mut thread.is_list_of_call) { thread.shown.list.count } else { 0 };
+            for index in 0..listed as usize {
                 self.take_listed(id, index).into_iter().for_each(|request| self.abandon_request(request));
             }
             if self.threads[id].suspended.is_empty() {
@@ -136,8 +139,9 @@ impl Book {
 
 #[cold]
 fn resume_call(thread: &mut Thread) {
-    let Some(SuspendedCall { shown, frame, handles, handles_location }) = thread.suspended.pop() else { return };
-    thread.shown = ThreadRecord { polls: thread.shown.polls, ..shown };
+    let Some(call) = thread.suspended.pop() else { return };
+    thread.shown = ThreadRecord { polls: thread.shown.polls, ..call.shown };
     in_order();
-    (thread.frame, thread.handles, thread.handles_location) = (frame, handles, handles_location);
+    (thread.frame, thread.is_list_of_call) = (call.frame, call.is_list_of_call);
+    (thread.handles, thread.handles_location) = (call.handles, call.handles_location);
 }

@@ -76,11 +76,15 @@ impl Book {
         }
     }
 
-    /// Notes data that a flush or unlock may have to move.
-    pub fn add_to_locks(&mut self, window: ScopeId, target: i32, bytes: u64) {
-        self.change_epochs(window, Epochs::Locks(target), |lock| {
-            lock.shown.bytes = lock.shown.bytes.saturating_add(bytes)
-        });
+    /// Notes data that a flush, an unlock or `MPI_Win_complete` may have to move.
+    pub fn add_access(&mut self, window: ScopeId, target: i32, bytes: u64) {
+        for &id in &self.scopes[window].epochs {
+            let record = &mut self.operations[id];
+            let is_exposure = Epochs::Expected(Epoch::Posted).holds(record) && record.shown.peer == target;
+            if is_exposure || Epochs::Locks(target).holds(record) {
+                record.shown.bytes = record.shown.bytes.saturating_add(bytes);
+            }
+        }
     }
 
     pub fn await_epochs(&mut self, thread: ThreadId, window: ScopeId, epochs: Epochs) {

@@ -46,6 +46,7 @@ pub fn detect() -> Option<Abi> {
         if let Some(empty) = mpi.variable(c"ompi_request_empty") {
             (abi.finished_mask, abi.finished_value) = (usize::MAX, empty);
         }
+        // Not in version 4, whose `MPI_Waitall` hangs if a request has failed before the call.
         abi.statuses_change_waitall = mpi.function(c"PMPI_Session_init").is_some();
         return Some(abi);
     }

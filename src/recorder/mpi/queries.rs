@@ -6,7 +6,7 @@ use super::library::{ask, out};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// Where to get the group of all ranks from.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum World {
     Communicator(usize),
     Session(usize),

@@ -130,7 +130,8 @@ pub fn init(call: &Call) -> i32 {
 
 pub fn finalize(call: &Call) -> i32 {
     let closed = world_of(call.abi, call);
-    let Some((turn, ())) = call.enter(|book, _| book.begin_closing()) else { return call.forward() };
+    let Some((turn, ())) = call.enter(|book, _| book.begin_closing(closed)) else { return call.forward() };
+    super::world::let_questions_end();
     let result = call.forward();
     turn.leave(|_, _| {});
     // Only now, since the program's callbacks may complete requests during the call.

@@ -2,15 +2,14 @@
 
 use super::call::{BLOCKING, Call, Turn};
 use super::collectives::{self, Parent};
-use super::shared::with_book;
+use super::world::world_ranks;
 use crate::book::{Description, Lineage, Members, label_of};
 use crate::mpi::queries::{self, Group};
 use crate::mpi::signature::Role;
 use crate::table::{NOBODY, purpose, scope};
 
 fn members(group: usize) -> Option<Members> {
-    let world = Group::of_world(with_book(|book| book.world())??)?;
-    world.ranks_of(group).map(Members::listed)
+    world_ranks(group).map(Members::listed)
 }
 
 fn describe(communicator: usize) -> Option<Description> {

@@ -14,3 +14,4 @@ mod scopes;
 mod shared;
 mod visibility;
 mod windows;
+mod world;

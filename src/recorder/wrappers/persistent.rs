@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::collectives;
 use super::messages::{self, Direction, Mode};
-use crate::book::{Posting, handle_at};
+use crate::book::Posting;
 use crate::mpi::signature::Role;
 use crate::table::flag;
 
@@ -44,10 +44,15 @@ pub fn collective(call: &Call) -> i32 {
 /// `MPI_Start` and `MPI_Startall`.
 #[inline(always)]
 pub fn start(call: &Call) -> i32 {
-    call.forward_then(|book, _| {
-        let (requests, size) = (call.requests(call.abi), call.abi.constants.handle_size);
-        (0..).map_while(|index| handle_at(requests, size, index)).for_each(|handle| book.start(handle));
-    })
+    let entered = call.enter(|book, thread| book.begin_starting(thread, call.requests(call.abi)));
+    let Some((turn, ())) = entered else { return call.forward() };
+    let result = call.forward();
+    turn.leave(|book, thread| {
+        if result == 0 {
+            book.end_starting(thread, call.requests(call.abi));
+        }
+    });
+    result
 }
 
 /// `MPI_Pready` and its forms for a range and a list.

@@ -121,7 +121,7 @@ pub fn access(call: &Call) -> i32 {
     let bytes = queries::bytes(call.abi, count, call.handle(call.either(Role::TargetDatatype, Role::Datatype)));
     let entered = call.enter(|book, _| {
         book.advance();
-        book.scope(call.object()).inspect(|&window| book.add_to_locks(window, target(call), bytes));
+        book.scope(call.object()).inspect(|&window| book.add_access(window, target(call), bytes));
     });
     let result = call.forward();
     entered.inspect(|(turn, ())| turn.leave(|_, _| {}));

@@ -12,7 +12,7 @@ const CLASSES: u32 = TAG_CLASSES as u32;
 
 /// Only sends that finished at once share a handle, and their numbers differ.
 pub fn is_same_request(one: &Posted, other: &Posted) -> bool {
-    let key = |posted: &Posted| (posted.record.request, posted.scope, posted.record.peer, posted.record.tag);
+    let key = |&Posted { record, scope }: &Posted| (record.kind, record.request, scope, record.peer, record.tag);
     key(one) == key(other) && (one.record.kind != operation::SEND || one.record.serial == other.record.serial)
 }
 
