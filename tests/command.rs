@@ -222,3 +222,13 @@ fn a_save_that_is_cut_off_leaves_the_old_file() {
         .says(&["Deadlock", "cannot write"]);
     assert_eq!((fs::read_to_string(old).unwrap(), fs::read_dir(&folder).unwrap().count()), (first_release(), 2));
 }
+
+#[test]
+fn a_save_to_standard_error_keeps_the_log_that_it_leads_to() {
+    let (folder, path) = save(&job::large("ring", 2));
+    let log = folder.path().join("job.log");
+    let script = r#"{ "$0" why "$1" --save /dev/stderr; echo later >&2; } 2>>"$2""#;
+    Outcome::of(Command::new("sh").args(["-c", script, common::MPIQ, &path, text(&log)])).exits(0);
+    let logged = fs::read_to_string(log).unwrap();
+    assert!(logged.starts_with('{') && logged.ends_with("later\n"), "{logged}");
+}

@@ -1,6 +1,6 @@
 //! A look changes nothing in the job, and nothing in the job holds a look up.
 
-use crate::common::{mpiq, text};
+use crate::common::{MPIQ, mpiq, shell, text};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::Mpi;
 
@@ -48,4 +48,16 @@ fn verbose_tells_what_was_tried() {
     let (quiet, verbose) = (job.ask(&["dump"]), job.ask(&["dump", "-v"]));
     assert!(verbose.stderr.contains(&format!("pid {}: rank 0, MPI library", job.pids[0])), "{verbose:?}");
     assert!(!quiet.stderr.contains("MPI library /"), "{quiet:?}");
+}
+
+#[test]
+fn a_file_that_is_mounted_into_a_read_only_folder_can_be_saved_to() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let mounts = "mount --bind -o ro inside inside && mount --bind outside.json inside/saved.json";
+    let script = format!("{mounts} && {MPIQ} demo --save inside/saved.json");
+    shell(
+        folder.path(),
+        &format!("mkdir inside && touch outside.json inside/saved.json && unshare -m sh -c '{script}'"),
+    );
+    mpiq(["why", text(&folder.path().join("outside.json"))]).exits(3).says(&["Deadlock"]);
 }

@@ -5,6 +5,7 @@ mod flags;
 mod maintain;
 mod output;
 mod progress;
+mod replace;
 mod run;
 mod source;
 mod starter;

@@ -4,9 +4,7 @@ use crate::flags::Reports;
 use anyhow::{Context, Result};
 use mpiq::internal::analysis::{Diagnosis, Verdict};
 use mpiq::internal::report::{self, json};
-use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 pub const DONE: u8 = 0;
@@ -29,34 +27,7 @@ pub fn save(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Resul
     if path == Path::new("-") {
         return print(write);
     }
-    replace(path, write).with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn write_whole(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, file);
-    write(&mut out).and_then(|()| out.flush())
-}
-
-/// The old file stays until the new one is whole and on disk.
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
-    let is_stream =
-        old.as_ref().is_some_and(|old| !old.is_file()) || path.starts_with("/dev/fd") || path == "/dev/stdout";
-    if is_stream || (old.is_none() && path.is_symlink()) {
-        return write_whole(&File::create(path)?, write);
-    }
-    let target = if old.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".mpiq-").permissions(Permissions::from_mode(0o666));
-    let new = builder.tempfile_in(target.parent().unwrap_or(&target))?;
-    if let Some(old) = old {
-        // A file that its owner has made read-only is not to be replaced either.
-        File::options().write(true).open(&target)?;
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    write_whole(new.as_file(), write)?;
-    new.as_file().sync_all()?;
-    new.persist(target).map(drop).map_err(|failed| failed.error)
+    crate::replace::replace(path, write).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn has_colour(stream: impl IsTerminal) -> bool {
