@@ -69,11 +69,16 @@ impl Held {
             log::debug!("pid {}: thread {tid} is left asleep, in state {}", self.pid, schedule.state);
             return Ok(Some(HeldThread { own_tid, schedule, tracee: None, sleep: Some(sleep) }));
         }
+        Ok(self.interrupt(tid)?.map(|tracee| HeldThread { own_tid, schedule, tracee: Some(tracee), sleep: None }))
+    }
+
+    /// `None` if the thread has ended.
+    fn interrupt(&self, tid: u32) -> Result<Option<Tracee>, Error> {
         // Another tracer may let go between the refusal and our look for its cause.
         let mut attempts_left = 3;
         loop {
             let errno = match Tracee::interrupt(tid) {
-                Ok(tracee) => return Ok(Some(HeldThread { own_tid, schedule, tracee: Some(tracee), sleep: None })),
+                Ok(tracee) => return Ok(Some(tracee)),
                 Err(errno) => errno,
             };
             // A thread that is ending refuses too.
@@ -81,6 +86,9 @@ impl Held {
                 return Ok(None);
             }
             match procfs::Status::of(self.pid, tid).and_then(|status| status.number("TracerPid")) {
+                Some(tracer) if tracer as i32 == nix::unistd::gettid().as_raw() => {
+                    return Ok(Some(Tracee::take_back(tid)));
+                }
                 Some(tracer @ 1..) => return Err(self.traced_by(tracer as u32)),
                 _ if attempts_left == 0 => return Err(live::explain(self.pid, errno.into())),
                 _ => attempts_left -= 1,
@@ -157,5 +165,21 @@ impl HeldThread {
             self.schedule.state = 'D';
         }
         self.sleep.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_look_does_not_wait_for_itself() {
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        // As when the detach fails, because the thread has not stopped yet.
+        std::mem::forget(Tracee::interrupt(child.id()).unwrap());
+        let second_try = Held::request(child.id()).and_then(|mut held| held.wait());
+        let tracer = procfs::Status::of(child.id(), child.id()).unwrap().number("TracerPid");
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(second_try.is_ok() && tracer == Some(0), "{second_try:?}, traced by {tracer:?}");
     }
 }

@@ -31,6 +31,11 @@ impl Tracee {
         Ok(Self { tid, stop: None })
     }
 
+    /// One that this thread dropped before it had stopped, and so could not let go of.
+    pub fn take_back(tid: u32) -> Self {
+        Self { tid: Pid::from_raw(tid as i32), stop: None }
+    }
+
     /// Exits are not collected, since the process may be our own child.
     pub fn has_stopped(&mut self) -> bool {
         if self.stop.is_some() {
