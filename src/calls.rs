@@ -70,7 +70,7 @@ const OPEN_ENDED: [&str; 6] = [
     "Comm_spawn_multiple",
 ];
 
-const COLLECTIVE_PREFIXES: [&str; 21] = [
+const COLLECTIVE_PREFIXES: [&str; 22] = [
     "All",
     "Barrier",
     "Comm_set_info",
@@ -83,6 +83,7 @@ const COLLECTIVE_PREFIXES: [&str; 21] = [
     "Exscan",
     "Neighbor_",
     "Comm_create",
+    "Comm_disconnect",
     "Comm_split",
     "Cart_sub",
     "Graph_create",

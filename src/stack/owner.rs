@@ -17,21 +17,25 @@ pub enum Owner {
     TaskPool,
     /// A library whose threads only ever run its own code, such as a BLAS.
     Numerics,
+    /// A GPU's driver. MPI may call it, but its threads run the callbacks of the program's streams.
+    Gpu,
     /// The C library and language runtimes.
     System,
 }
 
 /// By a library's name without its version. A final `*` stands for any rest.
-const NAMES: [(Owner, &str); 5] = [
+const NAMES: [(Owner, &str); 6] = [
     (Owner::MpiPart, "mca_* libmca_* libopen-pal libopen-rte libopen-orted-mpir libopen_mpi"),
     (
         Owner::Transport,
         "libucp libuct libuct_* libucs libucs_* libucm libucm_* libucc libucc_* libfabric libpmi libpmi2 libpmix \
          libevent libevent_core libevent_pthreads libpsm2 libpsm_infinipath libibverbs librdmacm libhwloc \
-         libhcoll libmlx4 libmlx5 libefa libcxi libxpmem",
+         libhcoll libmlx4 libmlx5 libefa libcxi libxpmem libnuma libnl libnl-route libgdrapi libocoms \
+         libsharp libsharp_coll libugni libpals",
     ),
     (Owner::TaskPool, "libgomp libomp libiomp5 libnvomp libtbb"),
-    (Owner::Numerics, "libopenblas* libscipy_openblas* libmkl_* libblis libcuda"),
+    (Owner::Numerics, "libopenblas* libscipy_openblas* libmkl_* libblis"),
+    (Owner::Gpu, "libcuda libcudart libamdhip64 libhsa-runtime64 libze_*"),
     (Owner::System, "libc ld ld-linux* ld64 [vdso] libpthread libm librt libdl libgcc_s libstdc++ libc++ libgfortran"),
 ];
 
@@ -147,6 +151,7 @@ mod tests {
             ("libgomp-a34b3233.so.1.0.0", Owner::TaskPool),
             ("libevent_core-2.1.so.7", Owner::Transport),
             ("libmlx5-rdmav34.so", Owner::Transport),
+            ("libhsa-runtime64.so.1", Owner::Gpu),
         ] {
             assert_eq!(Owner::by_name(name), owner, "{name}");
         }

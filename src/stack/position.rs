@@ -1,7 +1,7 @@
 //! Where a thread is with respect to MPI, from its frames.
 
 use super::{Owner, Owners};
-use crate::calls;
+use crate::calls::{self, CallKind};
 use crate::snapshot::{Name, Place};
 use crate::target::Process;
 use crate::target::callee::{callee, is_indirect_call};
@@ -120,7 +120,7 @@ impl<'a> Walk<'a> {
         let is_under_mpi = matches!(self.innermost, Innermost::Mpi | Innermost::Tool);
         let named = self.mpi_function(self.frames[index].address());
         let inside = match (self.owner(index), &named) {
-            (Owner::System | Owner::TaskPool | Owner::Numerics, _) => return,
+            (Owner::System | Owner::TaskPool | Owner::Numerics | Owner::Gpu, _) => return,
             (_, Some((_, whose))) => *whose,
             (Owner::Transport, None) if self.innermost == Innermost::Program => return,
             // A tool may use a library that MPI uses too.
@@ -132,6 +132,11 @@ impl<'a> Walk<'a> {
             (Owner::Mpi | Owner::MpiPart | Owner::Transport, None) => Innermost::Mpi,
         };
         self.innermost = inside;
+        // A tool made that call, or a callback that has left no frame, and more may follow it.
+        let is_finalizing = self.call.as_deref().is_some_and(|call| calls::kind(call) == CallKind::Finalize);
+        if is_finalizing && named.as_ref().is_some_and(|(call, _)| calls::kind(call).moves_messages()) {
+            self.outer_call = self.call.take();
+        }
         if self.call.is_none() {
             self.call = named.map(|(call, _)| call).or_else(|| calls::from_internal_symbol(self.function(index)?));
         }
@@ -172,9 +177,8 @@ impl<'a> Walk<'a> {
             return false;
         };
         match (self.owner(index), inner) {
-            (Owner::TaskPool | Owner::Numerics, _) => {
-                !self.module(index).is_some_and(|module| module.name.contains("cuda"))
-            }
+            (Owner::TaskPool | Owner::Numerics, _) => true,
+            (Owner::Gpu, _) => false,
             (_, Some(name)) => {
                 let is_polling = POLLING_FUNCTIONS.iter().any(|polling| name.contains(polling));
                 let is_clock = self.module(index - 1).is_some_and(|module| &*module.name == "[vdso]");

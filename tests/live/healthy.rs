@@ -30,11 +30,12 @@ fn look_during_pause(job: &mut Job, number: u32, context: &str) -> String {
     answer["verdict"].as_str().unwrap_or("progressing").into()
 }
 
-const CASES: [&str; 16] = [
+const CASES: [&str; 17] = [
     "freed",
     "freed_long_ago",
     "slow_operator",
     "finalize_callback",
+    "finalize_tail_call",
     "finalize_in_tool",
     "refused_collective",
     "either_request",
@@ -65,7 +66,7 @@ fn pauses_that_look_like_deadlocks_are_none_when_recorded() {
     let watched = under_run(&["--hang-after", "0.2"]);
     check_cases(&Mpi::debian_mpich(), &watched, &CASES);
     check_cases(&Mpi::openmpi(), &watched, &CASES);
-    check_cases(&Mpi::cached("mpich-5"), &watched, &["session_outlives_finalize"]);
+    check_cases(&Mpi::cached("mpich-5"), &watched, &["session_outlives_finalize", "partitions_from_thread"]);
 }
 
 #[test]

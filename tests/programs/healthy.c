@@ -75,6 +75,30 @@ static void finalize_callback(void)
     pause_rank(2, IN_CALLBACK);
 }
 
+static MPI_Request last_request;
+
+static int wait_by_tail_call(MPI_Comm communicator, int key, void *value, void *unused)
+{
+    return MPI_Wait(&last_request, NO_STATUS);
+}
+
+/* Rank 0's first callback leaves no frame while it waits for rank 2. Its second sends to rank 1. */
+static void finalize_tail_call(void)
+{
+    int key;
+    if (rank == 0) {
+        MPI_Irecv(&word, 1, MPI_INT, 2, 1, WORLD, &last_request);
+        send_on_free(MPI_COMM_SELF, 0, 1);
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, wait_by_tail_call, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    } else if (rank == 1) {
+        MPI_Recv(&word, 1, MPI_INT, 0, LIBRARY_TAG + 1, WORLD, NO_STATUS);
+    } else {
+        pause_here(2);
+        MPI_Send(&word, 1, MPI_INT, 0, 1, WORLD);
+    }
+}
+
 static void finalize_in_tool(void)
 {
     pause_rank(1, IN_PROGRAM);
@@ -308,6 +332,37 @@ static void session_outlives_finalize(void)
     MPI_Comm_free(&all);
     exit(MPI_Session_finalize(&session));
 }
+
+static void *mark_ready_later(void *request)
+{
+    usleep(50000);
+    MPI_Pready_range(0, 3, *(MPI_Request *)request);
+    return NULL;
+}
+
+/* Another thread fills the partitions while rank 0 already waits for them, and rank 1 is late to receive. */
+static void partitions_from_thread(void)
+{
+    MPI_Request request, copy;
+    pthread_t thread;
+    if (rank == 2)
+        return;
+    if (rank == 0)
+        MPI_Psend_init(megabyte, 4, sizeof megabyte / 4, MPI_BYTE, 1, 1, WORLD, MPI_INFO_NULL, &request);
+    else
+        MPI_Precv_init(megabyte, 4, sizeof megabyte / 4, MPI_BYTE, 0, 1, WORLD, MPI_INFO_NULL, &request);
+    if (rank == 1)
+        usleep(200000);
+    pause_here(1);
+    MPI_Start(&request);
+    copy = request;
+    if (rank == 0)
+        pthread_create(&thread, NULL, mark_ready_later, &copy);
+    MPI_Wait(&request, NO_STATUS);
+    if (rank == 0)
+        pthread_join(thread, NULL);
+    MPI_Request_free(&request);
+}
 #endif
 
 #define CASE(name, level) {#name, name, MPI_THREAD_##level}
@@ -320,6 +375,7 @@ static const struct {
     CASE(freed_long_ago, SINGLE),
     CASE(slow_operator, SINGLE),
     CASE(finalize_callback, SINGLE),
+    CASE(finalize_tail_call, SINGLE),
     CASE(finalize_in_tool, SINGLE),
     CASE(refused_collective, SINGLE),
     CASE(either_request, SINGLE),
@@ -334,6 +390,7 @@ static const struct {
     CASE(group_tags, MULTIPLE),
 #if MPI_VERSION >= 4
     CASE(session_outlives_finalize, SINGLE),
+    CASE(partitions_from_thread, MULTIPLE),
 #endif
 };
 

@@ -16,10 +16,15 @@ impl<'a> Builder<'a, '_> {
         let attendance = attendance(self.job, scope, collective.number);
         // On an intercommunicator, a group need not wait for its own members.
         let needs_everyone = calls::synchronises(&collective.call) && scope.kind != Kind::Inter;
+        // One request among several may have ended, with the help of a rank that has exited since.
+        let may_have_left = |&member: &usize| {
+            let is_gone = self.job.ranks[member].dead && self.job.scope(member, scope.id).is_none();
+            is_gone && calls::stem(&collective.call) == "Ibarrier"
+        };
         let need = if attendance.mismatch.is_some() {
             // A later message of any member's could be taken for one of this collective.
             Need::Possible(self.any_of(&attendance.members, attendance.has_unread))
-        } else if needs_everyone && !attendance.missing.is_empty() {
+        } else if needs_everyone && !attendance.missing.iter().all(may_have_left) {
             let missing = attendance.missing.iter().map(|&index| index as NodeId).collect();
             Need::Certain(self.waits.graph.add(Condition::all(missing)))
         } else if let Some(node) = self.any_absent(&attendance) {
