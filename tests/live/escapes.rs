@@ -40,4 +40,7 @@ fn ignored_statuses_give_the_same_errors() {
         check(&mpi, "truncations", "caught class");
         check(&mpi, "persistent_truncation", "caught ");
     }
+    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi(), Mpi::openmpi()] {
+        check(&mpi, "late", "caught 1");
+    }
 }

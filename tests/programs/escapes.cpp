@@ -202,6 +202,23 @@ static void persistent_truncation()
     say_caught(result);
 }
 
+// The same with a message that comes during the wait.
+static void late_truncation()
+{
+    MPI_Request request;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(risky, MPI_ERRORS_RETURN);
+    if (rank == 0) {
+        MPI_Irecv(data + 2, 1, MPI_INT, MPI_ANY_SOURCE, 1, risky, &request);
+        MPI_Send(data, 1, MPI_INT, 1, 2, risky);
+        say_caught(MPI_Waitall(1, &request, MPI_STATUSES_IGNORE) != MPI_SUCCESS);
+    } else {
+        MPI_Recv(data, 1, MPI_INT, 0, 2, risky, MPI_STATUS_IGNORE);
+        usleep(200000);
+        MPI_Send(data, 2, MPI_INT, 0, 1, risky);
+    }
+}
+
 int main(int argc, char **argv)
 {
     std::string name = argv[1];
@@ -220,6 +237,7 @@ int main(int argc, char **argv)
     : name == "jumps"       ? jumps()
     : name == "forks"       ? forks()
     : name == "session"     ? session_threads()
+    : name == "late"        ? late_truncation()
     : name == "truncations" ? truncations()
                             : persistent_truncation();
     MPI_Send(&rank, 1, MPI_INT, rank, 20, WORLD);

@@ -3,7 +3,7 @@
 //! Such a call only copies the handles, for the reader to look up, and afterwards looks up those
 //! that have ended. So it costs little even if the array is long and few requests end.
 
-use super::pool::{address, in_order, try_push};
+use super::pool::{address, in_order};
 use super::records::{OperationId, ThreadId};
 use super::request_index::Wanted;
 use super::requests::{Outcome, Patience};
@@ -80,18 +80,6 @@ impl Book {
             let outcome = if self.needs_status(id) { outcome() } else { Outcome::default() };
             self.end_request(id, outcome);
         }
-    }
-
-    /// The indices and handles of those whose statuses matter.
-    pub fn listed_needing_status(&mut self, thread: ThreadId) -> Vec<(usize, usize)> {
-        let mut found = Vec::new();
-        for index in 0..self.threads[thread].shown.list.count as usize {
-            let Some(Wanted { handle, .. }) = self.listed(thread, index) else { continue };
-            if self.requests.find(&self.operations, handle).is_some_and(|id| self.needs_status(id)) {
-                try_push(&mut found, (index, handle));
-            }
-        }
-        found
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::constants::{self, Constants, Predefined};
 use super::library::{self, Mpi, ask, out};
+use super::request_head::HeadOffset;
 use crate::table::{self, ANY, NOBODY, ROOT};
 use std::sync::OnceLock;
 
@@ -18,8 +19,8 @@ pub struct Abi {
     /// A request whose handle, under this mask, has the value below finished as it began.
     pub finished_mask: usize,
     pub finished_value: usize,
-    /// Open MPI 5's `MPI_Waitall` reports some errors only if it is given statuses.
-    pub statuses_change_waitall: bool,
+    /// Only in Open MPI.
+    pub request_head: Option<HeadOffset>,
 }
 
 static ABI: OnceLock<Abi> = OnceLock::new();
@@ -45,9 +46,9 @@ pub fn detect() -> Option<Abi> {
     if let Some(mut abi) = resolve(mpi, table::abi::OPEN_MPI, constants::OPEN_MPI) {
         if let Some(empty) = mpi.variable(c"ompi_request_empty") {
             (abi.finished_mask, abi.finished_value) = (usize::MAX, empty);
+            // SAFETY: that is the variable's address.
+            abi.request_head = unsafe { HeadOffset::find(empty) };
         }
-        // Not in version 4, whose `MPI_Waitall` hangs if a request has failed before the call.
-        abi.statuses_change_waitall = mpi.function(c"PMPI_Session_init").is_some();
         return Some(abi);
     }
     mpi.function(c"MPIR_Dup_fn")?;
@@ -73,7 +74,7 @@ fn resolve(mpi: &Mpi, kind: u32, constants: Constants) -> Option<Abi> {
         null_group: handle(constants.null_group)?,
         finished_mask: 0,
         finished_value: 1,
-        statuses_change_waitall: false,
+        request_head: None,
     })
 }
 

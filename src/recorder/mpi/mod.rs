@@ -4,5 +4,6 @@ pub mod constants;
 pub mod functions;
 pub mod library;
 pub mod queries;
+pub mod request_head;
 pub mod routes;
 pub mod signature;

@@ -114,11 +114,6 @@ pub fn was_cancelled(status: Status) -> bool {
     integer(|flag| ask!(c"PMPI_Test_cancelled", status.address(), flag)).is_some_and(|flag| flag != 0)
 }
 
-/// Fills in the status if the request has ended, and leaves the request as it is.
-pub fn has_ended(request: usize, status: Status) -> Option<bool> {
-    integer(|flag| ask!(c"PMPI_Request_get_status", request, flag, status.address())).map(|flag| flag != 0)
-}
-
 /// Longer than any `MPI_MAX_OBJECT_NAME`.
 type Name = [u8; 512];
 

@@ -6,15 +6,11 @@
 use super::call::{Call, Turn};
 use crate::book::{Book, Outcome, Patience, ThreadId, handle_at};
 use crate::mpi::abi::Abi;
-use crate::mpi::arguments::{Status, StatusSpace};
+use crate::mpi::arguments::Status;
 use crate::mpi::constants::UNDEFINED;
 use crate::mpi::queries;
 use crate::mpi::signature::Role;
 use std::mem::ManuallyDrop;
-use std::time::{Duration, Instant};
-
-/// How long an error may be held up by [`peek_at_outcomes`].
-const PATIENCE_FOR_PEEKING: Duration = Duration::from_secs(10);
 
 #[inline(always)]
 fn outcome(abi: &Abi, status: Status, may_be_cancelled: bool) -> Outcome {
@@ -113,7 +109,7 @@ pub fn several(call: &Call, patience: Patience) -> i32 {
         },
     );
     let Some((turn, needs_statuses)) = entered else { return call.forward() };
-    if needs_statuses {
+    if needs_statuses && !would_statuses_change_result(call, patience) {
         return several_with_statuses(*call, turn, patience);
     }
     let result = call.forward();
@@ -131,10 +127,6 @@ pub fn several(call: &Call, patience: Patience) -> i32 {
 fn several_with_statuses(call: Call, turn: Turn, patience: Patience) -> i32 {
     let (call, abi, programs) = (&call, call.abi, call.status(call.abi));
     let is_for_any = call.has(Role::Index) && !call.has(Role::EndedCount);
-    let is_waitall = patience == Patience::Wait && !call.has(Role::Index);
-    if is_waitall && programs.is_none() && abi.statuses_change_waitall {
-        return wait_for_all_without_statuses(call, turn);
-    }
     let count = if is_for_any { 1 } else { call.count(Role::RequestCount) as usize };
     let lent = turn.with(|book, thread| (book.take_statuses(thread, count), book.has_detached_requests()));
     let (room, may_be_cancelled) = lent.unwrap_or_default();
@@ -163,36 +155,14 @@ fn several_with_statuses(call: Call, turn: Turn, patience: Patience) -> i32 {
     result
 }
 
-fn wait_for_all_without_statuses(call: &Call, turn: Turn) -> i32 {
-    let requests = turn.with(|book, thread| book.listed_needing_status(thread)).unwrap_or_default();
-    let outcomes = ManuallyDrop::new(peek_at_outcomes(call.abi, requests));
-    let result = call.forward();
-    let outcomes = ManuallyDrop::into_inner(outcomes);
-    let outcome_at = |place| outcomes.binary_search_by_key(&place, |(index, _)| *index).map(|found| outcomes[found].1);
-    turn.leave(|book, thread| {
-        end_several(call, book, thread, result, |place| outcome_at(place).unwrap_or_default());
-        book.end_list(thread, Patience::Wait);
-    });
-    result
-}
-
-/// Waits for some requests without ending them. It gives up in time, since MPI's own wait would
-/// return as soon as any other request fails.
-fn peek_at_outcomes(abi: &Abi, requests: Vec<(usize, usize)>) -> Vec<(usize, Outcome)> {
-    const POLLS_PER_LOOK_AT_CLOCK: u32 = 256;
-    let mut start = None;
-    let mut has_time = || start.get_or_insert_with(Instant::now).elapsed() < PATIENCE_FOR_PEEKING;
-    let mut peek = |handle| {
-        let mut space = [StatusSpace::default()];
-        let status = Status::in_space(&mut space);
-        for polls in 1u32.. {
-            if queries::has_ended(handle, status)? {
-                return Some(outcome(abi, status, true));
-            } else if polls % POLLS_PER_LOOK_AT_CLOCK == 0 && !has_time() {
-                break;
-            }
-        }
-        None
+/// Open MPI's `MPI_Waitall` reports a request that has failed before it only with statuses, or only
+/// without, depending on the version.
+fn would_statuses_change_result(call: &Call, patience: Patience) -> bool {
+    let is_waitall = patience == Patience::Wait && !call.has(Role::Index);
+    let Some(head) = call.abi.request_head.filter(|_| is_waitall && call.status(call.abi).is_none()) else {
+        return false;
     };
-    requests.into_iter().map_while(|(index, handle)| Some((index, peek(handle)?))).collect()
+    let (requests, size) = (call.requests(call.abi), call.abi.constants.handle_size);
+    // SAFETY: these are the handles that the call is given.
+    (0..).map_while(|index| handle_at(requests, size, index)).any(|request| unsafe { head.has_failed(request) })
 }
