@@ -50,9 +50,12 @@ fn mpi4py_moves_real_data() {
 fn mpi4pys_own_tests_give_the_same_results() {
     let (python, tests) = (python(), test_cache().join("mpi4py/test/main.py"));
     for mpi in mpis() {
+        // Its tests of mutexes hang by themselves on that MPICH.
+        let hanging: &[&str] = if mpi.name == "debian-mpich" { &["-e", "util_sync"] } else { &[] };
+        let script = r#"exec "$0" "$@" -x spawn -x dynproc 2>"results.${PMI_RANK:-$OMPI_COMM_WORLD_RANK}""#;
+        let command = [&["sh", "-c", script, &python, text(&tests)], hanging].concat();
         let run = |before: &[&str]| {
-            let script = r#"exec "$0" "$1" -x spawn -x dynproc 2>"results.${PMI_RANK:-$OMPI_COMM_WORLD_RANK}""#;
-            let mut job = Job::spawn(&mut launch(&mpi, before, 2, &["sh", "-c", script, &python, text(&tests)]));
+            let mut job = Job::spawn(&mut launch(&mpi, before, 2, &command));
             job.wait();
             summary(&(job.log("results.0") + &job.log("results.1")))
         };
