@@ -202,8 +202,7 @@ fn three_different_collectives_are_told_with_the_majority_last() {
     let mut builder = Builder::default();
     for (number, call) in (0..).zip(["MPI_Barrier", "MPI_Barrier", "MPI_Allreduce", "MPI_Alltoall"]) {
         let mut rank = job::rank(&mut builder, number, 4, Some(call));
-        job::enter_barrier(&mut rank, 1);
-        job::world(&mut rank).collectives[0].call = call.into();
+        job::enter_collective(&mut rank, call, None);
         job::add(&mut builder, rank);
     }
     let (_folder, path) = save(&builder.finish());

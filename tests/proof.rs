@@ -2,18 +2,9 @@
 
 mod common;
 
-use common::simulated_job::{self as job, TID};
+use common::simulated_job as job;
 use mpiq::internal::analysis::{Verdict, diagnose};
-use mpiq::internal::snapshot::{Builder, Collective, OperationFlags, QueueKind, Rank};
-
-/// Adds the world's next collective, which the rank waits in.
-fn enter(rank: &mut Rank, call: &str, root: Option<u32>) {
-    let world = job::world(rank);
-    world.collectives.iter_mut().for_each(|earlier| (earlier.pending, earlier.waiter) = (false, 0));
-    let number = world.collectives.len() as u64 + 1;
-    world.collective_count = Some(number);
-    world.collectives.push(Collective { number, call: call.into(), root, pending: true, waiter: TID });
-}
+use mpiq::internal::snapshot::{Builder, OperationFlags, QueueKind, Rank};
 
 #[test]
 fn a_slow_gather_is_no_deadlock_with_a_member_that_has_gone_on() {
@@ -21,9 +12,9 @@ fn a_slow_gather_is_no_deadlock_with_a_member_that_has_gone_on() {
         let mut builder = Builder::default();
         for number in 0..3 {
             let mut rank = job::rank(&mut builder, number, 3, Some(if number == 2 { next } else { "MPI_Gatherv" }));
-            enter(&mut rank, "MPI_Gatherv", Some(0));
+            job::enter_collective(&mut rank, "MPI_Gatherv", Some(0));
             if number == 2 {
-                enter(&mut rank, next, None);
+                job::enter_collective(&mut rank, next, None);
             }
             job::add(&mut builder, rank);
         }
@@ -36,12 +27,12 @@ fn a_rank_that_has_exited_may_have_finished_a_barrier_that_is_one_of_several_req
     for (also_awaits, verdict) in [(Some(1), Verdict::Waiting), (None, Verdict::Deadlock)] {
         let mut builder = Builder::default();
         let mut waiter = job::rank(&mut builder, 0, 3, Some("MPI_Waitall"));
-        enter(&mut waiter, "MPI_Ibarrier", None);
+        job::enter_collective(&mut waiter, "MPI_Ibarrier", None);
         if also_awaits.is_some() {
             job::post(&mut waiter, QueueKind::Receives, also_awaits, Some(1), OperationFlags::AWAITED);
         }
         let mut other = job::rank(&mut builder, 1, 3, also_awaits.map_or(Some("MPI_Wait"), |_| None));
-        enter(&mut other, "MPI_Ibarrier", None);
+        job::enter_collective(&mut other, "MPI_Ibarrier", None);
         for rank in [waiter, other, Rank { rank: Some(2), dead: true, ..Rank::default() }] {
             job::add(&mut builder, rank);
         }

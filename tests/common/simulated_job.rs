@@ -103,10 +103,14 @@ pub fn count(rank: &mut Rank, queue: QueueKind, peer: u32, tag: i32) {
     *sums = [sums[0] + 1, sums[1] + tag as u64, sums[2] + (tag as u64).pow(2)];
 }
 
-pub fn enter_barrier(rank: &mut Rank, number: u64) {
-    world(rank).collective_count = Some(number);
-    world(rank).collectives =
-        vec![Collective { number, call: "MPI_Barrier".into(), root: None, pending: true, waiter: TID }];
+/// Adds the world's next collective, which the rank waits in.
+pub fn enter_collective(rank: &mut Rank, call: &str, root: Option<u32>) {
+    let world = world(rank);
+    world.collectives.iter_mut().for_each(|earlier| (earlier.pending, earlier.waiter) = (false, 0));
+    let number = world.collectives.len() as u64 + 1;
+    world.collective_count = Some(number);
+    world.collectives.reserve_exact(1);
+    world.collectives.push(Collective { number, call: call.into(), root, pending: true, waiter: TID });
 }
 
 pub const SHAPES: [&str; 4] = ["ring", "barrier", "wildcard", "pairs"];
@@ -128,7 +132,7 @@ pub fn large(shape: &str, size: u32) -> Snapshot {
             _ => (QueueKind::Receives, Some(number ^ 1)),
         };
         if call == "MPI_Barrier" {
-            enter_barrier(&mut rank, 1);
+            enter_collective(&mut rank, call, None);
         } else {
             post(&mut rank, queue, peer, Some(3), OperationFlags::AWAITED);
         }

@@ -31,7 +31,7 @@ pub use lifecycle::Opening;
 pub use operations::Posting;
 pub use pool::in_order;
 pub use records::{OperationId, ScopeId, ThreadId};
-pub use request_lists::handle_at;
+pub use request_lists::each_handle;
 pub use requests::{Outcome, Patience};
 pub use scopes::{Lineage, label_of};
 pub use state::Book;

@@ -15,12 +15,17 @@ use crate::table::RequestList;
 const MAX_MARKED: u32 = 64;
 
 #[inline(always)]
-pub fn handle_at(handles: &[u8], handle_size: usize, index: usize) -> Option<usize> {
+pub(super) fn handle_at(handles: &[u8], handle_size: usize, index: usize) -> Option<usize> {
     if handle_size == 4 {
         handles.as_chunks().0.get(index).map(|&bytes| u32::from_ne_bytes(bytes) as usize)
     } else {
         handles.as_chunks().0.get(index).map(|&bytes| usize::from_ne_bytes(bytes))
     }
+}
+
+#[inline(always)]
+pub fn each_handle(handles: &[u8], handle_size: usize) -> impl Iterator<Item = usize> {
+    (0..).map_while(move |index| handle_at(handles, handle_size, index))
 }
 
 impl Book {

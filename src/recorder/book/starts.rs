@@ -2,7 +2,7 @@
 
 use super::pool::in_order;
 use super::records::{Operation, ThreadId};
-use super::request_lists::handle_at;
+use super::request_lists::{each_handle, handle_at};
 use super::state::Book;
 use crate::table::{flag, operation};
 
@@ -19,7 +19,7 @@ impl Book {
     #[inline(always)]
     pub fn end_starting(&mut self, thread: ThreadId, handles: &[u8]) {
         let size = self.table.handle_size as usize;
-        for (index, handle) in (0..).map_while(|index| Some((index, handle_at(handles, size, index)?))) {
+        for (index, handle) in each_handle(handles, size).enumerate() {
             if let Some(old) = handle_at(&self.threads[thread].starting, size, index).filter(|&old| old != handle) {
                 self.replace_handle(old, handle, handles.as_ptr().addr() + index * size);
             }

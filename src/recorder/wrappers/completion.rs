@@ -4,7 +4,7 @@
 //! given statuses of ours where the program ignores them.
 
 use super::call::{Call, Turn};
-use crate::book::{Book, Outcome, Patience, ThreadId, handle_at};
+use crate::book::{Book, Outcome, Patience, ThreadId, each_handle};
 use crate::mpi::abi::Abi;
 use crate::mpi::arguments::Status;
 use crate::mpi::constants::UNDEFINED;
@@ -90,7 +90,7 @@ fn end_several(call: &Call, book: &mut Book, thread: ThreadId, result: i32, outc
 
 #[cold]
 fn settle_after_error(requests: &[u8], abi: &Abi, book: &mut Book, thread: ThreadId) {
-    let handles = (0..).map_while(|index| handle_at(requests, abi.constants.handle_size, index));
+    let handles = each_handle(requests, abi.constants.handle_size);
     // All are taken first, so that none is found again under a handle that it shares.
     let taken: Vec<_> = handles.enumerate().map(|(index, now)| (book.take_listed(thread, index), now)).collect();
     for (request, handle_now) in taken {
@@ -162,7 +162,7 @@ fn would_statuses_change_result(call: &Call, patience: Patience) -> bool {
     let Some(head) = call.abi.request_head.filter(|_| is_waitall && call.status(call.abi).is_none()) else {
         return false;
     };
-    let (requests, size) = (call.requests(call.abi), call.abi.constants.handle_size);
+    let mut requests = each_handle(call.requests(call.abi), call.abi.constants.handle_size);
     // SAFETY: these are the handles that the call is given.
-    (0..).map_while(|index| handle_at(requests, size, index)).any(|request| unsafe { head.has_failed(request) })
+    requests.any(|request| unsafe { head.has_failed(request) })
 }
