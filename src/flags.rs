@@ -13,11 +13,15 @@ bitflags! {
         const RECORDED = 4;
         /// The thread level is known, and is below `MPI_THREAD_MULTIPLE`.
         const ONE_THREAD_AT_A_TIME = 8;
+        /// It counts the receives that are marked `COUNTED`, and nothing else.
+        const RECEIVE_COUNT = 16;
+        /// Its receives are not all in the order of posting.
+        const UNORDERED_RECEIVES = 32;
     }
 
     #[repr(transparent)]
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct OperationFlags: u16 {
+    pub struct OperationFlags: u32 {
         /// Traffic inside a collective call, which `call` names if it can.
         const COLLECTIVE = 1;
         /// The runtime does not keep whose it is, and its tag is one that collectives use.
@@ -37,5 +41,15 @@ bitflags! {
         const CLAIMED = 1024;
         /// A buffered send, while a flush or detach waits for it to leave the buffer.
         const IN_BUFFER = 2048;
+        /// A receive whose posting raised its rank's count of receives.
+        const COUNTED = 4096;
+        /// An unexpected message whose send cannot end until it is received.
+        const SENDER_WAITS = 8192;
+        /// A send that its receiver holds as such a message.
+        const ARRIVED = 16384;
+        /// A receive that no longer says what it asked for. Its peer and tag are its message's.
+        const AS_MATCHED = 32768;
+        /// Its tag is not kept, which is not the same as any tag.
+        const TAG_UNKNOWN = 65536;
     }
 }

@@ -23,6 +23,8 @@ mod host;
 #[cfg(feature = "cli")]
 mod job;
 #[cfg(feature = "cli")]
+mod learn;
+#[cfg(feature = "cli")]
 mod observe;
 #[cfg(feature = "cli")]
 mod report;
@@ -46,7 +48,7 @@ pub mod internal {
             }
         )*};
     }
-    expose!(analysis, calls, debuginfo, host, job, observe, report, snapshot, target);
+    expose!(analysis, calls, debuginfo, host, job, learn, observe, report, snapshot, target);
 }
 
 #[cfg(test)]

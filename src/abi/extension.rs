@@ -8,7 +8,7 @@ use crate::ranks::Run;
 pub use crate::recorder_table::Tally;
 use bitflags::bitflags;
 
-pub const VERSION: i32 = 2;
+pub const VERSION: i32 = 3;
 
 /// A wildcard peer or tag.
 pub const ANY: i32 = -1;
@@ -81,6 +81,14 @@ pub struct Slice<T> {
     pub count: usize,
 }
 
+/// Addresses from `start` up to `end`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub start: u64,
+    pub end: u64,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct ProcessFacts {
@@ -92,7 +100,7 @@ pub struct ProcessFacts {
     /// The newest communicators, windows and files that are gone.
     pub freed: Slice<FreedFacts>,
     pub freed_list: FreedList,
-    /// Changes whenever an operation starts or ends.
+    /// Changes whenever an operation starts or ends; or, with `RECEIVE_COUNT`, when a receive is posted.
     pub progress: u64,
     pub world_rank: i32,
     pub world_size: i32,
@@ -140,6 +148,8 @@ pub struct CommunicatorFacts {
     pub remote_group: Slice<Run>,
     pub collectives: Slice<Collective>,
     pub traffic: Slice<Traffic>,
+    /// What the program calls it.
+    pub handle: u64,
     /// The same in all members, and different for every other communicator; 0 if unknown.
     pub identity: u64,
     pub collective_count: u64,
@@ -198,7 +208,7 @@ pub struct OperationFacts {
     pub flags: OperationFlags,
 }
 
-/// What a waiting thread's stack leads to. Valid until the next `mpiq_follow_stack`.
+/// What a waiting thread's stack, or its array of handles, leads to. Valid until the next is followed.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct StackFacts {

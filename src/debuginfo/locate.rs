@@ -125,9 +125,14 @@ pub fn cache_folder() -> Option<PathBuf> {
 
 /// Where the command leaves types compiled from a library's headers, and the DLL finds them.
 pub fn compiled_types_path(library: &ElfFile) -> Option<PathBuf> {
+    Some(cache_path(library)?.with_extension("so"))
+}
+
+/// Where files about one build of a library go, without their extension.
+pub fn cache_path(library: &ElfFile) -> Option<PathBuf> {
     let key = library.build_id().map(hex).or_else(|| {
         let (_, headers) = library.fingerprint()?;
         Some(format!("headers-{:08x}", crc32fast::hash(headers)))
     })?;
-    Some(cache_folder()?.join("types").join(key).with_extension("so"))
+    Some(cache_folder()?.join("types").join(key))
 }

@@ -1,14 +1,19 @@
 //! Symbols and types from ELF files, and the search for separate debug info.
 
 pub mod elf;
+pub mod learned;
 pub mod link_map;
 pub mod locate;
 pub mod types;
 
 use elf::ElfFile;
+use learned::Learned;
 use locate::Search;
 use std::sync::{Arc, OnceLock};
 use types::{Layout, Sections, Types};
+
+/// Of the types that stand for what was learned. No debug info has them.
+const LEARNED_PREFIX: &str = "mpiq_learned_";
 
 /// A program or shared library, with whatever debug info can be found for it.
 /// Each part is read when first needed, and then serves every process that maps the file.
@@ -18,11 +23,13 @@ pub struct Library {
     separate: OnceLock<Option<ElfFile>>,
     sections: OnceLock<Option<Arc<Sections>>>,
     types: OnceLock<Option<Types>>,
+    learned: OnceLock<Learned>,
 }
 
 impl Library {
     pub fn new(elf: ElfFile, search: Arc<Search>) -> Self {
-        Self { elf, search, separate: OnceLock::new(), sections: OnceLock::new(), types: OnceLock::new() }
+        let (separate, sections, types, learned) = Default::default();
+        Self { elf, search, separate, sections, types, learned }
     }
 
     pub fn separate_debug_file(&self) -> Option<&ElfFile> {
@@ -42,7 +49,20 @@ impl Library {
         self.sections.get_or_init(load).as_ref()
     }
 
+    /// What has been learned of it, now or earlier.
+    pub fn learned(&self) -> Option<&Learned> {
+        self.learned.get().or_else(|| Learned::load(&self.elf).map(|learned| self.remember(learned)))
+    }
+
+    pub fn remember(&self, learned: Learned) -> &Learned {
+        self.learned.get_or_init(|| learned)
+    }
+
     pub fn find_type(&self, name: &str) -> Option<Arc<Layout>> {
+        if name.starts_with(LEARNED_PREFIX) {
+            let learned = self.learned().filter(|learned| learned.type_name == name)?;
+            return Some(Arc::new(learned.layout.clone()));
+        }
         let load = || {
             let compiled = || {
                 let file = ElfFile::open(&locate::compiled_types_path(&self.elf)?).ok()?;

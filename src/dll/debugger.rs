@@ -3,13 +3,14 @@
 //! Every `unsafe` block here rests on the interface's contract: a callback that is not NULL may
 //! be called with the handles that the debugger gave, and writes no more than it is asked to.
 
+use crate::abi::extension::Extent;
 use crate::abi::{self, ImageCallbacks, ProcessCallbacks};
 use crate::debuginfo::Library;
 use crate::debuginfo::elf::{ElfFile, Encoding};
 use crate::debuginfo::link_map::link_map;
 use crate::debuginfo::locate::Search;
 use crate::runtime::{Error, Result, Target};
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::{CString, c_int};
 use std::path::PathBuf;
@@ -19,8 +20,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub struct Image {
     pub handle: *mut abi::Image,
     pub callbacks: ImageCallbacks,
-    /// The last library opened for this image, which its other processes are likely to map too.
-    pub library: Mutex<Option<Arc<Library>>>,
+    /// Those opened for this image, which its other processes are likely to map too.
+    pub libraries: Mutex<Vec<Arc<Library>>>,
 }
 
 impl Image {
@@ -48,8 +49,13 @@ pub struct Debugger<'a> {
     may_open_files: bool,
     /// A debugger may allocate for each look-up, or make a round trip.
     types: RefCell<HashMap<String, Option<*mut abi::Type>>>,
-    library: OnceCell<Option<(Arc<Library>, u64)>>,
+    /// By the address that was asked about.
+    libraries: RefCell<HashMap<u64, Option<Mapped>>>,
+    pub stacks: Vec<Extent>,
 }
+
+/// A library and its load bias.
+type Mapped = (Arc<Library>, u64);
 
 impl<'a> Debugger<'a> {
     pub fn new(
@@ -81,7 +87,8 @@ impl<'a> Debugger<'a> {
             encoding,
             may_open_files,
             types: RefCell::default(),
-            library: OnceCell::new(),
+            libraries: RefCell::default(),
+            stacks: Vec::new(),
         })
     }
 
@@ -90,7 +97,7 @@ impl<'a> Debugger<'a> {
         *self.types.borrow_mut().entry(name.to_owned()).or_insert_with(find)
     }
 
-    fn open_library(&self, address: u64) -> Option<(Arc<Library>, u64)> {
+    fn open_library(&self, address: u64) -> Option<Mapped> {
         let search = Arc::new(Search::from_environment());
         let files =
             self.symbol("_r_debug").map(|r_debug| link_map(r_debug, self.encoding, |at, into| self.fetch(at, into)));
@@ -105,14 +112,14 @@ impl<'a> Debugger<'a> {
                 holds_address && self.fetch(at.wrapping_add(bias), &mut found) && found == expected
             })
         };
-        let mut last = self.image.library.lock().unwrap_or_else(PoisonError::into_inner);
-        if !last.as_ref().is_some_and(|library| is_mapped(&library.elf)) {
-            // A library that was moved, or linked into the program, can be named as a debug file.
-            let mut places = search.places(&path).into_iter().chain(search.debug_paths.iter().cloned());
-            let file = places.find_map(|place| ElfFile::open(&place).ok().filter(is_mapped))?;
-            *last = Some(Arc::new(Library::new(file, search)));
+        let mut opened = self.image.libraries.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(library) = opened.iter().find(|library| is_mapped(&library.elf)) {
+            return Some((library.clone(), bias));
         }
-        Some((last.clone()?, bias))
+        // A library that was moved, or linked into the program, can be named as a debug file.
+        let mut places = search.places(&path).into_iter().chain(search.debug_paths.iter().cloned());
+        let file = places.find_map(|place| ElfFile::open(&place).ok().filter(is_mapped))?;
+        Some((opened.push_mut(Arc::new(Library::new(file, search))).clone(), bias))
     }
 }
 
@@ -143,7 +150,12 @@ impl Target for Debugger<'_> {
         u64::try_from(size).ok().filter(|&size| size > 0)
     }
 
-    fn library_at(&self, address: u64) -> Option<(Arc<Library>, u64)> {
-        self.library.get_or_init(|| self.may_open_files.then(|| self.open_library(address)).flatten()).clone()
+    fn library_at(&self, address: u64) -> Option<Mapped> {
+        let open = || self.may_open_files.then(|| self.open_library(address)).flatten();
+        self.libraries.borrow_mut().entry(address).or_insert_with(open).clone()
+    }
+
+    fn stacks(&self) -> &[Extent] {
+        &self.stacks
     }
 }

@@ -9,7 +9,9 @@
 use super::debugger::{Debugger, Image};
 use super::output;
 use super::session::Session;
-use crate::abi::extension::{self, CommunicatorFacts, OperationFacts, Options, ProcessFacts, Slice, StackFacts};
+use crate::abi::extension::{
+    self, CommunicatorFacts, Extent, OperationFacts, Options, ProcessFacts, Slice, StackFacts,
+};
 use crate::abi::{self, BasicCallbacks, END_OF_LIST, NO_INFORMATION, OK};
 use crate::runtime::model::QueueKind;
 use crate::runtime::{self, Error, Result};
@@ -78,7 +80,10 @@ unsafe fn debugger<'a>(process: *mut abi::Process, info: &ProcessInfo) -> Result
     let get_image = info.callbacks.get_image.ok_or(Error::Misuse("get_image is NULL"))?;
     // SAFETY: the caller's handle, and the image that the debugger gives for it.
     let image = unsafe { image_info(get_image(process)) }?;
-    Debugger::new(image, process, info.callbacks, !info.session.options.contains(Options::HOST_HAS_ALL_TYPES))
+    let may_open_files = !info.session.options.contains(Options::HOST_HAS_ALL_TYPES);
+    let mut debugger = Debugger::new(image, process, info.callbacks, may_open_files)?;
+    debugger.stacks.clone_from(&info.session.stacks);
+    Ok(debugger)
 }
 
 /// Runs a step that reads the target. A failure leaves its text, and no earlier answer.
@@ -153,7 +158,7 @@ pub unsafe extern "C" fn mqs_setup_image(image: *mut abi::Image, callbacks: *con
         // SAFETY: the caller's table, or NULL.
         let callbacks = *unsafe { callbacks.as_ref() }.ok_or(Error::Misuse("the image callbacks are NULL"))?;
         let keep = basic(|basic| basic.put_image_info)?;
-        let info = Box::new(Image { handle: image, callbacks, library: Mutex::default() });
+        let info = Box::new(Image { handle: image, callbacks, libraries: Mutex::default() });
         // SAFETY: the caller's handle. The debugger owns the box until `mqs_destroy_image_info`.
         unsafe { keep(image, Box::into_raw(info).cast()) };
         Ok(OK)
@@ -321,6 +326,19 @@ pub unsafe extern "C" fn mpiq_set_options(process: *mut abi::Process, options: O
     unsafe { with_session(process, set) }
 }
 
+/// Says which parts of the threads' stacks are in use, for the updates that follow.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mpiq_set_stacks(process: *mut abi::Process, stacks: Slice<Extent>) -> c_int {
+    // SAFETY: the caller's handle and slice.
+    unsafe {
+        with_session(process, |session| {
+            session.stacks = std::slice::from_raw_parts(stacks.items, stacks.count).to_vec();
+            Ok(OK)
+        })
+    }
+}
+
 /// Why the last look at the process failed, in more detail than `mqs_dll_error_string` can give.
 #[doc(hidden)]
 #[unsafe(no_mangle)]
@@ -375,6 +393,24 @@ pub unsafe extern "C" fn mpiq_follow_stack(
         let info = process_info(process)?;
         let debugger = debugger(process, info)?;
         info.session.follow_stack(&debugger, std::slice::from_raw_parts(words.items, words.count))?;
+        put(out, output::stack_facts(&info.session.followed))
+    }))
+}
+
+/// Follows a program's array of request handles, after an update. Fails if any is no request.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mpiq_follow_handles(
+    process: *mut abi::Process,
+    array: u64,
+    count: u64,
+    out: *mut StackFacts,
+) -> c_int {
+    // SAFETY: the caller's handle and pointer.
+    code(guard(|| unsafe {
+        let info = process_info(process)?;
+        let debugger = debugger(process, info)?;
+        info.session.follow_handles(&debugger, array, count)?;
         put(out, output::stack_facts(&info.session.followed))
     }))
 }

@@ -48,7 +48,8 @@ pub fn operation(process: &Process, queue: QueueKind, operation: &Operation, out
         Status::Complete => abi::STATUS_COMPLETE,
     };
     (out.desired_local_rank, out.desired_global_rank) = (rank(own.peer), rank(own.world_peer));
-    (out.tag_wild, out.desired_tag) = (operation.tag.is_none().into(), own.tag.into());
+    let has_unknown_tag = facts.flags.contains(OperationFlags::TAG_UNKNOWN);
+    (out.tag_wild, out.desired_tag) = ((operation.tag.is_none() && !has_unknown_tag).into(), own.tag.into());
     (out.system_buffer, out.buffer) = ((queue == QueueKind::Unexpected).into(), operation.buffer);
     (out.actual_local_rank, out.actual_global_rank, out.actual_tag) =
         (rank(actual.peer), rank(actual.world_peer), actual.tag.into());
@@ -79,9 +80,11 @@ fn remarks(process: &Process, operation: &Operation) -> [[u8; 64]; 5] {
         (flags.contains(OperationFlags::AWAITED), &b"Being waited for"[..]),
         (operation.bytes == UNKNOWN_LENGTH, b"Length unknown"),
         (facts.peer == UNKNOWN || facts.world_peer == UNKNOWN, b"Rank -1 here means unknown, not any source"),
+        (flags.contains(OperationFlags::TAG_UNKNOWN), b"Tag unknown"),
+        (flags.contains(OperationFlags::AS_MATCHED), b"Rank and tag are those of the message"),
     ];
-    let mut lines =
-        kind.into_iter().chain(remarks.iter().filter(|(applies, _)| *applies).map(|(_, text)| line(&[text])));
+    let applying = remarks.iter().filter(|(applies, _)| *applies).map(|(_, text)| line(&[text]));
+    let mut lines = kind.into_iter().chain(applying).take(4);
     std::array::from_fn(|_| lines.next().unwrap_or([0; 64]))
 }
 
@@ -113,6 +116,7 @@ pub fn communicator_facts(communicator: &Communicator) -> CommunicatorFacts {
         remote_group: slice(communicator.remote_group.as_ref().map_or(&[], |group| group.runs())),
         collectives: slice(&communicator.collectives),
         traffic: slice(&communicator.traffic),
+        handle: communicator.handle,
         identity: communicator.identity,
         collective_count: communicator.collective_count,
         last_failed_collective: communicator.last_failed_collective,

@@ -1,12 +1,13 @@
 //! What the DLL remembers of one process: its reader, its last scan, and two cursors.
 
-use crate::abi::extension::{Kind, Options, Purpose};
+use crate::abi::extension::{Extent, Kind, Options, Purpose};
 use crate::runtime::model::{Communicator, Operation, Process, QueueKind};
 use crate::runtime::{Error, Reader, Result, Target, awaited};
 
 #[derive(Default)]
 pub struct Session {
     pub options: Options,
+    pub stacks: Vec<Extent>,
     reader: Option<Reader>,
     /// A failed scan is kept too, since some hosts ignore the result of an update.
     scan: Option<Result<Process>>,
@@ -47,6 +48,12 @@ impl Session {
 
     pub fn follow_stack(&mut self, target: &dyn Target, words: &[u64]) -> Result<()> {
         self.followed = self.reader.as_ref().ok_or(Error::Internal)?.follow_stack(target, self.process()?, words)?;
+        Ok(())
+    }
+
+    pub fn follow_handles(&mut self, target: &dyn Target, array: u64, count: u64) -> Result<()> {
+        let reader = self.reader.as_ref().ok_or(Error::Internal)?;
+        self.followed = reader.follow_handles(target, self.process()?, array, count)?;
         Ok(())
     }
 

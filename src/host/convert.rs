@@ -3,7 +3,9 @@
 use crate::abi::extension::{self, ANY, CallIndex, CallName, CommunicatorFacts, OperationFacts, ProcessFacts};
 use crate::abi::extension::{FreedFacts, FreedList};
 use crate::abi::{self, Word};
-use crate::snapshot::{Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation};
+use crate::snapshot::{
+    Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation, OperationFlags,
+};
 use crate::snapshot::{Freed, FreedScope, Peer, Phase, Purpose, QueueKind, Rank, Status, Thread, Traffic, Unready};
 
 /// Holds a rank's names of calls.
@@ -51,6 +53,7 @@ impl Converter {
         rank.notes.extend(name(notes).lines().map(Name::from));
         rank.capabilities = facts.capabilities;
         rank.progress = facts.capabilities.contains(Capabilities::PROGRESS_COUNT).then_some(facts.progress);
+        rank.posted_count = facts.capabilities.contains(Capabilities::RECEIVE_COUNT).then_some(facts.progress);
         rank.phase = Some(match facts.phase {
             extension::Phase::NotStarted => Phase::NotStarted,
             extension::Phase::Held => Phase::Held,
@@ -169,6 +172,7 @@ impl Converter {
             (operation.peer, operation.world_peer) = (peer(facts.peer), peer(facts.world_peer));
             (operation.call, operation.flags, operation.waiter) = (self.call(facts.call), facts.flags, facts.waiter);
             (operation.request, operation.later_sends) = (facts.request, facts.later_sends);
+            operation.tag.take_if(|_| facts.flags.contains(OperationFlags::TAG_UNKNOWN));
         }
         operation
     }

@@ -1,7 +1,9 @@
 //! A DLL's entry points: ours, linked in, or any other, loaded from a file.
 
 use super::callbacks;
-use crate::abi::extension::{self, CommunicatorFacts, OperationFacts, Options, ProcessFacts, Slice, StackFacts};
+use crate::abi::extension::{
+    self, CommunicatorFacts, Extent, OperationFacts, Options, ProcessFacts, Slice, StackFacts,
+};
 use crate::abi::{self, Image, Process};
 use crate::dll::exports;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -57,11 +59,13 @@ entry_points!(Width {
 entry_points!(Extension {
     mpiq_extension_version() -> c_int;
     mpiq_set_options(*mut Process, Options) -> c_int;
+    mpiq_set_stacks(*mut Process, Slice<Extent>) -> c_int;
     mpiq_last_error(*mut Process) -> *const c_char;
     mpiq_get_process(*mut Process, *mut ProcessFacts) -> c_int;
     mpiq_get_communicator(*mut Process, *mut CommunicatorFacts) -> c_int;
     mpiq_get_operation(*mut Process, *mut OperationFacts) -> c_int;
     mpiq_follow_stack(*mut Process, Slice<u64>, *mut StackFacts) -> c_int;
+    mpiq_follow_handles(*mut Process, u64, u64, *mut StackFacts) -> c_int;
 });
 
 pub struct Dll {

@@ -5,7 +5,7 @@
 use super::callbacks::{self, Handle, text};
 use super::convert::Converter;
 use super::dll::Dll;
-use crate::abi::extension::{Options, Slice};
+use crate::abi::extension::{Extent, Options, Slice, StackFacts};
 use crate::abi::{self, END_OF_LIST, NO_INFORMATION, OK};
 use crate::ranks::MAX_RANKS;
 use crate::snapshot::{
@@ -29,6 +29,8 @@ pub struct Scanned {
     pub world_size: Option<u32>,
     /// For each of the rank's threads, the return address of its current call, or 0.
     pub sites: Vec<u64>,
+    /// What the program calls each of the communicators, windows and files, in the order that the DLL gave.
+    pub handles: Vec<u64>,
 }
 
 /// One rank's queues, without stacks.
@@ -67,6 +69,14 @@ impl<'a> Session<'a> {
             let options = Options::HOST_HAS_ALL_TYPES | Options::LIST_WINDOWS_AND_FILES | more;
             // SAFETY: see the module.
             unsafe { (extension.mpiq_set_options)(self.handle.as_opaque(), options) };
+        }
+    }
+
+    pub fn set_stacks(&self, stacks: &[Extent]) {
+        if let Some(extension) = &self.dll.extension {
+            let stacks = Slice { items: stacks.as_ptr(), count: stacks.len() };
+            // SAFETY: see the module.
+            unsafe { (extension.mpiq_set_stacks)(self.handle.as_opaque(), stacks) };
         }
     }
 
@@ -126,12 +136,13 @@ impl<'a> Session<'a> {
             scanned = Scanned {
                 world_size: facts.world_size.try_into().ok(),
                 sites: threads.iter().map(|thread| thread.site).collect(),
+                handles: Vec::new(),
             };
         }
         let mut all = Vec::new();
         let mut more = self.more(self.step(self.dll.standard.mqs_setup_communicator_iterator))?;
         while more && let Some(found) = self.get(self.dll.standard.mqs_get_communicator)? {
-            let mut communicator = self.communicator(&found, &converter, builder)?;
+            let mut communicator = self.communicator(&found, &converter, builder, &mut scanned.handles)?;
             for kind in QueueKind::ALL {
                 self.queue(kind, &mut communicator, &converter, site)?;
             }
@@ -155,13 +166,23 @@ impl<'a> Session<'a> {
 
     /// The requests that a stack's words lead to indirectly, and whether any is in no queue.
     pub fn follow_stack(&self, words: &[u64]) -> Option<(Vec<u64>, bool)> {
-        let (words, mut facts) = (Slice { items: words.as_ptr(), count: words.len() }, MaybeUninit::uninit());
-        // SAFETY: see the module; the DLL fills in `facts` if it succeeds.
-        let facts = unsafe {
-            let code =
-                (self.dll.extension.as_ref()?.mpiq_follow_stack)(self.handle.as_opaque(), words, facts.as_mut_ptr());
-            (code == OK).then(|| facts.assume_init())?
-        };
+        let (call, words) =
+            (self.dll.extension.as_ref()?.mpiq_follow_stack, Slice { items: words.as_ptr(), count: words.len() });
+        // SAFETY: see the module.
+        self.followed(|facts| unsafe { call(self.handle.as_opaque(), words, facts) })
+    }
+
+    /// The unfinished requests in a program's array of handles, and whether any is in no queue.
+    pub fn follow_handles(&self, array: u64, count: u64) -> Option<(Vec<u64>, bool)> {
+        let call = self.dll.extension.as_ref()?.mpiq_follow_handles;
+        // SAFETY: see the module.
+        self.followed(|facts| unsafe { call(self.handle.as_opaque(), array, count, facts) })
+    }
+
+    fn followed(&self, call: impl FnOnce(*mut StackFacts) -> c_int) -> Option<(Vec<u64>, bool)> {
+        let mut facts = MaybeUninit::uninit();
+        // SAFETY: the DLL fills in `facts` if it succeeds.
+        let facts = (call(facts.as_mut_ptr()) == OK).then(|| unsafe { facts.assume_init() })?;
         Some((self.items(facts.requests).to_vec(), facts.has_other != 0))
     }
 
@@ -175,10 +196,12 @@ impl<'a> Session<'a> {
         found: &abi::Communicator,
         converter: &Converter,
         builder: &mut Builder,
+        handles: &mut Vec<u64>,
     ) -> Result<Communicator, String> {
         let mut communicator = Converter::communicator(found);
         if let Some(extension) = &self.dll.extension {
             let facts = self.get(extension.mpiq_get_communicator)?.ok_or("the DLL lost its communicator")?;
+            handles.push(facts.handle);
             let mut group = |runs| {
                 let mut list = RankList::default();
                 self.items(runs).iter().for_each(|&run| list.push_run(run));

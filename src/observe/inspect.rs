@@ -1,8 +1,8 @@
 //! One look at live processes or a core file.
 
 use super::environment::Environment;
+use super::layouts::Layouts;
 use super::mpi_process::MpiProcess;
-use super::openmpi_types;
 use super::rank::{RankReader, fail};
 use crate::debuginfo::elf::ElfFile;
 use crate::debuginfo::locate::Search;
@@ -13,7 +13,7 @@ use crate::target::modules::Libraries;
 use crate::target::stop::{Held, TRACER_NAME};
 use crate::target::{self, core_file, procfs};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -37,8 +37,7 @@ pub struct Inspector {
     pub host: Name,
     dll: Dll,
     symbolizer: Symbolizer,
-    /// The outcome of compiling a stripped Open MPI's types, by library, so that it is tried once.
-    compiled: HashMap<Name, Result<(), String>>,
+    layouts: Layouts,
 }
 
 impl Inspector {
@@ -49,7 +48,7 @@ impl Inspector {
             host,
             dll,
             symbolizer: Symbolizer::default(),
-            compiled: HashMap::new(),
+            layouts: Layouts::default(),
         }
     }
 
@@ -75,7 +74,10 @@ impl Inspector {
         let mut processes = Vec::new();
         for &pid in pids {
             match MpiProcess::open(pid, &mut self.libraries) {
-                Ok(process) => processes.push((pid, self.provide_types(&process), process)),
+                Ok(process) => {
+                    let account = procfs::account(pid).filter(|_| depth == Depth::Everything);
+                    processes.push((pid, self.layouts.provide(&process, account), process));
+                }
                 Err(error) => {
                     let mut rank = Rank { rank: Environment::of(pid).rank(), ..self.new_rank(pid) };
                     fail(&mut rank, &error);
@@ -85,9 +87,8 @@ impl Inspector {
         }
         // Symbols and types are resolved before any rank is stopped, and frames named after.
         let mut readers = Vec::new();
-        for (pid, types, process) in &processes {
-            readers
-                .push((*pid, RankReader::new(&self.dll, process, types, self.new_rank(*pid), Environment::of(*pid))));
+        for (pid, gaps, process) in &processes {
+            readers.push((*pid, RankReader::new(&self.dll, process, gaps, self.new_rank(*pid), Environment::of(*pid))));
         }
         let (to_hold, others): (Vec<_>, Vec<_>) =
             readers.iter_mut().partition(|(_, reader)| depth == Depth::Everything && reader.has_mpi());
@@ -107,6 +108,7 @@ impl Inspector {
     }
 
     pub fn look_at_core(&mut self, file: ElfFile, program: Option<&Path>) -> Result<Snapshot, target::Error> {
+        let account = file.path.metadata().ok().map(|file| (file.uid(), file.gid()));
         let core = core_file::open(file, program, &mut self.libraries)?;
         let (process, mut builder) = (MpiProcess::new(core.process), Builder::default());
         let environment = Environment(process.process.environment());
@@ -117,8 +119,8 @@ impl Inspector {
             from_core: true,
             ..Rank::default()
         };
-        let types = self.provide_types(&process);
-        let mut reader = RankReader::new(&self.dll, &process, &types, rank, environment);
+        let gaps = self.layouts.provide(&process, account);
+        let mut reader = RankReader::new(&self.dll, &process, &gaps, rank, environment);
         reader.read(&mut builder, core.threads);
         if let Some(cut_off) = core.cut_off {
             reader.rank.error = reader.rank.error.map(|error| format!("{cut_off} ({error})").into());
@@ -126,14 +128,6 @@ impl Inspector {
         }
         reader.finish(&mut self.symbolizer, &mut builder);
         Ok(builder.finish())
-    }
-
-    fn provide_types(&mut self, process: &MpiProcess) -> Result<(), String> {
-        let Some(library) = process.mpi() else { return Ok(()) };
-        self.compiled
-            .entry(library.path.to_string_lossy().into())
-            .or_insert_with(|| openmpi_types::provide(process))
-            .clone()
     }
 }
 

@@ -124,7 +124,7 @@ fn has_moved((earlier, before): (&Snapshot, &Rank), (later, now): (&Snapshot, &R
     fn queues(rank: &Rank) -> impl Iterator<Item = impl PartialEq> {
         rank.scopes().flat_map(|scope| QueueKind::ALL.map(|kind| (scope.queue(kind), scope.internal(kind))))
     }
-    if before.progress != now.progress || before.phase != now.phase {
+    if (before.progress, before.posted_count, before.phase) != (now.progress, now.posted_count, now.phase) {
         return true;
     }
     // The recorder counts everything. An MPI's own count misses what bypasses its messages.

@@ -5,6 +5,7 @@ mod awaited;
 pub mod capture;
 pub mod environment;
 mod inspect;
+mod layouts;
 pub mod looks;
 mod mpi_process;
 mod openmpi_types;

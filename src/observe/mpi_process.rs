@@ -14,6 +14,10 @@ pub struct MpiProcess {
     searched: Vec<usize>,
 }
 
+const UCX: &str = "libucp";
+/// The libraries beside MPI's own whose symbols a DLL asks for.
+const PARTS: [&str; 4] = ["libopen-", "mca_pml_ucx", "mca_mtl_ofi", UCX];
+
 fn is_recorder(module: &Module) -> bool {
     module.defines(crate::recorder_table::SYMBOL)
 }
@@ -23,7 +27,7 @@ impl MpiProcess {
         let (owners, modules) = (Owners::new(&process), &process.modules);
         let is_likely = |&index: &usize| {
             let is_mpi = owners.of(Some(index)) == Owner::Mpi || owners.mpi == Some(index);
-            index == 0 || is_mpi || modules[index].name.starts_with("libopen-")
+            index == 0 || is_mpi || PARTS.iter().any(|part| modules[index].name.starts_with(part))
         };
         let mut searched: Vec<_> = (0..modules.len()).filter(is_likely).collect();
         // The dynamic linker's order: the program, then what was preloaded.
@@ -42,6 +46,10 @@ impl MpiProcess {
     /// The module that implements MPI, which the recorder does not.
     pub fn mpi(&self) -> Option<&Module> {
         self.owners.mpi.map(|index| &self.process.modules[index])
+    }
+
+    pub fn ucx(&self) -> Option<&Module> {
+        self.searched().find(|module| module.name.starts_with(UCX))
     }
 
     pub fn has_static_mpi(&self) -> bool {
@@ -77,9 +85,14 @@ impl Inferior for MpiProcess {
     }
 
     fn find_type(&self, name: &str) -> Option<Arc<Layout>> {
+        if ["ucp_", "ucs_"].iter().any(|prefix| name.starts_with(prefix)) || name.ends_with("_ucx") {
+            return self.ucx()?.library.as_ref().ok()?.find_type(name);
+        }
         // Not the program's own debug info, which may be huge, and whose types may share a name.
         let others = self.searched.iter().filter(|&&index| index != 0 && Some(index) != self.owners.mpi);
-        let others = others.map(|&index| &self.process.modules[index]).filter(|module| !is_recorder(module));
+        let others = others
+            .map(|&index| &self.process.modules[index])
+            .filter(|module| !is_recorder(module) && !module.name.starts_with(UCX));
         self.mpi().into_iter().chain(others).find_map(|module| module.library.as_ref().ok()?.find_type(name))
     }
 }

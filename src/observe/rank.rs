@@ -2,6 +2,7 @@
 
 use super::awaited::tie_requests;
 use super::environment::Environment;
+use super::layouts::Gaps;
 use super::mpi_process::MpiProcess;
 use super::threads::{ThreadReader, Unwound};
 use crate::abi::extension::Options;
@@ -21,6 +22,7 @@ pub const STATIC_MPI: &str = "MPI is statically linked into the program, where t
 pub struct RankReader<'a> {
     pub process: &'a MpiProcess,
     pub rank: Rank,
+    gaps: &'a Gaps,
     environment: Environment,
     session: Result<Session<'a>, String>,
     scanned: Scanned,
@@ -44,14 +46,7 @@ fn missing_file(module: &Module) -> Option<String> {
 }
 
 impl<'a> RankReader<'a> {
-    /// `types` is the outcome of providing a stripped MPI's types.
-    pub fn new(
-        dll: &'a Dll,
-        process: &'a MpiProcess,
-        types: &Result<(), String>,
-        rank: Rank,
-        environment: Environment,
-    ) -> Self {
+    pub fn new(dll: &'a Dll, process: &'a MpiProcess, gaps: &'a Gaps, rank: Rank, environment: Environment) -> Self {
         let session = match process.mpi() {
             None => Err(process.process.modules.first().and_then(missing_file).unwrap_or_else(|| {
                 format!(
@@ -59,16 +54,14 @@ impl<'a> RankReader<'a> {
                     runtime::Error::NotMpi
                 )
             })),
-            Some(mpi) => {
-                Session::open(dll, process, environment.rank()).map_err(|error| match (missing_file(mpi), types) {
-                    (Some(missing), _) => missing,
-                    (None, Err(reason)) => format!("this Open MPI is stripped, and {reason}: {error}"),
-                    (None, Ok(())) => error,
-                })
-            }
+            Some(mpi) => Session::open(dll, process, environment.rank()).map_err(|error| {
+                let stripped =
+                    gaps.open_mpi.as_ref().map(|gap| format!("this Open MPI is stripped, and {gap}: {error}"));
+                missing_file(mpi).or(gaps.mpich.clone()).or(stripped).unwrap_or(error)
+            }),
         };
         let (scanned, threads, sites) = Default::default();
-        Self { process, rank, environment, session, scanned, threads, sites }
+        Self { process, rank, gaps, environment, session, scanned, threads, sites }
     }
 
     pub fn has_mpi(&self) -> bool {
@@ -108,7 +101,12 @@ impl<'a> RankReader<'a> {
 
     /// The process must be held still.
     pub fn read(&mut self, builder: &mut Builder, threads: Vec<ThreadState>) {
+        let threads: Vec<_> = threads.into_iter().map(|state| Unwound::new(&self.process.process, state)).collect();
+        // If a stack in use is not known, the DLL is better left to its own search.
+        let stacks: Option<Vec<_>> = threads.iter().map(Unwound::extent).collect();
+        self.session.iter().for_each(|session| session.set_stacks(stacks.as_deref().unwrap_or_default()));
         self.rank.error = self.scan(builder).err().map(Name::from);
+        self.rank.notes.extend(self.gaps.ucx.as_deref().map(Name::from));
         if self.rank.phase == Some(Phase::NotStarted) {
             let error = "it has not yet returned from MPI_Init, so it has no queues; try again once it has";
             (self.rank.error, self.rank.communicators) = (Some(error.into()), None);
@@ -118,7 +116,7 @@ impl<'a> RankReader<'a> {
         if self.process.has_static_mpi() && (has_no_lists || is_unseen) {
             (self.rank.phase, self.rank.error) = (None, Some(STATIC_MPI.into()));
         }
-        self.threads = threads.into_iter().map(|state| Unwound::new(&self.process.process, state)).collect();
+        self.threads = threads;
     }
 
     /// Names the frames, for which the process may run again, and adds the rank to the snapshot.

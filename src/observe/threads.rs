@@ -1,6 +1,7 @@
 //! Adds each thread's stack to a rank, and what the stack says about its call and its operations.
 
 use super::mpi_process::MpiProcess;
+use crate::abi::extension::Extent;
 use crate::calls::{self, CallKind};
 use crate::host::Session;
 use crate::snapshot::{BlockedCall, Builder, Capabilities, Engagement, Operation, OperationFlags, Place};
@@ -31,6 +32,12 @@ impl Unwound {
             words.clear();
         }
         Self { state, trace, words }
+    }
+
+    /// The innermost part of the stack, where MPI's frames are.
+    pub fn extent(&self) -> Option<Extent> {
+        let start = self.trace.frames.first()?.stack_pointer;
+        Some(Extent { start, end: start + self.words.len() as u64 })
     }
 
     /// The registers, and the words in MPI's frames, sorted.

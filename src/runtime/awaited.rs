@@ -1,11 +1,11 @@
-//! What the words on a waiting thread's stack lead to.
+//! What a waiting thread's array of handles leads to or, for lack of that, the words on its stack.
 //!
-//! Some are left over from earlier calls, so a request among them is not sure to be awaited. But
+//! Some words are left over from earlier calls, so a request among them is not sure to be awaited. But
 //! the awaited ones are there too, and if one is in no queue, the queues do not explain the wait.
 
-use super::Runtime;
-use super::memory::{MAX_ITEMS, Memory};
+use super::memory::{MAX_ITEMS, Memory, followable};
 use super::model::{OperationFlags, Process};
+use super::{Error, Result, Runtime};
 
 /// MPICH keeps a wait's array of requests on the stack up to this length, and else on the heap.
 const SHORT_ARRAY: u64 = 64;
@@ -13,7 +13,9 @@ const SHORT_ARRAY: u64 = 64;
 const LONGEST_GAP: u64 = 1 << 16;
 
 pub enum Request {
-    /// It has ended, or the word that points to it says all there is to say.
+    /// It has ended, or has not begun.
+    Ended,
+    /// A queue holds it at its own address.
     Plain,
     /// It stands for the one that a queue holds at this address.
     Queued(u64),
@@ -30,9 +32,40 @@ pub struct Found {
     pub has_other: bool,
 }
 
-pub(super) fn follow(runtime: &dyn Runtime, memory: &Memory, process: &Process, words: &[u64]) -> Found {
+fn has_collective(process: &Process) -> bool {
     let queues = process.communicators.iter().flat_map(|communicator| [&communicator.sends, &communicator.receives]);
-    let has_collective = queues.flatten().flatten().any(|found| found.facts.flags.contains(OperationFlags::COLLECTIVE));
+    queues.flatten().flatten().any(|found| found.facts.flags.contains(OperationFlags::COLLECTIVE))
+}
+
+/// The unfinished requests in an array of handles.
+pub(super) fn follow_handles(
+    runtime: &dyn Runtime,
+    memory: &Memory,
+    process: &Process,
+    array: u64,
+    count: u64,
+) -> Result<Found> {
+    let no_request = || Error::Damaged("an array of requests holds something else");
+    if count > MAX_ITEMS {
+        return Err(no_request());
+    }
+    let mut found = Found::default();
+    for index in 0..count {
+        let Some(address) = runtime.handle_in(memory, followable(array)?, index)? else { continue };
+        match runtime.request(memory, address)?.ok_or_else(no_request)? {
+            Request::Ended => {}
+            Request::Plain => found.requests.push(address),
+            Request::Queued(queued) => found.requests.push(queued),
+            // Nothing says which of the collectives' messages are its own.
+            Request::OtherOrCollective if has_collective(process) => return Err(no_request()),
+            Request::Other | Request::OtherOrCollective => found.has_other = true,
+        }
+    }
+    Ok(found)
+}
+
+pub(super) fn follow(runtime: &dyn Runtime, memory: &Memory, process: &Process, words: &[u64]) -> Found {
+    let has_collective = has_collective(process);
     let (mut found, mut budget) = (Found::default(), MAX_ITEMS);
     for &word in words.iter().filter(|&&word| word < 1 << 62 && word % memory.pointer_size() == 0) {
         let direct = runtime.request(memory, word).ok().flatten();

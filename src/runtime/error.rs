@@ -16,10 +16,12 @@ pub enum Error {
     Unrecorded(&'static str),
     Misuse(&'static str),
     Internal,
+    /// Of the library with this name.
+    Unlearned(&'static str),
 }
 
 /// By code, from `mqs_first_user_code`.
-const SUMMARIES: [&CStr; 8] = [
+const SUMMARIES: [&CStr; 9] = [
     c"not an MPI process: it has no MPI library loaded",
     c"this MPI keeps no debugger lists; start the job with `mpiq run -- mpiexec ...`, or build MPICH with --enable-debuginfo",
     c"the MPI library's debug types are missing; give its debug info with --debug-file (MPIQ_DEBUG_FILE in a debugger), or start the job with `mpiq run -- mpiexec ...`",
@@ -28,6 +30,7 @@ const SUMMARIES: [&CStr; 8] = [
     c"the recorder could not follow this program",
     c"the debugger used the message-queue interface wrongly",
     c"an internal error in libmpiq.so",
+    c"the library keeps no debugger lists, and its layout has not been learned; run `mpiq doctor PID` on a rank, or start the job with `mpiq run -- mpiexec ...`",
 ];
 
 impl Error {
@@ -41,6 +44,7 @@ impl Error {
             Self::Unrecorded(_) => 5,
             Self::Misuse(_) => 6,
             Self::Internal => 7,
+            Self::Unlearned(_) => 8,
         }
     }
 
@@ -54,6 +58,7 @@ impl fmt::Display for Error {
         let summary = SUMMARIES[self.index()].to_string_lossy();
         match self {
             Self::Missing(what) => write!(out, "cannot find {what}: {summary}"),
+            Self::Unlearned(library) => write!(out, "{library}: {summary}"),
             Self::Unreadable(address) => write!(out, "{summary} at {address:#x}"),
             Self::Damaged(detail) | Self::Unrecorded(detail) | Self::Misuse(detail) => {
                 write!(out, "{summary}: {detail}")

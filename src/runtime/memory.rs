@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 /// The smallest page of any target, so a wide read stays in the page of the address asked for.
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 const MAX_CACHED_PAGES: usize = 1024;
 /// The longest list or largest pool that is believed.
 pub const MAX_ITEMS: u64 = 1 << 24;
@@ -70,6 +70,10 @@ impl<'a> Memory<'a> {
         Self { target, encoding: target.encoding(), cache: RefCell::default() }
     }
 
+    pub fn target(&self) -> &'a dyn Target {
+        self.target
+    }
+
     pub fn pointer_size(&self) -> u64 {
         self.encoding.pointer_size
     }
@@ -122,6 +126,11 @@ impl<'a> Memory<'a> {
     /// A pointer to follow, or NULL. Offsets can be added to it without overflow.
     pub fn pointer(&self, address: u64) -> Result<u64> {
         followable(self.word(address)?)
+    }
+
+    /// A word that may be a pointer. One that cannot be is NULL.
+    pub fn hint(&self, address: u64) -> Result<u64> {
+        Ok(followable(self.word(address)?).unwrap_or(0))
     }
 
     /// A number of ranks.

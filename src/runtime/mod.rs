@@ -1,16 +1,21 @@
 //! One reader per MPI family, all behind [`Runtime`]. Nothing here knows of the C interface.
+//!
+//! A family's folder reads its communicators. Those in `matching/` fill in their queues.
 
 pub mod awaited;
 mod error;
-mod memory;
+mod learned;
+pub mod matching;
+pub mod memory;
 pub mod model;
-mod mpich;
+pub mod mpich;
 mod openmpi;
 mod recorded;
+mod stacks;
 mod target;
 
 pub use error::{Error, Result};
-pub use target::Target;
+pub use target::{Target, Types};
 
 use crate::recorder_table;
 use memory::Memory;
@@ -24,6 +29,9 @@ trait Runtime {
 
     /// The request at an address, which may be any address.
     fn request(&self, memory: &Memory, address: u64) -> Result<Option<awaited::Request>>;
+
+    /// The address of the request that an entry of a program's array stands for, if it stands for one.
+    fn handle_in(&self, memory: &Memory, array: u64, index: u64) -> Result<Option<u64>>;
 }
 
 struct Family {
@@ -32,9 +40,14 @@ struct Family {
     open: fn(Lookup, u64) -> Result<Box<dyn Runtime>>,
 }
 
-const FAMILIES: [Family; 2] =
-    [Family { anchor: mpich::ANCHOR, open: mpich::open }, Family { anchor: openmpi::ANCHOR, open: openmpi::open }];
+/// The first that fits is taken.
+const FAMILIES: [Family; 3] = [
+    Family { anchor: mpich::ANCHOR, open: mpich::open },
+    Family { anchor: mpich::pooled::ANCHOR, open: mpich::pooled::open },
+    Family { anchor: openmpi::ANCHOR, open: openmpi::open },
+];
 
+pub use openmpi::{PML_COMPONENT, PML_NAME_OFFSET};
 pub const OPEN_MPI_ANCHOR: &str = openmpi::ANCHOR;
 
 /// A statically linked MPI has only the one that its program calls.
@@ -79,6 +92,18 @@ impl Reader {
     /// `process` is the last scan.
     pub fn follow_stack(&self, target: &dyn Target, process: &Process, words: &[u64]) -> Result<awaited::Found> {
         Ok(awaited::follow(&**self.native.as_ref().map_err(Error::clone)?, &Memory::new(target), process, words))
+    }
+
+    /// `process` is the last scan.
+    pub fn follow_handles(
+        &self,
+        target: &dyn Target,
+        process: &Process,
+        array: u64,
+        count: u64,
+    ) -> Result<awaited::Found> {
+        let runtime = self.native.as_ref().map_err(Error::clone)?;
+        awaited::follow_handles(&**runtime, &Memory::new(target), process, array, count)
     }
 
     pub fn scan(&self, target: &dyn Target) -> Result<Process> {

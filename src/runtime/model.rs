@@ -125,7 +125,7 @@ pub struct Actual {
 pub struct Operation {
     pub facts: OperationFacts,
     pub status: Status,
-    /// `None` is any tag.
+    /// `None` is any tag, unless the flags say that it is unknown.
     pub tag: Option<i32>,
     pub bytes: u64,
     pub buffer: u64,
@@ -133,6 +133,8 @@ pub struct Operation {
     pub actual: Option<Box<Actual>>,
     /// Orders a queue whose runtime keeps no list of it.
     pub sequence: u64,
+    /// What the program calls it, if that is not `facts.request`.
+    pub handle: Option<u32>,
 }
 
 impl Operation {
@@ -143,6 +145,20 @@ impl Operation {
 
     pub fn matched(&mut self, peer: i32, tag: i32, bytes: u64) {
         self.actual = Some(Box::new(Actual { peer, world_peer: UNKNOWN, tag, bytes }));
+    }
+
+    pub fn without_tag(request: u64, peer: i32, bytes: u64, buffer: u64) -> Self {
+        let mut operation = Self::new(request, peer, None, bytes, buffer);
+        operation.facts.flags |= OperationFlags::TAG_UNKNOWN;
+        operation
+    }
+
+    /// A receive of which only the message is known.
+    pub fn as_matched(request: u64, peer: i32, tag: i32, bytes: u64) -> Self {
+        let mut receive = Self::new(request, peer, Some(tag), UNKNOWN_LENGTH, 0);
+        receive.facts.flags |= OperationFlags::AS_MATCHED;
+        receive.matched(peer, tag, bytes);
+        receive
     }
 
     /// Fills in the world ranks.

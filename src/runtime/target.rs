@@ -1,6 +1,7 @@
 //! What a reader may ask about a process.
 
 use super::{Error, Result};
+use crate::abi::extension::Extent;
 use crate::debuginfo::Library;
 use crate::debuginfo::elf::Encoding;
 use std::sync::Arc;
@@ -15,9 +16,37 @@ pub trait Target {
     fn size_of(&self, type_name: &str) -> Option<u64>;
     /// The file that is mapped at an address and its load bias, for what the debugger lacks.
     fn library_at(&self, address: u64) -> Option<(Arc<Library>, u64)>;
+    /// The parts of the threads' stacks that are in use. Empty if the debugger does not tell.
+    fn stacks(&self) -> &[Extent];
 }
 
-/// Names in one MPI library: the debugger is asked first, then the library's own debug info.
+/// Something that knows the layouts of types.
+pub trait Types {
+    fn offset(&self, type_name: &str, field: &str) -> Option<u64>;
+    fn size_of(&self, type_name: &str) -> Option<u64>;
+}
+
+impl Types for Library {
+    fn offset(&self, type_name: &str, field: &str) -> Option<u64> {
+        self.find_type(type_name)?.fields.get(field).copied()
+    }
+
+    fn size_of(&self, type_name: &str) -> Option<u64> {
+        Some(self.find_type(type_name)?.size)
+    }
+}
+
+impl Types for Lookup<'_> {
+    fn offset(&self, type_name: &str, field: &str) -> Option<u64> {
+        Lookup::offset(*self, type_name, field)
+    }
+
+    fn size_of(&self, type_name: &str) -> Option<u64> {
+        Lookup::size_of(*self, type_name)
+    }
+}
+
+/// Names in one library: the debugger is asked first, then the library's own debug info.
 ///
 /// No callback gives a field's width, so readers infer widths from the distances between fields.
 #[derive(Clone, Copy)]
@@ -48,15 +77,13 @@ impl<'a> Lookup<'a> {
 
     /// `field` may be a path such as `a.b`, which not every debugger resolves.
     pub fn offset(self, type_name: &str, field: &str) -> Option<u64> {
-        let own = || self.target.library_at(self.anchor)?.0.find_type(type_name)?.fields.get(field).copied();
+        let own = || self.target.library_at(self.anchor)?.0.offset(type_name, field);
         self.target.field_offset(type_name, field).or_else(own).filter(|&offset| offset < 1 << 31)
     }
 
     /// Many debuggers give no sizes, so this only ever serves as a check.
     pub fn size_of(self, type_name: &str) -> Option<u64> {
-        self.target
-            .size_of(type_name)
-            .or_else(|| Some(self.target.library_at(self.anchor)?.0.find_type(type_name)?.size))
+        self.target.size_of(type_name).or_else(|| self.target.library_at(self.anchor)?.0.size_of(type_name))
     }
 
     pub fn need(self, type_name: &str, field: &str) -> Result<u64> {

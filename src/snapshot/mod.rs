@@ -105,6 +105,9 @@ pub struct Rank {
     pub notes: Vec<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub progress: Option<u64>,
+    /// How many receives have had to wait for their message, where only that is counted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub posted_count: Option<u64>,
     /// `None` after a single look.
     #[serde(skip_serializing_if = "is_default")]
     pub activity: Option<Activity>,

@@ -90,6 +90,12 @@ pub fn tids(pid: u32) -> Vec<u32> {
     numbered_entries(&format!("/proc/{pid}/task"))
 }
 
+/// The real user and group.
+pub fn account(pid: u32) -> Option<(u32, u32)> {
+    let status = Status::of(pid, pid)?;
+    Some((status.number("Uid")? as u32, status.number("Gid")? as u32))
+}
+
 pub fn owner(pid: u32) -> Option<u32> {
     Some(Status::of(pid, pid)?.number("Uid")? as u32)
 }

@@ -50,6 +50,9 @@ pub enum Command {
     /// Answer one request from another node, on standard input
     #[command(hide = true)]
     Agent,
+    /// Load a library, and print its layout
+    #[command(hide = true)]
+    Learn { subject: mpiq::internal::learn::Subject, library: PathBuf },
     /// Print the memory that the DLL reads, for a fixture
     #[command(hide = true)]
     Capture(Targets),

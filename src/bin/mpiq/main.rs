@@ -17,6 +17,7 @@ use flags::{Command, Dump, Flags, Library, Reports, Targets, Why};
 use mpiq::internal::analysis::diagnose;
 use mpiq::internal::host::Dll;
 use mpiq::internal::job::{self, Extent, files};
+use mpiq::internal::learn;
 use mpiq::internal::observe::capture::Capture;
 use mpiq::internal::observe::{self, Depth};
 use mpiq::internal::report::{self, json};
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
         Command::Demo(reports) => demo(&reports),
         Command::Path { library } => path(library),
         Command::Agent => output::print(|out| job::agent::serve(&mut io::stdin().lock(), out)).map(|()| DONE),
+        Command::Learn { subject, library } => learn::serve(subject, &library).map(|()| DONE).map_err(Into::into),
         Command::Capture(targets) => maintain::capture(&targets),
         Command::Generate { folder } => maintain::generate(&folder),
     };

@@ -4,7 +4,7 @@
 //! traffic of the communicator that they serve.
 
 use super::groups::{Groups, Shape};
-use super::layout::Layout;
+use super::layout::{CommunicatorFields, RankMap};
 use super::requests;
 use crate::ranks::RankList;
 use crate::runtime::memory::Memory;
@@ -13,7 +13,7 @@ use crate::runtime::{Error, Result};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-const WORLD_HANDLE: u64 = 0x4400_0000;
+pub const WORLD_HANDLE: u64 = 0x4400_0000;
 const SELF_HANDLE: u64 = 0x4400_0001;
 const INTERNAL_WORLD_HANDLE: u64 = 0x4400_0002;
 /// `MPI_Comm_idup` parks this in a communicator until the members agree on a context.
@@ -31,29 +31,34 @@ pub struct Entry {
     pub communicator: Communicator,
 }
 
+#[derive(Default)]
 pub struct Communicators {
     /// Oldest first, helpers included.
     pub entries: Vec<Entry>,
     by_address: HashMap<u64, usize>,
     by_context: HashMap<u64, usize>,
+    /// An intercommunicator sends with a context of the other side, which this side may use too.
+    by_send_context: HashMap<u64, Vec<usize>>,
     /// The bits of a context that mark internal traffic.
     internal_bits: u64,
 }
 
 impl Communicators {
-    pub fn read(layout: &Layout, memory: &Memory) -> Result<Self> {
-        let fields = &layout.communicator;
-        let addresses = memory.nodes(memory.pointer(fields.head)?, fields.next, 0)?;
-        let internal_bits = if layout.mpich2 { 3 } else { COLLECTIVE | NODE_HELPER | LOCAL_HELPER };
-        let mut all =
-            Self { entries: Vec::new(), by_address: HashMap::new(), by_context: HashMap::new(), internal_bits };
-        let mut groups = layout.rank_map.as_ref().map(|map| Groups::new(map, memory));
-        for address in addresses.into_iter().rev() {
-            if all.add(layout, memory, groups.as_mut(), address)? {
+    /// The addresses are those of the oldest first.
+    pub fn read(
+        fields: &CommunicatorFields,
+        rank_map: Option<&RankMap>,
+        memory: &Memory,
+        addresses: &[u64],
+    ) -> Result<Self> {
+        let mut all = Self { internal_bits: fields.internal_bits, ..Self::default() };
+        let mut groups = rank_map.map(|map| Groups::new(map, memory));
+        for &address in addresses {
+            if all.add(fields, memory, groups.as_mut(), address)? {
                 for helper in &fields.helpers {
                     match memory.pointer(address + helper)? {
                         0 => false,
-                        helper => all.add(layout, memory, groups.as_mut(), helper)?,
+                        helper => all.add(fields, memory, groups.as_mut(), helper)?,
                     };
                 }
             }
@@ -70,8 +75,13 @@ impl Communicators {
     }
 
     /// Whether there was a whole, new communicator at the address.
-    fn add(&mut self, layout: &Layout, memory: &Memory, groups: Option<&mut Groups>, address: u64) -> Result<bool> {
-        let fields = &layout.communicator;
+    fn add(
+        &mut self,
+        fields: &CommunicatorFields,
+        memory: &Memory,
+        groups: Option<&mut Groups>,
+        address: u64,
+    ) -> Result<bool> {
         let context = memory.uint(address + fields.receive_context, fields.context_width)?;
         if self.by_address.contains_key(&address) || context == UNASSIGNED_CONTEXT {
             return Ok(false);
@@ -120,6 +130,7 @@ impl Communicators {
         };
         self.by_address.insert(address, self.entries.len());
         self.by_context.insert(context, self.entries.len());
+        self.by_send_context.entry(send_context).or_default().push(self.entries.len());
         self.entries.push(Entry { address, send_context, communicator });
         Ok(handle == WORLD_HANDLE || (fields.kind_and_local_size.is_some() && !is_ending()?))
     }
@@ -131,6 +142,27 @@ impl Communicators {
 
     pub fn address_of(&self, context: u64) -> Option<u64> {
         self.by_context.get(&context).map(|&index| self.entries[index].address)
+    }
+
+    pub fn at(&mut self, address: u64) -> Option<&mut Communicator> {
+        self.by_address.get(&address).map(|&index| &mut self.entries[index].communicator)
+    }
+
+    /// For a message that this rank sends as `own_rank`: the context that it is filed under, and the peer's rank.
+    pub fn place_send(&self, sent: u64, own_rank: u32, world_peer: u32) -> Option<(u64, u32)> {
+        self.by_send_context.get(&(sent & !COLLECTIVE))?.iter().find_map(|&index| {
+            let communicator = Some(&self.entries[index].communicator).filter(|found| found.rank == own_rank)?;
+            Some((communicator.context | sent & COLLECTIVE, communicator.peers()?.position(world_peer)?))
+        })
+    }
+
+    /// Says that a kind of queue of a communicator, or of all if that is not known, has entries that cannot be read.
+    pub fn hide(&mut self, queue: QueueKind, address: u64) {
+        let context = self.by_address.get(&address).map(|&index| self.entries[index].communicator.context);
+        match context.and_then(|context| self.by_context.get(&(context & !self.internal_bits))) {
+            Some(&index) => *queue.of(&mut self.entries[index].communicator) = None,
+            None => self.entries.iter_mut().for_each(|entry| *queue.of(&mut entry.communicator) = None),
+        }
     }
 
     pub fn is_single_rank(&self, address: u64) -> bool {

@@ -1,14 +1,14 @@
 //! A datatype's size, from its handle.
 
-use super::layout::Layout;
+use super::layout::Datatypes;
 use crate::runtime::memory::{Memory, length};
 use crate::runtime::model::UNKNOWN_LENGTH;
 use crate::runtime::{Error, Result};
 
-const DATATYPE_KIND: u32 = 3;
+pub const DATATYPE_KIND: u32 = 3;
 
 /// The bytes in `count` elements, or [`UNKNOWN_LENGTH`].
-pub fn bytes(layout: &Layout, memory: &Memory, count: u64, handle: u32) -> Result<u64> {
+pub fn bytes(datatypes: Option<&Datatypes>, memory: &Memory, count: u64, handle: u32) -> Result<u64> {
     if count == 0 {
         return Ok(0);
     }
@@ -19,13 +19,16 @@ pub fn bytes(layout: &Layout, memory: &Memory, count: u64, handle: u32) -> Resul
     if storage == 1 {
         return length(count, (index >> 8) & 0xff);
     }
-    let Some(datatypes) = layout.datatypes.as_ref().filter(|_| storage != 0) else { return Ok(UNKNOWN_LENGTH) };
+    let Some(datatypes) = datatypes.filter(|_| storage != 0) else { return Ok(UNKNOWN_LENGTH) };
     let pool = &datatypes.pool;
     let object_size = u64::from(memory.u32(pool.object_size)?);
     let object = if storage == 2 {
-        memory.pointer(pool.direct)? + index * object_size
+        match datatypes.direct.map_or_else(|| memory.pointer(pool.direct), Ok)? {
+            0 => return Ok(UNKNOWN_LENGTH),
+            first => first + index * object_size,
+        }
     } else {
-        let index_bits = if layout.mpich2 { 16 } else { 12 };
+        let index_bits = datatypes.index_bits;
         let block = memory.pointer(memory.pointer(pool.blocks)? + (index >> index_bits) * memory.pointer_size())?;
         block + (index & ((1 << index_bits) - 1)) * object_size
     };
@@ -36,5 +39,5 @@ pub fn bytes(layout: &Layout, memory: &Memory, count: u64, handle: u32) -> Resul
     if memory.i32(object + 4)? == 0 {
         return Ok(UNKNOWN_LENGTH);
     }
-    length(count, memory.uint(object + datatypes.size, if layout.mpich2 { 4 } else { memory.pointer_size() })?)
+    length(count, memory.uint(object + datatypes.size, datatypes.size_width)?)
 }

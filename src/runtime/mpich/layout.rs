@@ -5,10 +5,16 @@
 
 use crate::runtime::{Error, Lookup, Result};
 
+pub const INTERNAL_BITS: u64 = 0xf;
+const MPICH2_INTERNAL_BITS: u64 = 3;
+pub const INDEX_BITS: u32 = 12;
+
 pub struct Layout {
     /// MPICH2 1.0, whose types start with `MPID_`.
     pub mpich2: bool,
     pub globals: Globals,
+    /// The address of the head of the list of communicators, and the offset of their link.
+    pub communicator_list: (u64, u64),
     pub communicator: CommunicatorFields,
     pub rank_map: Option<RankMap>,
     pub request: RequestFields,
@@ -29,9 +35,8 @@ pub struct Globals {
 }
 
 pub struct CommunicatorFields {
-    /// Address of the list's head.
-    pub head: u64,
-    pub next: u64,
+    /// The bits of a context that mark internal traffic.
+    pub internal_bits: u64,
     pub name: u64,
     pub rank: u64,
     pub remote_size: u64,
@@ -44,6 +49,7 @@ pub struct CommunicatorFields {
     pub next_schedule_tag: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
 pub enum RankMap {
     /// ch3 before 5.0: a table of virtual connections.
     Connections { remote: u64, local: u64, table: u64, job: u64, rank: u64 },
@@ -126,7 +132,12 @@ pub struct Pool {
 
 pub struct Datatypes {
     pub pool: Pool,
+    /// The address of the direct ones, to which the pool no longer points in 5.0.
+    pub direct: Option<u64>,
     pub size: u64,
+    pub size_width: u64,
+    /// How many bits of a handle give its place in a block.
+    pub index_bits: u32,
 }
 
 pub enum Queues {
@@ -187,15 +198,27 @@ impl Layout {
             lookup.offset("MPIR_Comm", "comm_next").is_none() && lookup.offset("MPID_Comm", "comm_next").is_some();
         let prefix = if mpich2 { "MPID" } else { "MPIR" };
         let comm = format!("{prefix}_Comm");
-        let communicator = communicator_fields(lookup, &comm, list)?;
+        let next = lookup.need(&comm, "comm_next")?;
+        let communicator =
+            communicator_fields(lookup, &comm, if mpich2 { MPICH2_INTERNAL_BITS } else { INTERNAL_BITS })?;
+        let communicator_list = (list + lookup.need("MPIR_Comm_list", "head")?, next);
         let request = request_fields(lookup, &format!("{prefix}_Request"), mpich2)?;
+        let (size_width, index_bits) = if mpich2 { (4, 16) } else { (lookup.pointer_size(), INDEX_BITS) };
         let datatypes = pool(lookup, &format!("{prefix}_Datatype_mem"), mpich2)
-            .and_then(|pool| Some(Datatypes { pool, size: lookup.offset(&format!("{prefix}_Datatype"), "size")? }));
+            .zip(lookup.offset(&format!("{prefix}_Datatype"), "size"))
+            .map(|(pool, size)| Datatypes {
+                pool,
+                direct: lookup.symbol("MPIR_Datatype_direct"),
+                size,
+                size_width,
+                index_bits,
+            });
         Ok(Self {
             mpich2,
             globals: globals(lookup, request.ch3.is_some()),
             rank_map: rank_map(lookup, &comm, request.ch3.is_some()),
             queues: queues(lookup, &comm, &request, mpich2)?,
+            communicator_list,
             communicator,
             request,
             datatypes,
@@ -224,13 +247,11 @@ fn width_between(one: u64, other: u64) -> Result<u64> {
     [2, 4].contains(&width).then_some(width).ok_or_else(|| Error::Missing("a known width of ranks and contexts".into()))
 }
 
-fn communicator_fields(lookup: Lookup, comm: &str, list: u64) -> Result<CommunicatorFields> {
+fn communicator_fields(lookup: Lookup, comm: &str, internal_bits: u64) -> Result<CommunicatorFields> {
     let (need, optional) = (|field| lookup.need(comm, field), |field| lookup.offset(comm, field));
-    let next = need("comm_next")?;
     let (send_context, receive_context) = (need("context_id")?, need("recvcontext_id")?);
     Ok(CommunicatorFields {
-        head: list + lookup.need("MPIR_Comm_list", "head")?,
-        next,
+        internal_bits,
         name: need("name")?,
         rank: need("rank")?,
         remote_size: need("remote_size")?,

@@ -1,16 +1,17 @@
-//! MPICH built with `--enable-debuginfo`, from MPICH2 1.0 to 5.0, on ch3 and ch4.
+//! MPICH built with `--enable-debuginfo`, from MPICH2 1.0 to 5.0, on ch3 and ch4. Other builds are in `pooled`.
 
-mod communicators;
-mod datatypes;
+pub mod communicators;
+pub mod datatypes;
 mod debug_queues;
 mod device_queues;
-mod groups;
-mod layout;
-mod requests;
+pub mod groups;
+pub mod layout;
+pub mod pooled;
+pub mod requests;
 
 use super::memory::Memory;
 use super::model::{Capabilities, Phase, Process};
-use super::{Lookup, Result, Runtime, awaited};
+use super::{Error, Lookup, Result, Runtime, awaited};
 use communicators::Communicators;
 use layout::{Layout, Queues};
 
@@ -21,7 +22,7 @@ const WORLD_MODEL_FINALIZED: i32 = 2;
 /// Set by `MPI_Finalize` as well as by `MPI_Abort`.
 const DEBUG_STATE_ENDING: i32 = 2;
 
-pub fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Runtime>> {
+pub(super) fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Runtime>> {
     Ok(Box::new(Layout::resolve(lookup, anchor)?))
 }
 
@@ -34,7 +35,7 @@ impl Layout {
     fn phase(&self, memory: &Memory) -> Result<Phase> {
         let read = |address: Option<u64>| address.map(|address| memory.i32(address)).transpose();
         let world_model = read(self.globals.world_model_state)?;
-        let has_communicators = memory.pointer(self.communicator.head)? != 0;
+        let has_communicators = memory.pointer(self.communicator_list.0)? != 0;
         Ok(if world_model == Some(WORLD_MODEL_FINALIZED) {
             if read(self.globals.init_count)? > Some(0) { Phase::Running } else { Phase::Finished }
         } else if read(self.globals.debug_state)? == Some(DEBUG_STATE_ENDING) {
@@ -62,7 +63,10 @@ impl Runtime for Layout {
         if let Some(level) = self.globals.thread_level {
             process.capabilities.set(Capabilities::ONE_THREAD_AT_A_TIME, memory.i32(level)? < THREAD_MULTIPLE);
         }
-        let mut communicators = Communicators::read(self, memory)?;
+        let (head, link) = self.communicator_list;
+        let mut addresses = memory.nodes(memory.pointer(head)?, link, 0)?;
+        addresses.reverse();
+        let mut communicators = Communicators::read(&self.communicator, self.rank_map.as_ref(), memory, &addresses)?;
         process.world = communicators.world();
         match &self.queues {
             Queues::Debug(queues) => debug_queues::read(self, queues, memory, &mut communicators, &mut process)?,
@@ -74,5 +78,9 @@ impl Runtime for Layout {
 
     fn request(&self, memory: &Memory, address: u64) -> Result<Option<awaited::Request>> {
         requests::Request { layout: self, memory, address }.recognise()
+    }
+
+    fn handle_in(&self, _: &Memory, _: u64, _: u64) -> Result<Option<u64>> {
+        Err(Error::Missing("the pools of requests".into()))
     }
 }

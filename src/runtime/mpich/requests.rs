@@ -7,15 +7,15 @@ use crate::runtime::model::{ANY, CallIndex, Operation, OperationFlags, Status, U
 use crate::runtime::{Result, awaited};
 
 pub const PROC_NULL: i32 = -1;
-const ANY_SOURCE: i32 = -2;
-const ANY_TAG: i32 = -1;
+pub const ANY_SOURCE: i32 = -2;
+pub const ANY_TAG: i32 = -1;
 /// Of a request's handle.
-const REQUEST_KIND: u32 = 0xb;
+pub const REQUEST_KIND: u32 = 0xb;
 /// Of its `kind`. The numbers above these differ by version.
 pub const SEND: i32 = 1;
 pub const RECEIVE: i32 = 2;
 pub const PERSISTENT_SEND: i32 = 3;
-const PERSISTENT_RECEIVE: i32 = 4;
+pub const PERSISTENT_RECEIVE: i32 = 4;
 /// Of `dev.state`, in ch3.
 const EAGER: u32 = 1;
 const PROTOCOL: u32 = 3;
@@ -93,8 +93,12 @@ impl Request<'_> {
     pub fn add_payload(self, payload: Payload, operation: &mut Operation) -> Result<()> {
         let (buffer, count) = self.buffer_and_count(payload)?;
         operation.buffer = buffer;
-        operation.bytes =
-            datatypes::bytes(self.layout, self.memory, count, self.memory.u32(self.address + payload.datatype)?)?;
+        operation.bytes = datatypes::bytes(
+            self.layout.datatypes.as_ref(),
+            self.memory,
+            count,
+            self.memory.u32(self.address + payload.datatype)?,
+        )?;
         Ok(())
     }
 
@@ -130,7 +134,7 @@ impl Request<'_> {
         }
         let is_free = memory.i32(self.address + details.references)? <= 0;
         Ok(Some(match kind {
-            _ if is_free || counter == 0 || self.status()? == Status::Complete => awaited::Request::Plain,
+            _ if is_free || counter == 0 || self.status()? == Status::Complete => awaited::Request::Ended,
             PERSISTENT_RECEIVE => awaited::Request::Queued(owner),
             ..=PERSISTENT_SEND => awaited::Request::Queued(self.address),
             _ => awaited::Request::OtherOrCollective,

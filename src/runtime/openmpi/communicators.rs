@@ -15,11 +15,14 @@ const KNOWN_TO_PML: u32 = 0x1000;
 const RESERVED: u64 = 1;
 const NAME_SIZE: u64 = 128;
 
+#[derive(Default)]
 pub struct Communicators {
     /// Each `handle` is the communicator's address.
     pub all: Vec<Communicator>,
     pub world: Option<(u32, u32)>,
     by_address: HashMap<u64, usize>,
+    /// Addresses by slot in the table, which is what transports put in their tags.
+    by_slot: HashMap<u32, u64>,
     /// An intercommunicator's hidden communicator over its local group, and its owner.
     helpers: HashMap<u64, usize>,
 }
@@ -27,7 +30,7 @@ pub struct Communicators {
 impl Communicators {
     pub fn read(layout: &Layout, memory: &Memory) -> Result<Self> {
         let fields = &layout.communicator;
-        let mut found = Self { all: Vec::new(), world: None, by_address: HashMap::new(), helpers: HashMap::new() };
+        let mut found = Self::default();
         let mut groups = Groups::new(&layout.group, memory);
         let table = memory.pointer(fields.table)?;
         for slot in 0..memory.size(fields.table_size)? {
@@ -53,10 +56,19 @@ impl Communicators {
             if communicator.kind == Kind::Inter {
                 found.helpers.insert(memory.word(address + fields.local_communicator)?, found.all.len());
             }
+            found.by_slot.insert(slot, address);
             found.by_address.insert(address, found.all.len());
             found.all.push(communicator);
         }
         Ok(found)
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Communicator> {
+        self.by_address.get(&address).map(|&index| &self.all[index])
+    }
+
+    pub fn in_slot(&self, slot: u32) -> Option<&Communicator> {
+        self.at(*self.by_slot.get(&slot)?)
     }
 
     /// Appends to a queue. An operation of a communicator still being made has no place.
@@ -74,8 +86,8 @@ impl Communicators {
     /// Pools are not in posting order. Receives are numbered per communicator, and sends per peer.
     pub fn sort_queues(&mut self) {
         for communicator in &mut self.all {
-            communicator.sends.get_or_insert_default().sort_unstable_by_key(|send| (send.facts.peer, send.sequence));
-            communicator.receives.get_or_insert_default().sort_unstable_by_key(|receive| receive.sequence);
+            communicator.sends.get_or_insert_default().sort_by_key(|send| (send.facts.peer, send.sequence));
+            communicator.receives.get_or_insert_default().sort_by_key(|receive| receive.sequence);
         }
     }
 

@@ -76,6 +76,22 @@ impl<'a> Groups<'a> {
     }
 }
 
+/// The ranks in a group that this process has had to do with, and their `ompi_proc_t`s.
+/// A sparse group keeps none.
+pub fn processes(fields: &GroupFields, memory: &Memory, group: u64) -> Result<Vec<(u32, u64)>> {
+    if memory.u32(group + fields.flags)? & DENSE == 0 {
+        return Ok(Vec::new());
+    }
+    let (entries, mut found) = (memory.pointer(group + fields.processes)?, Vec::new());
+    for rank in 0..memory.size(group + fields.size)? {
+        let entry = memory.word(entries + u64::from(rank) * memory.pointer_size())?;
+        if entry & 1 == 0 {
+            found.push((rank, followable(entry)?));
+        }
+    }
+    Ok(found)
+}
+
 /// The members' ranks in the parent group.
 fn sparse_indices(memory: &Memory, flags: u32, data: u64, size: u32) -> Result<Vec<u32>> {
     let size = size as usize;

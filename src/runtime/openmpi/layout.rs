@@ -3,8 +3,11 @@
 use crate::runtime::memory::Memory;
 use crate::runtime::{Error, Lookup, Result};
 
+pub const PML_COMPONENT: &str = "mca_pml_base_selected_component";
 /// Where `mca_base_component_t` has its name, in every version.
-const COMPONENT_NAME: u64 = 84;
+pub const PML_NAME_OFFSET: u64 = 84;
+
+const MAX_OBJECT_SIZE: u64 = 1 << 16;
 
 /// Symbols are held as addresses, and fields as offsets.
 pub struct Layout {
@@ -102,7 +105,7 @@ impl Layout {
             state: lookup.need_symbol("ompi_mpi_state")?,
             instance_count: lookup.symbol("ompi_instance_count"),
             thread_level: lookup.need_symbol("ompi_mpi_thread_provided")?,
-            pml_name: lookup.need_symbol("mca_pml_base_selected_component")? + COMPONENT_NAME,
+            pml_name: lookup.need_symbol(PML_COMPONENT)? + PML_NAME_OFFSET,
             send_pool: lookup.need_symbol("mca_pml_base_send_requests")?,
             receive_pool: lookup.need_symbol("mca_pml_base_recv_requests")?,
             opal: opal(lookup)?,
@@ -205,6 +208,11 @@ impl Opal {
     }
 
     pub fn descends_from(&self, memory: &Memory, object: u64, name: &str) -> Result<bool> {
+        Ok(self.size_as(memory, object, name)?.is_some())
+    }
+
+    /// The size of the class of that name, if the object is of it or of one derived from it.
+    pub fn size_as(&self, memory: &Memory, object: u64, name: &str) -> Result<Option<u64>> {
         const MAX_DEPTH: usize = 8;
         let mut class = memory.pointer(object + self.object_class)?;
         for _ in 0..MAX_DEPTH {
@@ -212,12 +220,12 @@ impl Opal {
                 break;
             }
             if memory.string(memory.pointer(class + self.class_name)?, 64)? == name.as_bytes() {
-                return Ok(true);
+                return Ok(Some(memory.word(class + self.class_size)?.min(MAX_OBJECT_SIZE)));
             }
             // The parent follows the name.
             class = memory.pointer(class + self.class_name + memory.pointer_size())?;
         }
-        Ok(false)
+        Ok(None)
     }
 
     pub fn walk(&self, memory: &Memory, list: u64, visit: impl FnMut(u64) -> Result<()>) -> Result<()> {

@@ -1,11 +1,15 @@
-//! Open MPI 4.1, 5.0 and 6.0 with pml ob1.
+//! Open MPI 4.1, 5.0 and 6.0.
 
-mod communicators;
+pub(super) mod communicators;
+pub(super) mod endpoints;
 mod groups;
-mod layout;
-mod matching;
-mod requests;
+pub(super) mod layout;
+pub(super) mod pools;
+pub(super) mod requests;
 
+pub use layout::{PML_COMPONENT, PML_NAME_OFFSET};
+
+use super::matching::{cm, ob1, ucx};
 use super::memory::Memory;
 use super::model::{Capabilities, Phase, Process};
 use super::{Lookup, Result, Runtime, awaited};
@@ -16,7 +20,12 @@ pub const ANCHOR: &str = "ompi_mpi_communicators";
 
 const THREAD_MULTIPLE: i32 = 3;
 
-pub fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Runtime>> {
+type ReadQueues = fn(&Layout, &Memory, &mut Communicators, &mut Process) -> Result<()>;
+
+/// The layers that match Open MPI's messages, by the name of the PML.
+const PMLS: [(&str, ReadQueues); 3] = [("ob1", ob1::read), ("ucx", ucx::openmpi::read), ("cm", cm::read)];
+
+pub(super) fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Runtime>> {
     Ok(Box::new(Layout::resolve(lookup, anchor)?))
 }
 
@@ -46,23 +55,25 @@ impl Runtime for Layout {
         process.capabilities.set(Capabilities::ONE_THREAD_AT_A_TIME, memory.i32(self.thread_level)? < THREAD_MULTIPLE);
         let mut communicators = Communicators::read(self, memory)?;
         process.world = communicators.world;
-        // Every other PML leaves the pools empty or fills them with another layout.
-        if pml == "ob1" {
-            process.capabilities |= Capabilities::BLOCKING_SENDS;
-            requests::read_pools(self, memory, &mut communicators)?;
-            matching::read(self, memory, &mut communicators, &mut process)?;
-            communicators.sort_queues();
-        } else {
-            process.notes.push(format!(
-                "no information on queues: pml {pml} matches messages inside its network library; \
+        match PMLS.iter().find(|(name, _)| *name == pml) {
+            Some((_, read_queues)) => read_queues(self, memory, &mut communicators, &mut process)?,
+            None => process.notes.push(format!(
+                "no information on queues: pml {pml} is not one that mpiq reads; \
                  start the job with `mpiq run -- mpiexec ...`, or with `--mca pml ob1`"
-            ));
+            )),
         }
         process.communicators = communicators.into_visible();
         Ok(process)
     }
 
     fn request(&self, memory: &Memory, address: u64) -> Result<Option<awaited::Request>> {
-        requests::recognise(self, memory, address)
+        match requests::recognise(self, memory, address)? {
+            Some(awaited::Request::Plain) => ucx::openmpi::stand_in(self, memory, address).map(Some),
+            other => Ok(other),
+        }
+    }
+
+    fn handle_in(&self, memory: &Memory, array: u64, index: u64) -> Result<Option<u64>> {
+        memory.pointer(array + index * memory.pointer_size()).map(Some)
     }
 }

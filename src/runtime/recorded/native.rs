@@ -18,7 +18,8 @@ pub fn add_native(process: &mut Process, native: Option<Process>) {
             .flatten()
             .flatten()
             .filter(|native| native.status != Status::Pending);
-        let mut begun: HashMap<_, _> = begun.map(|native| (native.facts.request, native)).collect();
+        let mut begun: HashMap<_, _> =
+            begun.map(|native| (native.handle.map_or(native.facts.request, u64::from), native)).collect();
         for recorded in [&mut communicator.sends, &mut communicator.receives].into_iter().flatten().flatten() {
             if let Some(native) = begun.remove(&recorded.facts.request) {
                 (recorded.status, recorded.actual) = (native.status, native.actual);

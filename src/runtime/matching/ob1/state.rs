@@ -3,11 +3,12 @@
 //! No ordinary build has DWARF for these types. Their layouts are computed from the base
 //! classes, and each is proved against the size that the object's own class records.
 
-use super::communicators::Communicators;
-use super::layout::Layout;
 use super::requests;
 use crate::runtime::memory::{MAX_ITEMS, Memory, length};
 use crate::runtime::model::{Capabilities, Operation, Process, QueueKind, Status};
+use crate::runtime::openmpi::communicators::Communicators;
+use crate::runtime::openmpi::layout::Layout;
+use crate::runtime::openmpi::requests::operation;
 use crate::runtime::{Error, Result};
 use std::collections::HashMap;
 
@@ -200,12 +201,6 @@ impl Scan<'_> {
             kind if RENDEZVOUS.contains(&kind) => (memory.uint(header + 16, 8)?, 0),
             _ => return Err(Error::Damaged("an unexpected message is of no known kind")),
         };
-        Ok(requests::operation(
-            fragment,
-            memory.size(header + 4)? as i32,
-            memory.i32(header + 8)?,
-            length(bytes, 1)?,
-            buffer,
-        ))
+        Ok(operation(fragment, memory.size(header + 4)? as i32, memory.i32(header + 8)?, length(bytes, 1)?, buffer))
     }
 }

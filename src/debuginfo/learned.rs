@@ -1,0 +1,59 @@
+//! What the command has learned of a library that has no debug info, and its file in the cache.
+
+use super::elf::ElfFile;
+use super::locate::cache_path;
+use super::types::Layout;
+use std::path::PathBuf;
+
+/// Rises when a name in the file changes its meaning.
+const VERSION: u32 = 1;
+
+/// Offsets by name. Readers ask for them as the fields of one type.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Learned {
+    pub type_name: String,
+    pub layout: Layout,
+}
+
+pub fn path(library: &ElfFile) -> Option<PathBuf> {
+    Some(cache_path(library)?.with_extension(format!("layout-{VERSION}")))
+}
+
+impl Learned {
+    /// Covers the build too, so that neither a damaged file nor another build's is believed.
+    fn checksum(&self, library: &ElfFile) -> Option<String> {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(library.fingerprint()?.1);
+        hasher.update(self.to_string().as_bytes());
+        Some(format!("{:08x}", hasher.finalize()))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut lines = text.lines();
+        let type_name = lines.next()?.to_owned();
+        let field = |line: &str| {
+            let (name, offset) = line.split_once(' ')?;
+            Some((name.to_owned(), offset.parse().ok()?))
+        };
+        Some(Self { type_name, layout: Layout { size: 0, fields: lines.map(field).collect::<Option<_>>()? } })
+    }
+
+    pub fn load(library: &ElfFile) -> Option<Self> {
+        let text = std::fs::read_to_string(path(library)?).ok()?;
+        let (checksum, rest) = text.split_once('\n')?;
+        Self::parse(rest).filter(|learned| learned.checksum(library).as_deref() == Some(checksum.trim()))
+    }
+
+    /// What [`Self::load`] expects in the file.
+    #[cfg(feature = "cli")]
+    pub fn file_text(&self, library: &ElfFile) -> Option<String> {
+        Some(format!("{}\n{self}", self.checksum(library)?))
+    }
+}
+
+impl std::fmt::Display for Learned {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(out, "{}", self.type_name)?;
+        self.layout.fields.iter().try_for_each(|(name, offset)| writeln!(out, "{name} {offset}"))
+    }
+}

@@ -1,0 +1,58 @@
+//! Learns MPICH's layout from a job of four ranks, of which the last looks into itself.
+
+mod communicators;
+mod lists;
+mod mpi;
+mod network;
+mod pmi;
+mod pools;
+mod variables;
+
+use super::Result;
+use super::foreign::{Foreign, room};
+use crate::debuginfo::learned::Learned;
+use communicators::Made;
+use mpi::{Message, Mpi};
+use pmi::{NEIGHBOUR, OBSERVER};
+use pools::RequestPool;
+use std::path::Path;
+
+const DONE_TAG: u64 = 1;
+
+/// `None` in every process but the observer.
+pub fn learn(path: &Path) -> Result<Option<Learned>> {
+    let Some(rank) = pmi::own_rank() else { return pmi::launch().map(|()| None) };
+    let mpi = Mpi::new(Foreign::load(path)?)?;
+    mpi.run("MPI_Init_thread", &[0, 0, variables::THREAD_LEVEL, room(4)])?;
+    let made = Made::new(&mpi, rank)?;
+    let learned = if rank == OBSERVER { Some(observe(&mpi, &made)?) } else { assist(&mpi, rank).map(|()| None)? };
+    // Only this removes the files behind MPICH's shared memory.
+    mpi.run("MPI_Finalize", &[])?;
+    Ok(learned)
+}
+
+fn observe(mpi: &Mpi, made: &Made) -> Result<Learned> {
+    let mut learned = Learned::default();
+    let requests = RequestPool::find(mpi)?;
+    let (pools, communicator_pool) = pools::learn(mpi, &requests)?;
+    pools.add_to(&mut learned);
+    let (communicator, sample) = communicators::learn(mpi, &communicator_pool, made)?;
+    communicator.add_to(&mut learned);
+    lists::learn_request(mpi, &requests, sample)?.add_to(&mut learned);
+    lists::learn_self(mpi, &requests, made, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
+    lists::learn_node(mpi, &requests, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
+    let sends = network::post_sends(mpi)?;
+    network::learn(mpi, &requests, sample, sends)?.iter().for_each(|network| network.add_to(&mut learned));
+    variables::learn(mpi)?.add_to(&mut learned);
+    (0..OBSERVER).try_for_each(|rank| mpi.send(Message::new(0, rank, DONE_TAG)))?;
+    sends.into_iter().try_for_each(|send| mpi.wait(send))?;
+    Ok(learned)
+}
+
+fn assist(mpi: &Mpi, rank: u64) -> Result<()> {
+    if rank == NEIGHBOUR {
+        lists::send_unexpected(mpi, &RequestPool::find(mpi)?)?;
+    }
+    mpi.receive(Message::new(0, OBSERVER, DONE_TAG))?;
+    if rank < NEIGHBOUR { network::receive_send(mpi) } else { Ok(()) }
+}

@@ -1,0 +1,82 @@
+//! Makes sure that the DLL will find the layouts that a process needs, before it is stopped.
+
+use super::mpi_process::MpiProcess;
+use super::openmpi_types;
+use crate::learn::{self, Subject};
+use crate::runtime::matching::ucx::layout::Offsets;
+use crate::runtime::{PML_COMPONENT, PML_NAME_OFFSET, mpich};
+use crate::target::modules::Module;
+use crate::target::{AddressSpace, Inferior};
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+const RUN: &str = "start the job with `mpiq run -- mpiexec ...`";
+
+/// Why a layout is missing, in words for the user.
+#[derive(Clone, Default)]
+pub struct Gaps {
+    /// To go before the DLL's own refusal.
+    pub open_mpi: Option<String>,
+    /// To replace it.
+    pub mpich: Option<String>,
+    pub ucx: Option<String>,
+}
+
+/// The user and group of a process, or of a core file.
+pub type Account = (u32, u32);
+
+/// Each library is tried once.
+#[derive(Default)]
+pub struct Layouts(HashMap<PathBuf, Option<String>>);
+
+impl Layouts {
+    /// Without an account, nothing is learned that is not known already.
+    pub fn provide(&mut self, process: &MpiProcess, account: Option<Account>) -> Gaps {
+        let (mut gaps, Some(mpi)) = (Gaps::default(), process.mpi()) else { return Gaps::default() };
+        let mut once = |module: &Module, attempt: &dyn Fn() -> Result<(), String>| {
+            self.0.entry(module.path.clone()).or_insert_with(|| attempt().err()).clone()
+        };
+        let is_plain_mpich = mpi.defines(mpich::pooled::ANCHOR) && process.symbol(mpich::ANCHOR).is_none();
+        if !is_plain_mpich {
+            gaps.open_mpi = once(mpi, &|| openmpi_types::provide(process));
+        }
+        let Some(account) = account else { return gaps };
+        if is_plain_mpich {
+            gaps.mpich = once(mpi, &|| learn_mpich(process, mpi, account));
+        }
+        let pml = process.symbol(PML_COMPONENT).and_then(|component| process.string(component + PML_NAME_OFFSET));
+        let may_use_ucx = (is_plain_mpich && gaps.mpich.is_none()) || pml.as_deref() == Some(b"ucx");
+        if let Some(ucx) = process.ucx().filter(|_| may_use_ucx) {
+            gaps.ucx = once(ucx, &|| learn_ucx(process, ucx, account));
+        }
+        gaps
+    }
+}
+
+fn learn_ucx(process: &MpiProcess, ucx: &Module, account: Account) -> Result<(), String> {
+    let refusal = |reason: &str| format!("the layout of UCX in {} could not be learned: {reason}", ucx.path.display());
+    let library = ucx.library.as_ref().map_err(|problem| refusal(&format!("the file {problem}")))?;
+    if library.learned().is_some() || Offsets::from_debug_info(&**library).is_some() {
+        return Ok(());
+    }
+    learn::provide(Subject::Ucx, library, &process.process, account).map_err(|error| refusal(&error.to_string()))
+}
+
+fn learn_mpich(process: &MpiProcess, mpi: &Module, account: Account) -> Result<(), String> {
+    let refusal = |reason: &str| format!("this MPI keeps no debugger lists, and {reason}; {RUN}");
+    let Ok(library) = &mpi.library else { return Ok(()) };
+    if library.learned().is_some() {
+        return Ok(());
+    }
+    let has_text = |text: &str| memchr::memmem::find(&library.elf.data, text.as_bytes()).is_some();
+    if has_text("Intel(R) MPI") {
+        Err(refusal("Intel MPI's licence forbids learning its layout"))
+    } else if process.has_static_mpi() {
+        Err(refusal("the layout of a statically linked one cannot be learned"))
+    } else if !has_text("ch4:") {
+        Err(refusal("only the layout of MPICH's device ch4 can be learned"))
+    } else {
+        learn::provide(Subject::Mpich, library, &process.process, account)
+            .map_err(|error| refusal(&format!("the layout of {} could not be learned: {error}", mpi.path.display())))
+    }
+}
