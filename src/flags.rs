@@ -51,5 +51,7 @@ bitflags! {
         const AS_MATCHED = 32768;
         /// Its tag is not kept, which is not the same as any tag.
         const TAG_UNKNOWN = 65536;
+        /// No list has it: it is known from the arguments in its call's frame.
+        const FROM_FRAME = 131072;
     }
 }

@@ -73,7 +73,11 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis<'_> {
     };
     let (doubts, deadlocked) = match standstill {
         Some(Standstill { strength: Strength::Proven, stuck, .. }) => (Vec::new(), job.ranges(|index| stuck[index])),
-        other => (other.map(|standstill| standstill.doubts).unwrap_or_default(), RankRanges::default()),
+        Some(standstill) => (standstill.doubts, RankRanges::default()),
+        None if verdict == Verdict::Stalled && waits.has_any(&[State::InMpi]) => {
+            (vec![(Doubt::HiddenQueues, job.ranges(|index| waits.state(index) == State::InMpi))], RankRanges::default())
+        }
+        None => Default::default(),
     };
     let unread = job.ranges(|index| waits.state(index) != State::Unread).complement(job.size);
     let has_gaps = !unread.0.is_empty() || !snapshot.problems.is_empty();
@@ -99,6 +103,9 @@ fn without_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>) -> (Verdict, Vec<Fin
     }
     if let Some(findings) = blame::of_waiting(job, waits) {
         return (Verdict::Waiting, findings);
+    }
+    if let Some(answer) = blame::of_stacks(job, waits) {
+        return answer;
     }
     let unended = [State::Blocked, State::Polling, State::InMpi, State::Outside, State::Unread];
     let all_have_ended = job.ranks.len() as u32 == job.size && !waits.has_any(&unended);

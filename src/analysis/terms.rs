@@ -44,6 +44,10 @@ pub enum Detail<'a> {
         scope: &'a Communicator,
         call: Name,
     },
+    /// By stacks alone: the victims are in this call, and the ranks in others.
+    Elsewhere {
+        call: Name,
+    },
     /// What the members called, the majority first.
     Mismatch {
         scope: &'a Communicator,

@@ -3,7 +3,7 @@
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use goblin::container::Ctx;
 use goblin::elf::compression_header::CompressionHeader;
-use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, Sym, Symtab};
+use goblin::elf::{Elf, Header, ProgramHeader, RelocSection, SectionHeader, Sym, Symtab};
 use goblin::elf::{dynamic, program_header, section_header, sym};
 use std::collections::HashMap;
 use std::ffi::CStr;
@@ -251,6 +251,32 @@ impl ElfFile {
         });
         let kinds = [sym::STT_OBJECT, sym::STT_FUNC, sym::STT_NOTYPE];
         tables.flatten().filter(move |(symbol, _)| symbol.st_shndx != 0 && kinds.contains(&symbol.st_type()))
+    }
+
+    /// The addresses that the dynamic linker fills in with those of some functions.
+    pub fn slots_for(&self, names: &[&str]) -> Vec<u64> {
+        let mut slots = Vec::new();
+        for section in self.sections.iter().filter(|section| section.sh_type == section_header::SHT_RELA) {
+            let in_section = || {
+                let symbols = self.sections.get(section.sh_link as usize)?;
+                let strings = self.sections.get(symbols.sh_link as usize)?.sh_offset as usize;
+                let count = symbols.sh_size as usize / Sym::size(self.context.container);
+                let table = Symtab::parse(&self.data, symbols.sh_offset as usize, count, self.context).ok()?;
+                let (start, size) = (section.sh_offset as usize, section.sh_size as usize);
+                let relocations = RelocSection::parse(&self.data, start, size, true, self.context).ok()?;
+                let name = |index| self.string(strings.saturating_add(table.get(index)?.st_name));
+                let is_wanted = |index| index != 0 && names.iter().any(|wanted| name(index) == Some(wanted.as_bytes()));
+                Some(
+                    relocations
+                        .iter()
+                        .filter(|found| is_wanted(found.r_sym))
+                        .map(|found| found.r_offset)
+                        .collect::<Vec<_>>(),
+                )
+            };
+            slots.extend(in_section().unwrap_or_default());
+        }
+        slots
     }
 
     pub fn symbol(&self, name: &str) -> Option<u64> {

@@ -12,6 +12,7 @@ use crate::target::procfs;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
+use std::time::Duration;
 
 /// Which of a node's processes are meant: those that all the given marks fit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,6 +39,8 @@ pub(super) struct Request {
     pub wanted: Wanted,
     pub question: Question,
     pub read_options: ReadOptions,
+    /// Look twice, this far apart, to see whether calls return. No agent outlives its answer.
+    pub watch: Option<Duration>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -120,6 +123,11 @@ pub fn serve(input: &mut dyn BufRead, out: &mut dyn Write) -> io::Result<()> {
         inspector.host = host.as_str().into();
         let pids = find(&request.wanted, host, &mut inspector);
         let loose_ends = LooseEnds::find(&pids, &mut inspector);
+        if let Some(length) = request.watch {
+            inspector.begin_watch();
+            answer(&pids, &request.question, &mut inspector);
+            std::thread::sleep(length);
+        }
         Ok(Answer { loose_ends, ..answer(&pids, &request.question, &mut inspector) })
     });
     wire::send(out, host, &reply)

@@ -6,9 +6,9 @@ use super::remote::{self, RemoteOptions};
 use super::{Error, JobLocation};
 use crate::debuginfo::locate::Search;
 use crate::host::Dll;
-use crate::observe::{Depth, Inspector, looks};
+use crate::observe::{Depth, Inspector, complete_sends, looks};
 use crate::snapshot::select::{Choices, Selection};
-use crate::snapshot::{Builder, Snapshot};
+use crate::snapshot::{Builder, Rank, Snapshot, Stay};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -41,6 +41,8 @@ pub struct Job<'a> {
     remote: &'a RemoteOptions,
     /// Hosts that did not answer, and why. They are not waited for again.
     silent: BTreeMap<String, String>,
+    /// How long the other nodes took over their last answer.
+    remote_time: Duration,
 }
 
 impl<'a> Job<'a> {
@@ -50,22 +52,16 @@ impl<'a> Job<'a> {
         read_options: &'a ReadOptions,
         remote: &'a RemoteOptions,
     ) -> Self {
-        Self { location, inspector, read_options, remote, silent: BTreeMap::new() }
+        Self { location, inspector, read_options, remote, silent: BTreeMap::new(), remote_time: Duration::ZERO }
     }
 
-    fn ask(&mut self, question: Question) -> Result<Answer, Error> {
+    /// With `shared`, the nodes watch their ranks' calls, and all do so at once for at least that long.
+    fn ask_other_nodes(&mut self, question: &Question, shared: Option<Duration>) -> Vec<Answer> {
         let hosts = self.location.hosts.iter().filter(|host| !self.silent.contains_key(*host)).cloned().collect();
-        let request = Request {
-            hosts,
-            wanted: self.location.wanted.clone(),
-            question: question.clone(),
-            read_options: self.read_options.clone(),
-        };
-        let mut here = agent::answer(&self.location.local, &question, self.inspector);
-        if self.location.is_whole && self.location.wanted.slurm.is_none() {
-            here.loose_ends = LooseEnds::find(&self.location.local, self.inspector);
-        }
-        let mut answers = vec![here];
+        let watch = shared.map(|shared| shared + 3 * self.remote_time).filter(|&watch| 2 * watch < self.remote.timeout);
+        let (wanted, read_options) = (self.location.wanted.clone(), self.read_options.clone());
+        let request = Request { hosts, wanted, question: question.clone(), read_options, watch };
+        let (start, mut answers) = (Instant::now(), Vec::new());
         for (host, answer) in remote::ask(request, self.remote, self.location.allocation) {
             match answer {
                 Ok(answer) => answers.push(answer),
@@ -75,6 +71,24 @@ impl<'a> Job<'a> {
                 }
             }
         }
+        self.remote_time = start.elapsed().saturating_sub(watch.unwrap_or_default());
+        // Every watch lay within the time that all took, so they overlapped unless one began very late.
+        if watch.zip(shared).is_some_and(|(watch, shared)| self.remote_time + shared > watch) {
+            let threads =
+                answers.iter_mut().flat_map(|answer| &mut answer.snapshot.ranks).flat_map(|rank| &mut rank.threads);
+            threads.filter(|thread| thread.stay == Stay::Stayed).for_each(|thread| thread.stay = Stay::Unwatched);
+        }
+        answers
+    }
+
+    fn ask(&mut self, question: Question, shared_watch: Option<Duration>) -> Result<Answer, Error> {
+        // This node comes last, so that its own watch, begun at the look before, spans the others'.
+        let mut answers = self.ask_other_nodes(&question, shared_watch);
+        let mut here = agent::answer(&self.location.local, &question, self.inspector);
+        if self.location.is_whole && self.location.wanted.slurm.is_none() {
+            here.loose_ends = LooseEnds::find(&self.location.local, self.inspector);
+        }
+        answers.insert(0, here);
         let (mut builder, mut choices, mut released) = (Builder::default(), Choices::default(), 0);
         let mut loose_ends = LooseEnds::default();
         for answer in answers {
@@ -88,6 +102,7 @@ impl<'a> Job<'a> {
         self.note_silent_hosts(&mut snapshot);
         snapshot.drop_stand_ins();
         snapshot.check_one_job()?;
+        complete_sends(&mut snapshot);
         let silent_hosts: Vec<_> = self.silent.keys().map(String::as_str).collect();
         add_absent_ranks(&mut snapshot, &self.location, &silent_hosts, &loose_ends);
         if snapshot.ranks.is_empty() {
@@ -109,22 +124,43 @@ impl<'a> Job<'a> {
     }
 
     pub fn look(&mut self, depth: Depth, selection: &Selection) -> Result<Snapshot, Error> {
-        let answer = self.ask(Question { depth, selection: selection.clone(), release: false })?;
+        self.look_and_watch(depth, selection, None)
+    }
+
+    fn look_and_watch(
+        &mut self,
+        depth: Depth,
+        selection: &Selection,
+        watch: Option<Duration>,
+    ) -> Result<Snapshot, Error> {
+        let answer = self.ask(Question { depth, selection: selection.clone(), release: false }, watch)?;
         Ok(selection.finish(answer.snapshot, &answer.choices)?)
     }
 
     /// The last of at least two looks, with what each rank did since the first.
     pub fn watch(&mut self, interval: Duration, selection: &Selection) -> Result<Snapshot, Error> {
+        self.inspector.begin_watch();
+        let last = self.look_until_settled(interval, selection);
+        self.inspector.end_watch();
+        last
+    }
+
+    fn look_until_settled(&mut self, interval: Duration, selection: &Selection) -> Result<Snapshot, Error> {
         let first = self.look(Depth::Everything, selection)?;
         let start = Instant::now();
         if first.ranks.iter().all(|rank| rank.threads.is_empty()) {
             return Ok(first);
         }
-        let (mut previous, mut looks_taken) = (None, 1);
+        let (mut previous, mut looks_taken): (Option<Snapshot>, _) = (None, 1);
         loop {
             std::thread::sleep(interval);
             let seconds = start.elapsed().as_secs_f64();
-            let mut last = self.look(Depth::Everything, selection)?;
+            let is_remote = |rank: &&Rank| rank.host.as_ref() != Some(&self.inspector.host);
+            let mut remote = previous.iter().flat_map(|snapshot| &snapshot.ranks).filter(is_remote);
+            let needs_watch = remote.any(|rank| {
+                looks::may_be_looping(rank) || rank.threads.iter().any(|thread| thread.stay != Stay::Unwatched)
+            });
+            let mut last = self.look_and_watch(Depth::Everything, selection, needs_watch.then_some(interval))?;
             let reason = looks::compare(&first, previous.as_ref().unwrap_or(&first), &mut last);
             last.interval = Some((seconds * 1000.0).round() / 1000.0);
             looks_taken += 1;
@@ -136,7 +172,7 @@ impl<'a> Job<'a> {
 
     /// Opens the ranks' gates. Returns how many there were, and the job.
     pub fn release(&mut self) -> Result<(u32, Snapshot), Error> {
-        self.ask(Question { depth: Depth::Identity, release: true, ..Question::default() })
+        self.ask(Question { depth: Depth::Identity, release: true, ..Question::default() }, None)
             .map(|answer| (answer.released, answer.snapshot))
     }
 }

@@ -144,6 +144,7 @@ impl Round {
         let pids = hosts.iter().filter_map(|host| Some((host.clone(), request.wanted.pids.get(host)?.clone())));
         let wanted = Wanted { pids: pids.collect(), slurm: request.wanted.slurm, run: request.wanted.run.clone() };
         let own = Request {
+            watch: request.watch,
             hosts: hosts.into(),
             wanted,
             question: request.question.clone(),

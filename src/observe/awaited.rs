@@ -1,47 +1,33 @@
 //! Which requests each blocked call waits for.
 //!
-//! The recorder says so. Without it, the stack gives the call, and the MPI's lists give the
-//! candidates. Waiting for any one of several is the weaker claim, so it is the one made when they
+//! The recorder says so, and the call's arguments may. Otherwise the stack gives the call, and the MPI's
+//! lists give the candidates. Waiting for any one of several is the weaker claim, so it is the one made when they
 //! cannot be told apart.
 
+use super::named::{add_what_no_list_has, arguments_alone, by_arguments};
+use super::tie::{Candidate, INTERNAL, OWN, Tie, as_runs, candidates};
 use crate::calls::{self, CallKind};
 use crate::snapshot::{Capabilities, Collective, Completion, List, Operation, OperationFlags};
 use crate::snapshot::{Rank, RequestRun, Source, Status, Thread};
 
-const OWN: [List; 2] = [List::Sends, List::Receives];
-const INTERNAL: [List; 2] = [List::CollectiveSends, List::CollectiveReceives];
-
-struct Tie {
-    requests: Vec<RequestRun>,
-    needs: Completion,
-    source: Source,
-}
-
 /// Fills in each blocked call's requests anew.
 pub fn tie_requests(rank: &mut Rank) {
+    (0..rank.threads.len()).for_each(|index| add_what_no_list_has(rank, index));
     for index in 0..rank.threads.len() {
         let thread = &rank.threads[index];
         let Some(kind) = thread.blocked.as_ref().map(|blocked| blocked.kind) else { continue };
-        let tie = if rank.is_recorded() { Some(recorded(rank, thread, kind)) } else { native(rank, thread, kind) };
+        let tie = if rank.is_recorded() {
+            Some(recorded(rank, thread, kind))
+        } else {
+            by_arguments(rank, thread).or_else(|| native(rank, thread, kind))
+        };
+        let is_empty = tie.as_ref().is_none_or(|tie| tie.requests.is_empty());
+        let tie = arguments_alone(rank, thread).filter(|_| is_empty).or(tie);
         let tie = tie.unwrap_or(Tie { requests: Vec::new(), needs: Completion::Any, source: Source::Frame });
         if let Some(blocked) = &mut rank.threads[index].blocked {
             (blocked.requests, blocked.needs, blocked.source) = (tie.requests, tie.needs, tie.source);
         }
     }
-}
-
-fn as_runs(entries: impl IntoIterator<Item = RequestRun>) -> Vec<RequestRun> {
-    let mut runs: Vec<RequestRun> = Vec::new();
-    for entry in entries {
-        match runs.last_mut() {
-            Some(run) if (run.scope, run.list, run.first + run.count) == (entry.scope, entry.list, entry.first) => {
-                run.count += 1
-            }
-            _ => runs.push(entry),
-        }
-    }
-    runs.shrink_to_fit();
-    runs
 }
 
 fn recorded(rank: &Rank, thread: &Thread, kind: CallKind) -> Tie {
@@ -68,30 +54,6 @@ fn recorded(rank: &Rank, thread: &Thread, kind: CallKind) -> Tie {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Candidate<'a> {
-    entry: RequestRun,
-    operation: &'a Operation,
-}
-
-/// The operations in some lists of all scopes that pass a test. `None` if any such list is unknown.
-fn candidates<'a>(rank: &'a Rank, lists: &[List], keep: impl Fn(&Operation) -> bool) -> Option<Vec<Candidate<'a>>> {
-    rank.communicators.as_ref()?;
-    let mut found = Vec::new();
-    for (communicator, scope) in rank.scopes().zip(0..) {
-        for &list in lists {
-            let kept = list.operations(communicator)?.iter().zip(0..).filter(|(operation, _)| keep(operation));
-            found.extend(
-                kept.map(|(operation, first)| Candidate {
-                    entry: RequestRun { scope, list, first, count: 1 },
-                    operation,
-                }),
-            );
-        }
-    }
-    Some(found)
-}
-
 /// All that a call of this kind could be waiting for. `None` if the MPI does not keep that.
 fn listed<'a>(rank: &'a Rank, thread: &Thread, kind: CallKind) -> Option<Vec<Candidate<'a>>> {
     let open = |lists: &[List], keep: &dyn Fn(&Operation) -> bool| {
@@ -106,7 +68,8 @@ fn listed<'a>(rank: &'a Rank, thread: &Thread, kind: CallKind) -> Option<Vec<Can
         CallKind::Probe => open(&[List::Receives], &|operation| !is_message(operation)),
         CallKind::Collective | CallKind::FileCollective => {
             let may_be_its_own = |send: &Operation| {
-                send.flags.contains(OperationFlags::MAYBE_COLLECTIVE) && thread.requests.contains(&send.request)
+                let is_named = thread.requests.contains(&send.request);
+                send.flags.intersects(OperationFlags::MAYBE_COLLECTIVE | OperationFlags::TAG_UNKNOWN) && is_named
             };
             let mut all = [open(&INTERNAL, &|_| true)?, open(&[List::Sends], &may_be_its_own)?].concat();
             // Unnamed traffic may be that of a non-blocking collective begun earlier.
@@ -130,7 +93,8 @@ fn native(rank: &Rank, thread: &Thread, kind: CallKind) -> Option<Tie> {
     let is_marked = |operation: &Operation| is_alone && operation.flags.contains(OperationFlags::AWAITED);
     let is_named = |operation: &Operation| thread.requests.contains(&operation.request);
     let has_internal = found.iter().any(|found| is_internal(found.operation));
-    if kind == CallKind::Receive && rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME) {
+    let is_in_order = !rank.capabilities.contains(Capabilities::UNORDERED_RECEIVES);
+    if kind == CallKind::Receive && is_in_order && rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME) {
         keep_last_pending(rank, &mut found);
     }
     let (mut needs, listed_count) = (Completion::Any, found.len());

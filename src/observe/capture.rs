@@ -1,6 +1,7 @@
 //! A capture: the few bytes, symbols and types of real ranks that the DLL needs, with their stacks.
 //! The demo and the fixtures are captures.
 
+use super::sends::complete_sends;
 use super::upgrade::upgrade;
 use crate::host::{Dll, read_rank};
 use crate::snapshot::{Builder, Name, Rank, Snapshot};
@@ -50,6 +51,7 @@ impl Capture {
             builder.snapshot.ranks.push(rank);
         }
         let mut snapshot = builder.finish();
+        complete_sends(&mut snapshot);
         upgrade(&mut snapshot);
         snapshot
     }

@@ -4,11 +4,13 @@ use super::environment::Environment;
 use super::layouts::Layouts;
 use super::mpi_process::MpiProcess;
 use super::rank::{RankReader, fail};
+use super::returns::Returns;
+use super::sends::complete_sends;
+use super::threads::StackTools;
 use crate::debuginfo::elf::ElfFile;
 use crate::debuginfo::locate::Search;
 use crate::host::Dll;
 use crate::snapshot::{Builder, Name, Rank, Snapshot};
-use crate::stack::Symbolizer;
 use crate::target::modules::Libraries;
 use crate::target::stop::{Held, TRACER_NAME};
 use crate::target::{self, core_file, procfs};
@@ -36,20 +38,14 @@ pub struct Inspector {
     pub libraries: Libraries,
     pub host: Name,
     dll: Dll,
-    symbolizer: Symbolizer,
+    tools: StackTools,
     layouts: Layouts,
 }
 
 impl Inspector {
     pub fn new(search: Search, dll: Dll) -> Self {
         let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into();
-        Self {
-            libraries: Libraries::new(search),
-            host,
-            dll,
-            symbolizer: Symbolizer::default(),
-            layouts: Layouts::default(),
-        }
+        Self { libraries: Libraries::new(search), host, dll, tools: StackTools::default(), layouts: Layouts::default() }
     }
 
     pub fn look_at_processes(&mut self, pids: &[u32], depth: Depth) -> Snapshot {
@@ -67,7 +63,18 @@ impl Inspector {
                 Err(error) => builder.snapshot.problems.push(format!("cannot start a thread to read ranks: {error}")),
             }
         }
-        builder.finish()
+        let mut snapshot = builder.finish();
+        complete_sends(&mut snapshot);
+        snapshot
+    }
+
+    /// During these looks, each tells whether the calls seen at the one before have returned.
+    pub fn begin_watch(&mut self) {
+        self.tools.returns = Some(Returns::default());
+    }
+
+    pub fn end_watch(&mut self) {
+        self.tools.returns = None;
     }
 
     fn look_at_batch(&mut self, pids: &[u32], depth: Depth, builder: &mut Builder) {
@@ -98,7 +105,7 @@ impl Inspector {
             if !procfs::is_alive(pid) {
                 fail(&mut reader.rank, &target::Error::NoProcess(pid));
             }
-            reader.finish(&mut self.symbolizer, builder);
+            reader.finish(&mut self.tools, builder);
         }
     }
 
@@ -126,7 +133,7 @@ impl Inspector {
             reader.rank.error = reader.rank.error.map(|error| format!("{cut_off} ({error})").into());
             builder.snapshot.problems.push(cut_off);
         }
-        reader.finish(&mut self.symbolizer, &mut builder);
+        reader.finish(&mut self.tools, &mut builder);
         Ok(builder.finish())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::awaited::tie_requests;
 use crate::calls::{self, CallKind};
-use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, QueueKind, Rank, Snapshot, Thread};
+use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, QueueKind, Rank, Snapshot, Stay, Thread};
 
 /// A spinning thread has had its chance after this much processor time, or this many turns.
 const ENOUGH_TICKS: u64 = 2;
@@ -48,7 +48,8 @@ pub fn compare(first: &Snapshot, previous: &Snapshot, last: &mut Snapshot) -> Op
 /// An awaited request is on the stack at both looks, and a left-over pointer often is not.
 fn drop_left_over_pointers(thread: &mut Thread, past: &Thread) {
     let was_named = |request: &u64| past.requests.contains(request);
-    if thread.requests.len() <= MAX_COMPARED && thread.requests.iter().any(was_named) {
+    let is_exact = thread.blocked.as_ref().is_some_and(|call| call.has_exact_requests);
+    if !is_exact && thread.requests.len() <= MAX_COMPARED && thread.requests.iter().any(was_named) {
         thread.requests.retain(was_named);
     }
 }
@@ -71,8 +72,6 @@ fn settle_call(thread: &mut Thread, past: Option<&Thread>) -> bool {
 
 fn reason_to_look_again(snapshot: &Snapshot, has_changed_work: bool) -> Option<&'static str> {
     let has = |activity| snapshot.ranks.iter().any(|rank| rank.activity == Some(activity));
-    // Without a count, only catching a rank elsewhere shows that it moves.
-    let is_uncounted = |rank: &Rank| rank.progress.is_none() && rank.threads.iter().any(is_in_blocking_call);
     // `MPI_Wait` has one request, and another look may tell which.
     let is_ambiguous = |thread: &Thread| kind(thread) == Some(CallKind::WaitOne) && thread.requests.len() > 1;
     if has(Activity::Starved) {
@@ -81,13 +80,19 @@ fn reason_to_look_again(snapshot: &Snapshot, has_changed_work: bool) -> Option<&
         None
     } else if has_changed_work {
         Some("a thread went between MPI's code and other work")
-    } else if snapshot.ranks.iter().any(is_uncounted) {
-        Some("this MPI keeps no progress count")
+    } else if snapshot.ranks.iter().any(may_be_looping) {
+        Some("nothing tells a call that hangs from one that is made over and over")
     } else if snapshot.ranks.iter().flat_map(|rank| &rank.threads).any(is_ambiguous) {
         Some("a wait's request cannot be told from others")
     } else {
         None
     }
+}
+
+/// Only catching such a rank elsewhere, or watching its call's return, shows that it moves.
+pub fn may_be_looping(rank: &Rank) -> bool {
+    let is_unproven = |thread: &Thread| thread.stay == Stay::Unwatched && !rank.shows_same_call(thread);
+    rank.threads.iter().any(|thread| (is_in_blocking_call(thread) || thread.polling) && is_unproven(thread))
 }
 
 fn kind(thread: &Thread) -> Option<CallKind> {
@@ -124,7 +129,9 @@ fn has_moved((earlier, before): (&Snapshot, &Rank), (later, now): (&Snapshot, &R
     fn queues(rank: &Rank) -> impl Iterator<Item = impl PartialEq> {
         rank.scopes().flat_map(|scope| QueueKind::ALL.map(|kind| (scope.queue(kind), scope.internal(kind))))
     }
-    if (before.progress, before.posted_count, before.phase) != (now.progress, now.posted_count, now.phase) {
+    if (before.progress, before.posted_count, before.phase) != (now.progress, now.posted_count, now.phase)
+        || now.threads.iter().any(|thread| thread.stay == Stay::Returned)
+    {
         return true;
     }
     // The recorder counts everything. An MPI's own count misses what bypasses its messages.

@@ -1,6 +1,7 @@
 //! From a process to a snapshot: its queues through a DLL, its threads from their stacks, and what
 //! changed between looks. It notes what was seen and how, and draws no conclusion.
 
+mod arguments;
 mod awaited;
 pub mod capture;
 pub mod environment;
@@ -8,13 +9,20 @@ mod inspect;
 mod layouts;
 pub mod looks;
 mod mpi_process;
+mod named;
 mod openmpi_types;
 mod rank;
+mod returns;
+mod sends;
+mod signatures;
 mod threads;
+mod tie;
+mod unwound;
 mod upgrade;
 
 pub use awaited::tie_requests;
 pub use inspect::{Depth, Inspector};
 pub use mpi_process::MpiProcess;
 pub use rank::STATIC_MPI;
+pub use sends::complete_sends;
 pub use upgrade::upgrade;

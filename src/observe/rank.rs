@@ -4,12 +4,12 @@ use super::awaited::tie_requests;
 use super::environment::Environment;
 use super::layouts::Gaps;
 use super::mpi_process::MpiProcess;
-use super::threads::{ThreadReader, Unwound};
+use super::threads::{StackTools, ThreadReader};
+use super::unwound::Unwound;
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
 use crate::runtime;
 use crate::snapshot::{Builder, Name, Phase, REVISION, Rank, Stack};
-use crate::stack::Symbolizer;
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
 use std::collections::HashMap;
@@ -120,7 +120,7 @@ impl<'a> RankReader<'a> {
     }
 
     /// Names the frames, for which the process may run again, and adds the rank to the snapshot.
-    pub fn finish(mut self, symbolizer: &mut Symbolizer, builder: &mut Builder) {
+    pub fn finish(mut self, tools: &mut StackTools, builder: &mut Builder) {
         let (process, rank) = (self.process, &mut self.rank);
         let modules = &process.process.modules;
         rank.rank = rank.rank.or(self.environment.rank());
@@ -135,7 +135,7 @@ impl<'a> RankReader<'a> {
         let name_site = |&site: &u64| {
             let is_programs = !process.is_in_tool(site);
             builder.stack(if is_programs {
-                symbolizer.site(&process.process, &process.owners, site)
+                tools.symbolizer.site(&process.process, &process.owners, site)
             } else {
                 Stack::default()
             })
@@ -144,7 +144,13 @@ impl<'a> RankReader<'a> {
         rank.each_stack(|index| *index = sites[*index as usize]);
         if !self.threads.is_empty() {
             rank.notes.extend(modules.first().and_then(missing_file).map(Name::from));
-            let mut reader = ThreadReader { process, session: self.session.as_ref().ok(), symbolizer, builder };
+            let mut reader = ThreadReader {
+                process,
+                session: self.session.as_ref().ok(),
+                handles: &self.scanned.handles,
+                tools,
+                builder,
+            };
             reader.add_threads(rank, &self.scanned.sites, self.threads);
             rank.revision = REVISION;
             tie_requests(rank);

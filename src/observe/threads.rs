@@ -1,61 +1,34 @@
 //! Adds each thread's stack to a rank, and what the stack says about its call and its operations.
 
+use super::arguments::Call;
 use super::mpi_process::MpiProcess;
-use crate::abi::extension::Extent;
+use super::returns::{ReturnPoint, Returns};
+use super::unwound::Unwound;
 use crate::calls::{self, CallKind};
 use crate::host::Session;
 use crate::snapshot::{BlockedCall, Builder, Capabilities, Engagement, Operation, OperationFlags, Place};
 use crate::snapshot::{Queue, QueueKind, Rank, Status, Thread};
+use crate::stack::arguments::{ArgumentFinder, Frames};
 use crate::stack::{self, Innermost, Position, Symbolizer};
-use crate::target::unwind::{self, Backtrace};
-use crate::target::{AddressSpace, Process, ThreadState};
 
-const MAX_SCANNED_STACK: u64 = 1 << 16;
 /// Compiled code may keep a pointer into a request instead of one to its start.
 const REQUEST_HEAD: u64 = 192;
 
-/// What has to be read of a thread while it is held.
-pub struct Unwound {
-    state: ThreadState,
-    trace: Backtrace,
-    /// The words on the stack, from the stack pointer up.
-    words: Vec<u8>,
-}
-
-impl Unwound {
-    pub fn new(process: &Process, state: ThreadState) -> Self {
-        let trace = unwind::backtrace(process, &state.registers);
-        let extent = trace.frames.first().zip(trace.frames.last());
-        let (top, bottom) = extent.map_or((0, 0), |(top, bottom)| (top.stack_pointer, bottom.stack_pointer));
-        let mut words = vec![0; bottom.saturating_sub(top).min(MAX_SCANNED_STACK) as usize];
-        if !process.read(top, &mut words) {
-            words.clear();
-        }
-        Self { state, trace, words }
-    }
-
-    /// The innermost part of the stack, where MPI's frames are.
-    pub fn extent(&self) -> Option<Extent> {
-        let start = self.trace.frames.first()?.stack_pointer;
-        Some(Extent { start, end: start + self.words.len() as u64 })
-    }
-
-    /// The registers, and the words in MPI's frames, sorted.
-    fn words_in_mpi(&self, process: &Process, position: &Position) -> Option<Vec<u64>> {
-        let (innermost, program) = (self.trace.frames.first()?, self.trace.frames[position.program_frame?]);
-        let depth = program.stack_pointer.checked_sub(innermost.stack_pointer)?;
-        let words = self.words.get(..depth as usize)?.chunks_exact(8).map(|word| process.encoding().uint(word));
-        let mut words: Vec<_> = words.chain(innermost.registers.into_iter().flatten()).collect();
-        words.sort_unstable();
-        words.dedup();
-        Some(words)
-    }
+/// What serves all ranks, and lasts from look to look.
+#[derive(Default)]
+pub struct StackTools {
+    pub symbolizer: Symbolizer,
+    finder: ArgumentFinder,
+    /// Only while a job is being watched.
+    pub returns: Option<Returns>,
 }
 
 pub struct ThreadReader<'a, 'dll> {
     pub process: &'a MpiProcess,
     pub session: Option<&'a Session<'dll>>,
-    pub symbolizer: &'a mut Symbolizer,
+    /// Of the rank's communicators.
+    pub handles: &'a [u64],
+    pub tools: &'a mut StackTools,
     pub builder: &'a mut Builder,
 }
 
@@ -85,9 +58,9 @@ impl ThreadReader<'_, '_> {
     fn describe(&mut self, rank: &Rank, mut thread: Thread, site: u64, unwound: Unwound) -> Thread {
         let MpiProcess { process, owners, .. } = self.process;
         let position = stack::position(process, owners, &unwound.trace);
-        let mut stack = self.symbolizer.stack(process, owners, &unwound.trace, &position);
+        let mut stack = self.tools.symbolizer.stack(process, owners, &unwound.trace, &position);
         if thread.call.is_some() && stack.site().is_none_or(|site| site.module.is_none()) {
-            stack = self.symbolizer.site(process, owners, site);
+            stack = self.tools.symbolizer.site(process, owners, site);
         }
         thread.stack = Some(self.builder.stack(stack));
         thread.schedule = unwound.state.schedule;
@@ -107,13 +80,43 @@ impl ThreadReader<'_, '_> {
         }
         let is_running = thread.schedule.is_some_and(|schedule| schedule.state == 'R');
         thread.busy = is_running && position.place == Place::Program && !position.is_in_pool;
-        if position.place == Place::Mpi
-            && !rank.is_recorded()
-            && let Some(words) = unwound.words_in_mpi(process, &position)
+        if position.place == Place::Mpi && !rank.is_recorded() && rank.communicators.is_some() {
+            self.add_what_frames_hold(&mut thread, &unwound, &position, rank);
+        }
+        if let Some((returns, tid)) =
+            self.tools.returns.as_mut().zip(unwound.state.live_tid).filter(|_| rank.progress.is_none())
         {
-            self.add_requests(&mut thread, words, rank);
+            let may_block = |call: &BlockedCall| {
+                call.engagement == Engagement::Waiting && !matches!(call.kind, CallKind::Poll | CallKind::Local)
+            };
+            let caller = position
+                .program_frame
+                .filter(|_| thread.blocked.as_deref().is_some_and(may_block))
+                .map(|index| unwound.trace.frames[index]);
+            thread.stay = returns
+                .look(tid, caller.map(|frame| ReturnPoint { address: frame.pc, stack_pointer: frame.stack_pointer }));
         }
         thread
+    }
+
+    /// The call's arguments and, unless those name its requests, whichever requests its frames point to.
+    fn add_what_frames_hold(&mut self, thread: &mut Thread, unwound: &Unwound, position: &Position, rank: &Rank) {
+        let frames = Frames { process: &self.process.process, frames: &unwound.trace.frames, stack: unwound };
+        let name = thread.call.clone().zip(position.program_frame);
+        let call = name
+            .as_ref()
+            .and_then(|(name, inside)| Call::find(&mut self.tools.finder, self.process, frames, *inside, name));
+        let Some(blocked) = &mut thread.blocked else { return };
+        blocked.arguments = call.as_ref().and_then(|call| call.checked(self.builder, rank, self.handles)).map(Box::new);
+        let array = call.filter(|_| blocked.kind.is_wait()).and_then(|call| call.requests());
+        if let Some((mut requests, has_other)) =
+            array.and_then(|(array, count)| self.session?.follow_handles(array, count))
+        {
+            requests.sort_unstable();
+            (blocked.has_exact_requests, thread.requests, thread.untracked) = (true, requests, has_other);
+        } else if let Some(words) = unwound.words_in_mpi(position) {
+            self.add_requests(thread, words, rank);
+        }
     }
 
     fn engagement(&self, thread: &Thread, kind: CallKind, innermost: Innermost) -> Engagement {

@@ -61,7 +61,13 @@ fn describe(rank: &Rank, add: &mut impl FnMut(&str, &str)) {
     }
     let keeps = |capability| yes_no(rank.capabilities.contains(capability));
     add("Blocking sends", keeps(Capabilities::BLOCKING_SENDS));
-    add("Proof of deadlock", keeps(Capabilities::PROGRESS_COUNT));
+    let proof = match rank.posted_count {
+        _ if rank.progress.is_some() => "yes",
+        _ if rank.is_partial() => "no",
+        Some(_) => "yes; for probes only where the kernel allows hardware breakpoints",
+        None => "only where the kernel allows hardware breakpoints",
+    };
+    add("Proof of deadlock", proof);
     add("Collective counts and roots", keeps(Capabilities::RECORDED));
     rank.error.iter().chain(&rank.notes).for_each(|reason| add("Why", reason));
 }

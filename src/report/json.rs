@@ -100,6 +100,7 @@ fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
             "sent": {"rank": miss.sender, "tag": miss.tag, "communicator": scope(miss.sent_on)},
             "wanted": {"rank": miss.receiver, "tag": miss.receive.tag, "communicator": scope(miss.received_on)},
         }),
+        Detail::Elsewhere { call } => json!({"call": call}),
         Detail::Missing { scope: on, call } => json!({"call": call, "communicator": scope(on)}),
         Detail::Mismatch { scope: on, callers, .. } => {
             let calls = callers

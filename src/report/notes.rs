@@ -18,9 +18,11 @@ pub fn doubt(doubt: Doubt, ranks: &RankRanges) -> String {
         Doubt::Stopped => format!("{ranks} may go on once resumed"),
         Doubt::Moved => format!("{ranks} moved between the looks, so a message may be on its way; look again"),
         Doubt::NoProgressCount => {
-            "this MPI keeps no count of completed operations, so a tight loop would look the same; `mpiq run` gives one"
+            "this MPI keeps no count of completed operations, so a tight loop would look the same; \
+             `mpiq run` gives one, and so may kernel.perf_event_paranoid at 2 or less"
                 .into()
         }
+        Doubt::HiddenQueues => format!("the queues of {ranks} cannot be seen, so a message may be on its way"),
         Doubt::Polling => format!("{ranks} may stop polling and do something else"),
         Doubt::UnknownRequests => {
             format!("this MPI does not keep which requests the calls of {ranks} wait for; `mpiq run` does")

@@ -52,6 +52,14 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
     let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
     match (&finding.detail, finding.kind) {
         (Detail::NearMiss(miss), _) => near_miss(diagnosis, miss),
+        (Detail::Elsewhere { call }, _) => {
+            let own = diagnosis.status(finding.ranks[0]).and_then(|status| status.thread?.call.as_deref());
+            let is_shared =
+                |&rank: &u32| diagnosis.status(rank).and_then(|status| status.thread?.call.as_deref()) == own;
+            let place = own.filter(|_| finding.ranks.iter().all(is_shared)).unwrap_or("other calls");
+            let others = if finding.victims.len() == 1 { "is" } else { "are" };
+            format!("{ranks} {} in {place}, but {} {others} in {call}", verb("is", "are"), rank_list(&finding.victims))
+        }
         (Detail::Missing { scope, call }, _) => {
             let did = if scope.purpose == Purpose::PersistentCollective { "started" } else { "entered" };
             format!("{ranks} never {did} {} on {}", words::collective(scope, call), words::scope(snapshot, scope))

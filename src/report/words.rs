@@ -163,6 +163,7 @@ pub fn operation(queue: QueueKind, operation: &Operation) -> String {
     if has(OperationFlags::COLLECTIVE) {
         format!("collective traffic {direction} {peer}")
     } else {
-        format!("{length} {direction} {peer}, {}", tag(operation.tag))
+        let tag = if has(OperationFlags::TAG_UNKNOWN) { "unknown tag".into() } else { tag(operation.tag) };
+        format!("{length} {direction} {peer}, {tag}")
     }
 }

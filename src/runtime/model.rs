@@ -22,6 +22,8 @@ pub struct Process {
     pub freed: Vec<FreedFacts>,
     pub freed_list: FreedList,
     pub communicators: Vec<Communicator>,
+    /// Finished receives that no longer name their communicator.
+    pub unplaced: Vec<Operation>,
 }
 
 impl Process {

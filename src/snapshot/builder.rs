@@ -28,6 +28,11 @@ impl Builder {
         intern(&mut self.groups, group)
     }
 
+    /// This searches all groups.
+    pub fn members(&self, id: Option<GroupId>) -> Option<&RankList> {
+        self.groups.iter().find(|(_, known)| Some(**known) == id).map(|(members, _)| members)
+    }
+
     pub fn stack(&mut self, stack: Stack) -> StackId {
         intern(&mut self.stacks, stack)
     }

@@ -1,7 +1,7 @@
 //! The MPI call that a thread is under, and the requests that it waits for.
 
 use super::encoding::{exact, is_default};
-use super::{Collective, Communicator, Name, Operation, QueueKind, Rank};
+use super::{Collective, Communicator, Name, Operation, OperationFlags, QueueKind, Rank, Thread};
 use crate::calls::CallKind;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,42 @@ pub struct BlockedCall {
     /// Empty if what it waits for cannot be seen.
     #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
     pub requests: Vec<RequestRun>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub arguments: Option<Box<CallArguments>>,
+    /// Its thread's `requests` are those in the array that the call was given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_exact_requests: bool,
+}
+
+/// What survives of a call's arguments in its frames.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallArguments {
+    /// Its communicator, as an index into [`Rank::scopes`].
+    pub scope: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub count: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub send: Option<Operation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub receive: Option<Operation>,
+    /// It has no number.
+    #[serde(skip_serializing_if = "is_default")]
+    pub collective: Option<Collective>,
+    /// The most that the collective moves between two members.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes: Option<u64>,
+}
+
+/// What became of the call that a thread was in at the look before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stay {
+    Stayed,
+    Returned,
+    #[default]
+    #[serde(other)]
+    Unwatched,
 }
 
 /// What a thread under an MPI call is doing.
@@ -54,6 +90,8 @@ impl Engagement {
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Recorder,
+    /// The call's own arguments name them.
+    Arguments,
     /// The MPI's own lists mark them, or hold no others that such a call could wait for.
     List,
     /// The words on the thread's stack point to them, though some may be left over.
@@ -90,6 +128,8 @@ pub enum List {
     CollectiveSends,
     CollectiveReceives,
     Collectives,
+    /// No list: all that the call's arguments describe.
+    Arguments,
 }
 
 /// One thing that a call waits for.
@@ -104,7 +144,7 @@ impl List {
         match self {
             Self::Sends | Self::CollectiveSends => Some(QueueKind::Sends),
             Self::Receives | Self::CollectiveReceives => Some(QueueKind::Receives),
-            Self::Collectives => None,
+            Self::Collectives | Self::Arguments => None,
         }
     }
 
@@ -116,14 +156,40 @@ impl List {
     }
 }
 
+impl CallArguments {
+    fn requests<'a>(&'a self, scope: &'a Communicator) -> impl Iterator<Item = Request<'a>> {
+        let operations = [(QueueKind::Sends, &self.send), (QueueKind::Receives, &self.receive)].into_iter();
+        let operations = operations.filter_map(move |(queue, operation)| {
+            Some(Request::Operation { scope, queue, operation: operation.as_ref()? })
+        });
+        operations.chain(self.collective.iter().map(move |collective| Request::Collective { scope, collective }))
+    }
+}
+
 impl Rank {
+    /// Whether a call that looks the same as before is known to be the very same, and not one of many.
+    pub fn shows_same_call(&self, thread: &Thread) -> bool {
+        let Some(call) = thread.blocked.as_deref() else { return false };
+        // Other calls may go round a loop of their own without returning.
+        let takes_finite_steps = call.kind.moves_messages() && !matches!(call.kind, CallKind::Window | CallKind::Flush);
+        // A later receive would have raised the count, and a send cannot end while its message waits.
+        let is_unique = |request: &Request| matches!(request, Request::Operation { operation, .. } if operation.flags.intersects(OperationFlags::COUNTED | OperationFlags::ARRIVED));
+        let has_unique_requests =
+            || self.requests_of(call).is_some_and(|requests| !requests.is_empty() && requests.iter().all(is_unique));
+        self.progress.is_some()
+            || (thread.stay == Stay::Stayed && takes_finite_steps)
+            || (self.posted_count.is_some() && has_unique_requests())
+    }
+
     /// `None` if the call names what the rank does not hold, as in a damaged file.
-    pub fn requests_of(&self, call: &BlockedCall) -> Option<Vec<Request<'_>>> {
+    pub fn requests_of<'a>(&'a self, call: &'a BlockedCall) -> Option<Vec<Request<'a>>> {
         let mut requests = Vec::new();
         for run in &call.requests {
             let scope = self.scopes().nth(run.scope as usize)?;
             let range = run.first as usize..run.first as usize + run.count as usize;
-            if let Some(queue) = run.list.queue() {
+            if run.list == List::Arguments {
+                requests.extend(call.arguments.as_ref()?.requests(scope));
+            } else if let Some(queue) = run.list.queue() {
                 let operations = run.list.operations(scope)?.get(range)?;
                 requests.extend(operations.iter().map(|operation| Request::Operation { scope, queue, operation }));
             } else {

@@ -1,7 +1,7 @@
 //! A rank's threads, and their stacks.
 
 use super::encoding::is_default;
-use super::{BlockedCall, Name, StackId};
+use super::{BlockedCall, Name, StackId, Stay};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Thread {
     pub blocked: Option<Box<BlockedCall>>,
     #[serde(skip_serializing_if = "is_default")]
     pub system_call: Option<Box<SystemCall>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stay: Stay,
     /// It computes outside MPI, and does not just sleep or spin in a pool of threads.
     #[serde(skip_serializing_if = "is_default")]
     pub busy: bool,

@@ -1,5 +1,7 @@
 //! From a thread's frames to facts: whose code each is, and where the thread stands with MPI.
 
+pub mod arguments;
+mod flow;
 mod owner;
 mod position;
 mod symbolizer;

@@ -76,6 +76,7 @@ impl Notes {
                     let tid = encoding.uint_at(data, 16 + 2 * word, 4);
                     let registers = data.get((32 + 10 * word) as usize..);
                     notes.threads.extend(tid.zip(registers).map(|(tid, registers)| ThreadState {
+                        live_tid: None,
                         tid: tid as i32,
                         schedule: None,
                         registers: Registers::All(registers.to_vec()),

@@ -1,5 +1,6 @@
 //! What can be looked at: a live process, a core file, or simulated memory. Nothing here knows of MPI.
 
+pub mod breakpoint;
 pub mod callee;
 pub mod core_file;
 pub mod live;
@@ -53,6 +54,8 @@ pub trait Inferior: AddressSpace {
 pub struct ThreadState {
     /// As its own process knows it.
     pub tid: i32,
+    /// As mpiq knows it, if it is alive.
+    pub live_tid: Option<u32>,
     /// `None` in a core file.
     pub schedule: Option<Schedule>,
     pub registers: Registers,

@@ -145,7 +145,13 @@ impl Held {
                 (None, tracee) => (Registers::All(tracee.as_ref()?.registers()), tracee.as_ref()?.system_call()),
             };
             let system_call = call.map(|call| call.describe(self.pid, tid, memory));
-            Some(ThreadState { tid: thread.own_tid, schedule: Some(thread.schedule), registers, system_call })
+            Some(ThreadState {
+                tid: thread.own_tid,
+                live_tid: Some(tid),
+                schedule: Some(thread.schedule),
+                registers,
+                system_call,
+            })
         };
         let (main, others): (Vec<_>, Vec<_>) = self.threads.iter().partition(|(tid, _)| **tid == self.pid);
         main.into_iter().chain(others).filter_map(state).collect()

@@ -2,8 +2,10 @@
 
 use super::callee::{callee, is_indirect_call};
 use super::{AddressSpace, Process, Registers};
+use crate::debuginfo::elf::ElfFile;
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, RegisterRule, RunTimeEndian, UnwindSection};
 use goblin::elf::{header, program_header};
+use std::ops::Range;
 
 const MAX_FRAMES: usize = 512;
 
@@ -214,15 +216,15 @@ fn by_frame_pointer(process: &Process, machine: &Architecture, values: &Values) 
     Some(Step { caller, pc: Some(pc), interrupted: false })
 }
 
-fn by_table(
-    process: &Process,
-    machine: &Architecture,
-    frame: RawFrame,
-    values: &Values,
-    context: &mut gimli::UnwindContext<usize>,
-) -> Option<Step> {
-    let module = process.module_at(frame.address())?;
-    let (file, address) = (&module.library.as_ref().ok()?.elf, frame.address().wrapping_sub(module.bias));
+/// The entry of the unwind table for one function, and what is needed to read it.
+struct TableEntry<'a> {
+    entry: gimli::FrameDescriptionEntry<Reader<'a>>,
+    section: EhFrame<Reader<'a>>,
+    bases: BaseAddresses,
+}
+
+/// The address is one within the file.
+fn table_entry(file: &ElfFile, address: u64) -> Option<TableEntry<'_>> {
     let endian = file.encoding().endian();
     let mut bases = BaseAddresses::default();
     let index = file.segments_of(program_header::PT_GNU_EH_FRAME).next().and_then(|segment| {
@@ -232,14 +234,31 @@ fn by_table(
     let start = index.as_ref().and_then(|index| index.eh_frame_ptr().direct().ok());
     let start = start.or_else(|| Some(file.section_header(".eh_frame")?.sh_addr))?;
     let (mut section, bases) = (EhFrame::new(file.data_at(start)?, endian), bases.set_eh_frame(start));
-    if process.machine == header::EM_AARCH64 {
+    if file.header.e_machine == header::EM_AARCH64 {
         section.set_vendor(gimli::Vendor::AArch64);
     }
     let entry = match index.as_ref().and_then(|index| index.table()) {
         Some(table) => table.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset),
         None => section.fde_for_address(&bases, address, EhFrame::cie_from_offset),
     };
-    let entry = entry.ok()?;
+    Some(TableEntry { entry: entry.ok()?, section, bases })
+}
+
+/// The code of the function that holds an address of a file, with or without a symbol.
+pub fn function_extent(file: &ElfFile, address: u64) -> Option<Range<u64>> {
+    table_entry(file, address).map(|found| found.entry.initial_address()..found.entry.end_address())
+}
+
+fn by_table(
+    process: &Process,
+    machine: &Architecture,
+    frame: RawFrame,
+    values: &Values,
+    context: &mut gimli::UnwindContext<usize>,
+) -> Option<Step> {
+    let module = process.module_at(frame.address())?;
+    let address = frame.address().wrapping_sub(module.bias);
+    let TableEntry { entry, section, bases } = table_entry(&module.library.as_ref().ok()?.elf, address)?;
     let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
     let value = |register: gimli::Register| *values.get(usize::from(register.0))?;
     let evaluate = |expression: &gimli::UnwindExpression<usize>, initial| {

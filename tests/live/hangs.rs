@@ -143,19 +143,27 @@ fn check(mpi: &Mpi, before: &[&str], case: &Case, shift: usize) -> Result<(), St
     }
 }
 
-/// `MPIQ_TEST_CASE` picks one case.
+/// `MPIQ_TEST_CASE` picks cases by name.
+fn failures(mpi: &Mpi, before: &[&str], is_wanted: impl Fn(&Case) -> bool) -> Vec<String> {
+    let only = std::env::var("MPIQ_TEST_CASE").ok();
+    let is_picked =
+        |case: &Case| only.as_ref().map_or(is_wanted(case), |only| only.split(',').any(|name| name == case.name));
+    let cases = CASES.iter().enumerate().filter(|(_, case)| is_picked(case));
+    cases
+        .filter_map(|(shift, case)| check(mpi, before, case, shift).err())
+        .map(|failure| format!("on {}: {failure}", mpi.name))
+        .collect()
+}
+
 #[track_caller]
 fn check_all(mpi: &Mpi, before: &[&str], is_wanted: impl Fn(&Case) -> bool) {
-    let only = std::env::var("MPIQ_TEST_CASE").ok();
-    let cases =
-        CASES.iter().enumerate().filter(|(_, case)| only.as_ref().map_or(is_wanted(case), |only| only == case.name));
-    let failures: Vec<_> = cases.filter_map(|(shift, case)| check(mpi, before, case, shift).err()).collect();
-    assert!(failures.is_empty(), "on {}:\n{}", mpi.name, failures.join("\n"));
+    let failures = failures(mpi, before, is_wanted);
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
 fn open_mpi_as_it_is() {
-    check_all(&Mpi::openmpi(), &[], |case| !case.needs_recorder || case.name == "probe_cycle");
+    check_all(&Mpi::openmpi(), &[], needs_no_recorder);
 }
 
 #[test]
@@ -166,6 +174,17 @@ fn mpich_as_it_is() {
 #[test]
 fn stripped_open_mpi_as_it_is() {
     check_all(&Mpi::debian_openmpi(), &[], |case| SAMPLE.contains(&case.name));
+}
+
+fn needs_no_recorder(case: &Case) -> bool {
+    !case.needs_recorder || case.name == "probe_cycle"
+}
+
+#[test]
+#[ignore = "takes ten minutes"]
+fn every_case_on_every_mpi_without_lists() {
+    let failures: Vec<_> = Mpi::without_lists().iter().flat_map(|mpi| failures(mpi, &[], needs_no_recorder)).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]

@@ -68,12 +68,44 @@ impl Mpi {
     }
 
     pub fn openmpi_ucx() -> Self {
-        let choose_ucx = [
-            ("OMPI_MCA_pml", "ucx"),
-            ("OMPI_MCA_opal_common_ucx_tls", "any"),
-            ("OMPI_MCA_opal_common_ucx_devices", "any"),
+        Self::openmpi().over_ucx()
+    }
+
+    /// For an Open MPI. 4.1 and 5.0 name these settings differently.
+    pub fn over_ucx(self) -> Self {
+        let settings = [
+            "OMPI_MCA_opal_common_ucx_tls",
+            "OMPI_MCA_opal_common_ucx_devices",
+            "OMPI_MCA_pml_ucx_tls",
+            "OMPI_MCA_pml_ucx_devices",
         ];
-        choose_ucx.into_iter().fold(Self::openmpi(), |mpi, (name, value)| mpi.with(name, value))
+        settings.into_iter().fold(self.with("OMPI_MCA_pml", "ucx"), |mpi, name| mpi.with(name, "any")).called("ucx")
+    }
+
+    /// For an Open MPI.
+    pub fn over_libfabric(self) -> Self {
+        let provider = "tcp;ofi_rxm";
+        let chosen = self.with("OMPI_MCA_pml", "cm").with("OMPI_MCA_mtl", "ofi");
+        chosen.with("OMPI_MCA_mtl_ofi_provider_include", provider).with("FI_PROVIDER", provider).called("cm")
+    }
+
+    pub fn mpich_5() -> Self {
+        Self::cached("mpich-5")
+    }
+
+    /// For an MPICH: each rank takes the others to be on other nodes.
+    pub fn over_network(self, module: &str) -> Self {
+        self.with("MPIR_CVAR_NOLOCAL", "1").with("MPIR_CVAR_CH4_NETMOD", module).called(module)
+    }
+
+    fn called(self, suffix: &str) -> Self {
+        Self { name: format!("{}-{suffix}", self.name), ..self }
+    }
+
+    /// Those whose queues are inside UCX, or in an MPICH without debugger lists.
+    pub fn without_lists() -> [Self; 5] {
+        let (debian_openmpi, mpich_5_ucx) = (Self::debian_openmpi().over_ucx(), Self::mpich_5().over_network("ucx"));
+        [Self::openmpi_ucx(), debian_openmpi, Self::debian_mpich(), Self::mpich_5(), mpich_5_ucx]
     }
 
     pub fn intel() -> Self {

@@ -16,6 +16,10 @@ impl<'a> StuckGraph<'a, '_> {
         matches!(status.request, Some(Request::Collective { .. })) || call.is_some_and(|call| call.kind.is_collective())
     }
 
+    fn root_given(&self, index: usize) -> Option<u32> {
+        self.waits.statuses[index].thread?.blocked.as_ref()?.arguments.as_ref()?.collective.as_ref()?.root
+    }
+
     /// The communicator that a rank waits to form, and the call.
     fn forming(&self, index: usize) -> Option<(&'a Communicator, &'a Name)> {
         let Some(Request::Collective { scope, collective }) = self.waits.statuses[index].request else { return None };
@@ -86,7 +90,9 @@ impl<'a> StuckGraph<'a, '_> {
         let (mut pairs, mut followed) = (Vec::new(), HashSet::new());
         for waiter in waiters {
             for target in self.waits.graph.targets(waiter as NodeId) {
-                let is_followed = through_wildcards && self.waits.rank_at(*target).is_none() && followed.insert(target);
+                let is_shared = through_wildcards
+                    || matches!(self.waits.statuses[waiter].request, Some(Request::Collective { .. }));
+                let is_followed = is_shared && self.waits.rank_at(*target).is_none() && followed.insert(target);
                 let nodes = if is_followed { self.waits.graph.targets(*target) } else { std::slice::from_ref(target) };
                 pairs.extend(nodes.iter().filter_map(|&node| Some((waiter, self.waits.rank_at(node)?))));
             }
@@ -104,16 +110,19 @@ impl<'a> StuckGraph<'a, '_> {
             .enumerate()
             .filter(|&(index, _)| self.stuck[index] && self.is_in_collective(index))
         {
-            if let (Some(Request::Operation { scope, .. }), Some(call)) =
-                (status.request, status.thread.and_then(|thread| thread.call.as_ref()))
-            {
+            let scope = match status.request {
+                Some(Request::Operation { scope, .. }) => Some(scope),
+                Some(Request::Collective { scope, .. }) => (!self.job.ranks[index].is_recorded()).then_some(scope),
+                None => None,
+            };
+            if let (Some(scope), Some(call)) = (scope, status.thread.and_then(|thread| thread.call.as_ref())) {
                 entered.entry(scope.id).or_insert((scope, Vec::new())).1.push((index, call));
             }
         }
         for (scope, inside) in entered.into_values() {
             let is_inside = |index: usize| inside.binary_search_by_key(&index, |(index, _)| *index).is_ok();
             let mut callers = CallTally::default();
-            inside.iter().for_each(|(index, call)| callers.add(call, None, self.job.number(*index)));
+            inside.iter().for_each(|(index, call)| callers.add(call, self.root_given(*index), self.job.number(*index)));
             let callers = callers.disagreement();
             let needs_everyone = callers.is_none() && calls::synchronises(inside[0].1);
             let mut absent = self.waited_for(inside.iter().map(|&(index, _)| index), needs_everyone);

@@ -5,9 +5,11 @@ mod collectives;
 mod cycles;
 mod near_misses;
 mod overview;
+mod stacks;
 mod stuck;
 
 pub use overview::{Class, Link, Overview, Role};
+pub use stacks::of_stacks;
 
 use super::graph::{Graph, NodeId};
 use super::job::Job;

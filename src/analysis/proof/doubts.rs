@@ -40,6 +40,8 @@ pub enum Doubt {
     FreedCommunicator,
     /// A collective has failed in it and not in others, so its count of them may be off.
     FailedCollective,
+    /// Its queues cannot be seen, so what it waits for may be on its way.
+    HiddenQueues,
 }
 
 /// A doubt about a rank, which keeps a node's wait from being proven.
@@ -92,7 +94,10 @@ fn about_rank(job: &Job, waits: &Waits, index: usize) -> Vec<Doubt> {
         }
         // The recorder leaves its phase alone while a session is open.
         State::Finalizing => if_so(rank.is_recorded() && rank.phase == Some(Phase::Running), Doubt::OpenSession),
-        State::Blocked | State::Polling => if_so(rank.progress.is_none() && !rank.from_core, Doubt::NoProgressCount),
+        State::Blocked | State::Polling => {
+            let mut waiting = rank.threads.iter().filter(|thread| waiting_call(thread).is_some());
+            if_so(!rank.from_core && !waiting.all(|thread| rank.shows_same_call(thread)), Doubt::NoProgressCount)
+        }
         _ => return Vec::new(),
     };
     let calls = rank.threads.iter().filter_map(waiting_call).map(|call| about_call(call, rank.from_core));
@@ -115,6 +120,7 @@ fn about_premise(job: &Job, index: usize, premise: Premise) -> Option<Doubt> {
         // The first recorder kept nothing of what was freed, and the verdicts of its snapshots stand.
         Premise::SkippedUnrecorded => rank.freed.is_some().then_some(Doubt::FreedCommunicator),
         Premise::OpensNoSession => Some(Doubt::OpenSession),
+        Premise::NothingHidden => Some(Doubt::HiddenQueues),
         Premise::CountsAlike => Some(Doubt::FailedCollective),
     }
 }

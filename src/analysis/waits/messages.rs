@@ -49,12 +49,13 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// The node that has to act for an operation to be matched.
-    fn source_of(&mut self, scope: &Communicator, operation: &Operation) -> NodeId {
+    pub(super) fn source_of(&mut self, scope: &Communicator, operation: &Operation) -> NodeId {
         let peer = operation.world_peer;
         if let Some(index) = self.job.index_of(peer).filter(|_| is_background(operation)) {
             return self.background_of(index);
         }
-        if peer != Peer::Any {
+        // An unknown rank of the communicator is not one of another job.
+        if peer != Peer::Any && operation.peer != Peer::Unknown {
             return self.job.index_of(peer).map_or(self.unread(), |index| index as NodeId);
         }
         if let Some(&node) = self.wildcards.get(&scope.peers()) {

@@ -12,6 +12,7 @@ mod matching;
 mod messages;
 mod status;
 mod threads;
+mod uncounted;
 mod volume;
 
 pub use status::waiting_call;
@@ -58,6 +59,8 @@ pub enum Premise {
     CountsAlike,
     /// The rank has finalized, and will open no new session.
     OpensNoSession,
+    /// The queues that the rank does not show hold nothing that would end its wait.
+    NothingHidden,
 }
 
 pub struct AwaitedCollective<'a> {
@@ -95,6 +98,8 @@ struct Builder<'a, 'b> {
     /// By the group that a matched wildcard's message comes from.
     unknown_senders: HashMap<Option<GroupId>, Option<NodeId>>,
     collectives: HashMap<(Option<Identity>, u64), Need>,
+    /// For collectives that are known only from their arguments, by communicator.
+    uncounted: HashMap<Option<Identity>, Need>,
     locks: locks::Cache<'a>,
     /// By rank.
     backgrounds: HashMap<usize, NodeId>,
@@ -113,9 +118,19 @@ impl<'a> Waits<'a> {
             awaited: Vec::new(),
         };
         let in_flight = volume::in_flight(job, &matches);
-        let (wildcards, unknown_senders, collectives, locks, backgrounds) = Default::default();
-        let mut builder =
-            Builder { job, matches, in_flight, waits, wildcards, unknown_senders, collectives, locks, backgrounds };
+        let (wildcards, unknown_senders, collectives, uncounted, locks, backgrounds) = Default::default();
+        let mut builder = Builder {
+            job,
+            matches,
+            in_flight,
+            waits,
+            wildcards,
+            unknown_senders,
+            collectives,
+            uncounted,
+            locks,
+            backgrounds,
+        };
         (0..job.ranks.len()).for_each(|index| builder.add_rank(index));
         builder.waits.graph.index_waiters();
         builder.waits.awaited.sort_unstable();

@@ -3,7 +3,7 @@
 use super::{Builder, Need, Premise, waiting_call};
 use crate::analysis::graph::{Condition, NodeId};
 use crate::analysis::terms::{RankStatus, State};
-use crate::snapshot::{BlockedCall, CallKind, Completion, Request, Thread};
+use crate::snapshot::{BlockedCall, CallKind, Completion, List, Request, Source, Thread};
 
 type Needs<'a> = [(Need, Request<'a>)];
 
@@ -31,10 +31,18 @@ impl<'a> Builder<'a, '_> {
     }
 
     /// `None` if what the thread waits for cannot be seen.
-    fn thread(&mut self, index: usize, thread: &'a Thread, call: &BlockedCall) -> Option<Condition> {
+    fn thread(&mut self, index: usize, thread: &'a Thread, call: &'a BlockedCall) -> Option<Condition> {
         let mut needs = Vec::new();
+        let is_unlisted = call.requests.iter().any(|run| run.list == List::Arguments);
         for request in self.job.ranks[index].requests_of(call)? {
             let need = match request {
+                Request::Collective { scope, .. } if call.source == Source::Arguments => {
+                    self.uncounted_collective(index, scope, call)
+                }
+                Request::Operation { scope, operation, .. } if is_unlisted => {
+                    self.rely(index as NodeId, index, Premise::NothingHidden);
+                    Need::Possible(self.source_of(scope, operation))
+                }
                 Request::Collective { scope, collective } => self.collective(scope, collective),
                 Request::Operation { scope, queue, operation } => {
                     self.waits.awaited.push(std::ptr::from_ref(operation).addr());

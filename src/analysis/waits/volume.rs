@@ -2,7 +2,7 @@
 
 use super::matching::{Match, Matches};
 use crate::analysis::job::Job;
-use crate::snapshot::{Operation, OperationFlags, Peer, Status};
+use crate::snapshot::{Operation, OperationFlags, Peer, Queue, Status};
 
 /// Even a tiny message takes about as long as this many bytes do.
 const SHORTEST: u64 = 4 << 10;
@@ -24,6 +24,9 @@ pub fn in_flight(job: &Job, matches: &Matches) -> Vec<u64> {
                 volumes[end] = volumes[end].saturating_add(bytes);
             }
         };
+        if scope.sends == Queue::Unknown && !job.ranks[index].is_recorded() {
+            add(Peer::Unknown, u64::MAX);
+        }
         let internal = scope.collective_traffic.as_deref();
         let receives = scope.receives.seen().iter().chain(internal.iter().flat_map(|traffic| &traffic.receives));
         for receive in receives.filter(|receive| receive.status != Status::Complete) {

@@ -5,7 +5,7 @@ use crate::progress;
 use anyhow::{Context, Result, anyhow, bail};
 use mpiq::internal::debuginfo::elf::ElfFile;
 use mpiq::internal::job::{self, Extent, Job, JobLocation, ReadOptions, RemoteOptions};
-use mpiq::internal::observe::{Depth, Inspector};
+use mpiq::internal::observe::{Depth, Inspector, complete_sends};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Builder, Rank, Snapshot};
 use std::fs::File;
@@ -123,7 +123,9 @@ impl<'a> Source<'a> {
                         Err(error) => builder.snapshot.problems.push(format!("{error:#}")),
                     }
                 }
-                builder.finish()
+                let mut snapshot = builder.finish();
+                complete_sends(&mut snapshot);
+                snapshot
             }
         };
         if snapshot.ranks.is_empty() {

@@ -12,6 +12,7 @@ pub const WORLD: u64 = 0x4400_0000;
 pub const SELF: u64 = 0x4400_0001;
 pub const BYTE: u64 = 0x4c00_010d;
 pub const ANY_SOURCE: u64 = -2i64 as u64;
+const PIECE: usize = 1024;
 const STATUS_IGNORE: u64 = 1;
 
 pub struct Mpi {
@@ -76,7 +77,7 @@ impl Mpi {
     pub fn watch(&self, request: u64) -> Result<()> {
         let has_ended = room(4);
         while self.fields(0).int_at(has_ended) == 0 {
-            std::thread::sleep(Duration::from_micros(200));
+            std::thread::sleep(Duration::from_millis(1));
             self.run("MPI_Request_get_status", &[request, has_ended, STATUS_IGNORE])?;
         }
         Ok(())
@@ -103,20 +104,19 @@ impl Mpi {
     /// The addresses of the library's variables of one width whose values pass a test.
     pub fn variables(&self, width: usize, fits: impl Fn(u64) -> bool) -> Vec<u64> {
         let (own, mut found) = (&self.library.own, Vec::new());
-        for range in &self.variables {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            if own.read(range.start, &mut bytes) {
+        let pieces = self
+            .variables
+            .iter()
+            .flat_map(|range| range.clone().step_by(PIECE).map(|start| start..range.end.min(start + PIECE as u64)));
+        for piece in pieces {
+            let bytes = &mut [0; PIECE][..(piece.end - piece.start) as usize];
+            // Most of a library's variables are never written, and nothing looks for 0.
+            if own.read(piece.start, bytes) && *bytes != [0; PIECE][..bytes.len()] {
                 let values = bytes.chunks_exact(width).map(|value| own.encoding().uint(value));
-                found.extend(
-                    range.clone().step_by(width).zip(values).filter(|(_, value)| fits(*value)).map(|(at, _)| at),
-                );
+                found.extend(piece.step_by(width).zip(values).filter(|(_, value)| fits(*value)).map(|(at, _)| at));
             }
         }
         found
-    }
-
-    pub fn is_variable(&self, address: u64) -> bool {
-        self.variables.iter().any(|range| range.contains(&address))
     }
 
     /// The one variable that points to an object, as a distance from the anchor.

@@ -61,7 +61,8 @@ fn learn_table(mpi: &Mpi, endpoints: [u64; 2], network: &mut Network) -> Result<
             head.within(MAX_TABLE_ENTRY).word("the second endpoint", &[(table + first, endpoints[1])])?,
         ))
     };
-    let tables = mpi.variables(8, |table| is_address(table) && !mpi.is_variable(table) && shape(table).is_ok());
+    let tables = mpi
+        .variables(8, |table| is_address(table) && mpi.library.own.module_at(table).is_none() && shape(table).is_ok());
     require("the table of endpoints", tables.len() == 1)?;
     network.address_table = tables[0] - mpi.anchor;
     (network.first_endpoint, network.entry_size) = shape(head.at(tables[0]))?;

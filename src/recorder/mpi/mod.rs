@@ -5,5 +5,6 @@ pub mod functions;
 pub mod library;
 pub mod queries;
 pub mod request_head;
+mod role;
 pub mod routes;
 pub mod signature;

@@ -1,102 +1,10 @@
 //! Each wrapped function's name and number, and where its arguments are.
 
 use super::functions::with_functions;
+pub use super::role::Role;
 use crate::table::CALL_NAME_SIZE;
 
 pub const MAX_ARGUMENTS: usize = 14;
-
-/// What an argument is for.
-#[derive(Clone, Copy)]
-pub enum Role {
-    // What is sent, or the only data that a call has.
-    Buffer,
-    Count,
-    Datatype,
-    Counts,
-    Offsets,
-    Datatypes,
-    // What is received beside that.
-    ReceiveBuffer,
-    ReceiveCount,
-    ReceiveDatatype,
-    ReceiveCounts,
-    ReceiveOffsets,
-    ReceiveDatatypes,
-    // Whom a call is with. `Source` and `ReceiveTag` are the receiving half's in `MPI_Sendrecv`.
-    Peer,
-    Tag,
-    Source,
-    ReceiveTag,
-    Root,
-    // Handles.
-    Comm,
-    Window,
-    File,
-    Session,
-    Group,
-    Operator,
-    Info,
-    ErrorHandler,
-    RequestValue,
-    // Addresses of handles. `Request` is an array if there is a `RequestCount`.
-    CommPlace,
-    WindowPlace,
-    FilePlace,
-    SessionPlace,
-    DatatypePlace,
-    Message,
-    Request,
-    RequestCount,
-    // What a completion reports. `Status` and `Index` may be arrays.
-    Status,
-    Flag,
-    Index,
-    EndedCount,
-    // Partitions.
-    Partitions,
-    PartitionLength,
-    Partition,
-    LastPartition,
-    PartitionList,
-    // Windows and files.
-    LockType,
-    Assertions,
-    Extent,
-    Unit,
-    TargetCount,
-    TargetDatatype,
-    CompareBuffer,
-    Position,
-    AccessMode,
-    // Making communicators.
-    Name,
-    Colour,
-    Key,
-    Size,
-    Degrees,
-    Periods,
-    Reorder,
-    SourceCount,
-    Sources,
-    SourceWeights,
-    Destinations,
-    Weights,
-    Leader,
-    RemoteLeader,
-    RemoteGroup,
-    BridgeComm,
-    Socket,
-    Commands,
-    SpawnArguments,
-    Infos,
-    ErrorCodes,
-    // The rest.
-    ArgumentCount,
-    ArgumentList,
-    WantedLevel,
-    Level,
-    BufferSize,
-}
 
 const ROLE_COUNT: usize = Role::BufferSize as usize + 1;
 

@@ -9,6 +9,7 @@ mod lists;
 mod near_miss;
 mod pattern;
 mod replay;
+mod vague;
 
 use crate::analysis::job::Job;
 use crate::analysis::terms::NearMiss;
@@ -143,6 +144,7 @@ pub fn match_messages<'a>(job: &Job<'a>) -> Matches<'a> {
         }
         near_misses(job, index, &unclaimed, &mut matches);
     }
+    vague::doubt_matches(job, &mut matches);
     matches
 }
 

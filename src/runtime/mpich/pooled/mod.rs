@@ -140,9 +140,17 @@ impl Runtime for Pooled {
         let unclaimed = self.requests.objects_in_use(memory)?.into_iter().collect();
         let of_sessions = || self.variables.job_size.map_or(Ok(0), |offset| memory.size(self.anchor + offset));
         let job_size = process.world.map_or_else(of_sessions, |(_, size)| Ok(size))?;
-        let mut requests =
-            Requests { memory, fields: &self.request, datatypes: &self.datatypes, communicators, job_size, unclaimed };
+        let mut requests = Requests {
+            memory,
+            fields: &self.request,
+            datatypes: &self.datatypes,
+            communicators,
+            job_size,
+            unclaimed,
+            unplaced: Vec::new(),
+        };
         self.read_queues(&mut requests, &mut process)?;
+        process.unplaced = requests.unplaced;
         process.communicators = requests.communicators.into_visible();
         Ok(process)
     }

@@ -24,6 +24,7 @@ pub struct Requests<'a> {
     pub job_size: u32,
     /// Those in use that no layer has accounted for yet.
     pub unclaimed: BTreeSet<u64>,
+    pub unplaced: Vec<Operation>,
 }
 
 /// What an unfinished receive that is on no list is doing.
@@ -83,7 +84,9 @@ impl Requests<'_> {
         let address = self.communicator(operation.facts.request)?;
         match self.communicators.at(address).map(|communicator| communicator.context) {
             Some(context) => self.add(queue, context, operation)?,
-            None if operation.status == Status::Complete => {}
+            None if operation.status == Status::Complete => {
+                self.unplaced.push(Operation { handle: Some(self.memory.u32(operation.facts.request)?), ..operation });
+            }
             None => self.communicators.hide(queue, address),
         }
         Ok(())
@@ -94,7 +97,7 @@ impl Requests<'_> {
         let (low, high_and_cancelled) = (memory.u32(at)?, memory.u32(at + 4)?);
         let (source, tag, address) = (memory.i32(at + SOURCE)?, memory.i32(at + TAG)?, self.communicator(request)?);
         let peers = self.communicators.at(address).and_then(|communicator| Some(communicator.peers()?.len()));
-        if high_and_cancelled & 1 != 0 || peers.is_none_or(|count| source as u32 >= count) {
+        if high_and_cancelled & 1 != 0 || source as u32 >= peers.unwrap_or(self.job_size) {
             if status != Status::Complete {
                 self.communicators.hide(QueueKind::Receives, address);
             }

@@ -1,0 +1,67 @@
+//! What stacks alone say, where what the calls wait for cannot be seen: which ranks are the odd ones.
+
+use crate::analysis::job::Job;
+use crate::analysis::terms::{Detail, Finding, FindingKind, State, Verdict};
+use crate::analysis::waits::Waits;
+use crate::snapshot::{Activity, CallKind, Name, Stay, Thread};
+use std::collections::BTreeMap;
+
+/// `None` unless some rank stands still in a blocking call, on an MPI that hides its queues.
+pub fn of_stacks<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<(Verdict, Vec<Finding<'a>>)> {
+    let thread = |index: usize| waits.statuses[index].thread;
+    let kind = |index: usize| Some(thread(index)?.blocked.as_ref()?.kind);
+    let is_hidden = |&index: &usize| {
+        let rank = &job.ranks[index];
+        let stands_still = rank.from_core || rank.activity == Some(Activity::Still);
+        let blocks = kind(index).is_some_and(|kind| kind.moves_messages() || kind.is_collective())
+            && kind(index) != Some(CallKind::Poll);
+        stands_still && blocks && rank.is_partial() && !rank.is_recorded()
+    };
+    if !waits.in_states(&[State::InMpi]).iter().any(is_hidden) {
+        return None;
+    }
+    let waiters = waits.in_states(&[State::InMpi, State::Blocked]);
+    let finding = |kind, states: &[State]| {
+        let (ranks, victims) = (job.numbers(waits.in_states(states)), job.numbers(waiters.iter().copied()));
+        (!ranks.is_empty()).then_some(Finding { kind, ranks, victims, detail: Detail::None })
+    };
+    let outside = finding(FindingKind::OutsideMpi, &[State::Outside]);
+    let (dead, ended) = (
+        finding(FindingKind::Dead, &[State::Dead]),
+        finding(FindingKind::Finalized, &[State::Finalizing, State::Finished]),
+    );
+    if outside.is_some() {
+        return Some((Verdict::Waiting, [outside, dead].into_iter().flatten().collect()));
+    }
+    // The rank that holds the others up may be one that was not read, or that polls.
+    if job.ranks.len() as u32 != job.size || waits.has_any(&[State::Unread, State::Polling]) {
+        return None;
+    }
+    let findings: Vec<_> = [dead, ended, odd_callers(job, waits, &waiters)].into_iter().flatten().collect();
+    let has_stayed = |&index: &usize| thread(index).is_some_and(|thread| thread.stay == Stay::Stayed);
+    (!findings.is_empty() || waiters.iter().all(has_stayed)).then_some((Verdict::Stalled, findings))
+}
+
+/// The ranks that are not in the collective call that at least half are in.
+fn odd_callers<'a>(job: &Job, waits: &Waits<'a>, waiters: &[usize]) -> Option<Finding<'a>> {
+    let call = |index: usize| waits.statuses[index].thread.and_then(|thread| thread.call.as_ref());
+    let is_collective = |thread: &Thread| thread.blocked.as_ref().is_some_and(|call| call.kind.is_collective());
+    let in_collective = |&index: &usize| waits.statuses[index].thread.is_some_and(is_collective);
+    let mut callers: BTreeMap<&Name, Vec<usize>> = BTreeMap::new();
+    for index in waiters.iter().copied().filter(in_collective) {
+        callers.entry(call(index)?).or_default().push(index);
+    }
+    let (common, most) = callers
+        .into_iter()
+        .max_by_key(|(_, ranks)| ranks.len())
+        .filter(|(_, ranks)| 2 * ranks.len() >= waiters.len())?;
+    let odd: Vec<_> = waiters.iter().copied().filter(|&index| call(index) != Some(common)).collect();
+    let kind =
+        if odd.iter().all(in_collective) { FindingKind::CollectiveMismatch } else { FindingKind::CollectiveMissing };
+    (!odd.is_empty()).then(|| Finding {
+        kind,
+        ranks: job.numbers(odd),
+        victims: job.numbers(most),
+        detail: Detail::Elsewhere { call: common.clone() },
+    })
+}

@@ -1,0 +1,91 @@
+//! The requests that a call's own arguments name.
+
+use super::tie::{Candidate, OWN, Tie, as_runs, candidates};
+use crate::calls::{self, CallKind};
+use crate::snapshot::{CallArguments, Communicator, Completion, List, Operation, OperationFlags, Peer, Queue, Rank};
+use crate::snapshot::{Capabilities, RequestRun, Source, Status, Thread};
+
+fn arguments(thread: &Thread) -> Option<&CallArguments> {
+    thread.blocked.as_ref()?.arguments.as_deref()
+}
+
+fn has_envelope(listed: &Operation, given: &Operation) -> bool {
+    let is_probe = |operation: &Operation| operation.flags.contains(OperationFlags::PROBE);
+    (listed.peer, listed.tag, is_probe(listed)) == (given.peer, given.tag, is_probe(given))
+        && !listed.flags.contains(OperationFlags::TAG_UNKNOWN)
+        && listed.status != Status::Complete
+}
+
+/// Whether an operation that has lost a part of its envelope could be the one that a call was given.
+fn may_be(listed: &Operation, given: &Operation) -> bool {
+    let is_vague = listed.flags.contains(OperationFlags::TAG_UNKNOWN) || listed.peer == Peer::Unknown;
+    let has_tag = listed.flags.contains(OperationFlags::TAG_UNKNOWN) || listed.tag == given.tag;
+    is_vague && has_tag && [Peer::Unknown, given.peer].contains(&listed.peer)
+}
+
+/// A probe is on no list of most MPIs, and a listed send or receive may lack its peer or tag.
+pub fn add_what_no_list_has(rank: &mut Rank, thread: usize) {
+    let Some(given) = arguments(&rank.threads[thread]).cloned() else { return };
+    let Some(scope) = rank.scopes_mut().nth(given.scope as usize) else { return };
+    for (queue, given) in [(&mut scope.sends, given.send), (&mut scope.receives, given.receive)] {
+        let (Queue::Known(listed), Some(given)) = (queue, given) else { continue };
+        if listed.iter().any(|listed| has_envelope(listed, &given)) {
+            continue;
+        } else if given.flags.contains(OperationFlags::PROBE) {
+            listed.push(given);
+        } else if let [only] = &mut listed.iter_mut().filter(|listed| may_be(listed, &given)).collect::<Vec<_>>()[..] {
+            (only.peer, only.world_peer, only.tag, only.bytes) =
+                (given.peer, given.world_peer, given.tag, only.bytes.or(given.bytes));
+            only.buffer = if only.buffer == 0 { given.buffer } else { only.buffer };
+            only.flags = (only.flags - OperationFlags::TAG_UNKNOWN) | OperationFlags::FROM_FRAME;
+        }
+    }
+}
+
+/// The last operation of a list with an envelope. An earlier one with the same must end before it can.
+fn listed(scope: (u32, &Communicator), list: List, given: &Operation) -> Option<RequestRun> {
+    let first = list.operations(scope.1)?.iter().rposition(|listed| has_envelope(listed, given))?;
+    Some(RequestRun { scope: scope.0, list, first: first as u32, count: 1 })
+}
+
+/// `None` unless the arguments lead to all that the call waits for.
+pub fn by_arguments(rank: &Rank, thread: &Thread) -> Option<Tie> {
+    let call = thread.blocked.as_deref()?;
+    if call.has_exact_requests {
+        let is_given = |operation: &Operation| thread.requests.binary_search(&operation.request).is_ok();
+        let found: Vec<Candidate> =
+            candidates(rank, &OWN, is_given).filter(|found| found.len() == thread.requests.len())?;
+        let needs = if call.kind == CallKind::WaitAll { Completion::All } else { Completion::Any };
+        return Some(Tie {
+            requests: as_runs(found.iter().map(|found| found.entry)),
+            needs,
+            source: Source::Arguments,
+        });
+    }
+    let given = arguments(thread)?;
+    let scope = (given.scope, rank.scopes().nth(given.scope as usize)?);
+    let entry = match call.kind {
+        CallKind::Send if rank.capabilities.contains(Capabilities::BLOCKING_SENDS) => {
+            listed(scope, List::Sends, given.send.as_ref()?)
+        }
+        CallKind::Receive | CallKind::Probe => listed(scope, List::Receives, given.receive.as_ref()?),
+        _ => None,
+    };
+    Some(Tie { requests: vec![entry?], needs: Completion::Any, source: Source::Arguments })
+}
+
+/// For a call that has nothing on any list that can be seen.
+pub fn arguments_alone(rank: &Rank, thread: &Thread) -> Option<Tie> {
+    let given = arguments(thread)?;
+    let scope = rank.scopes().nth(given.scope as usize)?;
+    let hides_sends = scope.sends.known().is_none() || !rank.capabilities.contains(Capabilities::BLOCKING_SENDS);
+    let hides_receives = scope.receives.known().is_none();
+    let is_whole = match thread.blocked.as_ref()?.kind {
+        CallKind::Send => given.send.is_some() && hides_sends,
+        CallKind::Receive | CallKind::Probe => given.receive.is_some() && hides_receives,
+        CallKind::SendReceive => given.send.is_some() && given.receive.is_some() && (hides_sends || hides_receives),
+        _ => given.collective.as_ref().is_some_and(|collective| !calls::is_open_ended(&collective.call)),
+    };
+    let all = RequestRun { scope: given.scope, list: List::Arguments, first: 0, count: 1 };
+    is_whole.then_some(Tie { requests: vec![all], needs: Completion::Any, source: Source::Arguments })
+}

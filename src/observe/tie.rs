@@ -1,0 +1,50 @@
+//! What ties a blocked call to entries of its rank's lists.
+
+use crate::snapshot::{Completion, List, Operation, Rank, RequestRun, Source};
+
+pub const OWN: [List; 2] = [List::Sends, List::Receives];
+pub const INTERNAL: [List; 2] = [List::CollectiveSends, List::CollectiveReceives];
+
+pub struct Tie {
+    pub requests: Vec<RequestRun>,
+    pub needs: Completion,
+    pub source: Source,
+}
+
+pub fn as_runs(entries: impl IntoIterator<Item = RequestRun>) -> Vec<RequestRun> {
+    let mut runs: Vec<RequestRun> = Vec::new();
+    for entry in entries {
+        match runs.last_mut() {
+            Some(run) if (run.scope, run.list, run.first + run.count) == (entry.scope, entry.list, entry.first) => {
+                run.count += 1
+            }
+            _ => runs.push(entry),
+        }
+    }
+    runs.shrink_to_fit();
+    runs
+}
+
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub entry: RequestRun,
+    pub operation: &'a Operation,
+}
+
+/// The operations in some lists of all scopes that pass a test. `None` if any such list is unknown.
+pub fn candidates<'a>(rank: &'a Rank, lists: &[List], keep: impl Fn(&Operation) -> bool) -> Option<Vec<Candidate<'a>>> {
+    rank.communicators.as_ref()?;
+    let mut found = Vec::new();
+    for (communicator, scope) in rank.scopes().zip(0..) {
+        for &list in lists {
+            let kept = list.operations(communicator)?.iter().zip(0..).filter(|(operation, _)| keep(operation));
+            found.extend(
+                kept.map(|(operation, first)| Candidate {
+                    entry: RequestRun { scope, list, first, count: 1 },
+                    operation,
+                }),
+            );
+        }
+    }
+    Some(found)
+}
