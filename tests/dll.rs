@@ -6,10 +6,10 @@ use common::fixtures::{self, Fixture, read};
 use common::posted::{self, Keeps};
 use mpiq::internal::debuginfo::elf::Encoding;
 use mpiq::internal::debuginfo::types::Layout;
-use mpiq::internal::snapshot::{Queue, QueueKind, Snapshot};
+use mpiq::internal::snapshot::{Communicator, Queue, QueueKind, Snapshot};
 use mpiq::internal::target::simulated::Simulated;
 use mpiq::internal::target::{AddressSpace, Inferior};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, LazyLock};
 
 static FIXTURES: LazyLock<Vec<Fixture>> = LazyLock::new(fixtures::all);
@@ -19,12 +19,13 @@ struct Watched<'a> {
     process: &'a Simulated,
     reads: Cell<usize>,
     bytes: Cell<usize>,
+    addresses: RefCell<Vec<u64>>,
     allow: &'a dyn Fn(usize) -> bool,
 }
 
 impl<'a> Watched<'a> {
     fn new(process: &'a Simulated, allow: &'a dyn Fn(usize) -> bool) -> Self {
-        Self { process, reads: Cell::new(0), bytes: Cell::new(0), allow }
+        Self { process, reads: Cell::new(0), bytes: Cell::new(0), addresses: RefCell::default(), allow }
     }
 }
 
@@ -34,6 +35,7 @@ impl AddressSpace for Watched<'_> {
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.addresses.borrow_mut().push(address);
         self.bytes.set(self.bytes.get() + into.len());
         (self.allow)(self.reads.replace(self.reads.get() + 1)) && self.process.read(address, into)
     }
@@ -60,7 +62,7 @@ fn every_runtime_width_and_byte_order_gives_what_was_posted() {
             &serde_json::to_value(read(&fixture.process)).unwrap(),
             0,
             &fixture.posted,
-            Keeps::of(&fixture.name),
+            Keeps::of_fixture(&fixture.name),
             &fixture.name,
         );
     }
@@ -90,6 +92,56 @@ fn a_read_that_fails_gives_an_error_or_the_same_answer() {
                 "{name}, read {failing}"
             );
         }
+    }
+}
+
+/// Those of MPIs without debugger lists.
+const LEARNED_OR_UCX: [&str; 5] = ["openmpi-5-ucx", "openmpi-4.1-ucx", "debian-mpich", "mpich-5", "mpich-5-ucx"];
+
+/// Whether every queue is either unknown or as expected.
+fn says_no_more_than(found: &Snapshot, expected: &Snapshot) -> bool {
+    let (found, expected) = (&found.ranks[0], &expected.ranks[0]);
+    let agrees = |(found, expected): (&Communicator, &Communicator)| {
+        QueueKind::ALL.into_iter().all(|kind| [&Queue::Unknown, expected.queue(kind)].contains(&found.queue(kind)))
+    };
+    found.error.is_some()
+        || (found.scopes().count() == expected.scopes().count() && found.scopes().zip(expected.scopes()).all(agrees))
+}
+
+#[test]
+fn a_read_that_fails_inside_a_transport_never_changes_a_queue() {
+    for name in LEARNED_OR_UCX {
+        let process = fixtures::load(&format!("real/{name}")).process;
+        let whole = Watched::new(&process, &|_| true);
+        let expected = read(&whole);
+        // Most reads are of UCX's empty hash table, of which a few are enough.
+        let addresses = whole.addresses.borrow();
+        let step = |index: usize| addresses[index].wrapping_sub(addresses[index.saturating_sub(1)]);
+        let is_in_table = |index: usize| index > 3 && step(index) == 24 && step(index - 1) == 24;
+        for failing in (0..addresses.len()).filter(|&index| !is_in_table(index)) {
+            let found = read(&Watched::new(&process, &|index| index != failing));
+            assert!(says_no_more_than(&found, &expected), "{name}, read {failing}");
+        }
+    }
+}
+
+#[test]
+fn a_layout_of_another_build_is_not_believed() {
+    let load = |name: &str| fixtures::load(&format!("real/{name}")).process;
+    for (name, other, is_replaced) in [
+        ("openmpi-5-ucx", "debian-mpich", "ucx"),
+        ("mpich-5-ucx", "debian-mpich", "ucx"),
+        ("mpich-5", "debian-mpich", "mpich"),
+        ("debian-mpich", "mpich-5", "mpich"),
+    ] {
+        let (mut process, type_name) = (load(name), format!("mpiq_learned_{is_replaced}"));
+        let expected = read(&process);
+        process.types.insert(type_name.clone(), load(other).types[&type_name].clone());
+        let found = read(&process);
+        assert!(
+            found.ranks[0].is_partial() && says_no_more_than(&found, &expected),
+            "{name} with the layout of {other}"
+        );
     }
 }
 

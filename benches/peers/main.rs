@@ -73,8 +73,12 @@ fn scan() {
 }
 
 fn dump() {
-    for ranks in [8, 16] {
-        let job = many(&Mpi::mpich(), &[], ranks, &["10", "2"]);
+    let ranks = 16;
+    for mpi in [Mpi::mpich(), Mpi::debian_mpich(), Mpi::mpich_5(), Mpi::openmpi_ucx()] {
+        let job = many(&mpi, &[], ranks, &["10", "2"]);
+        let empty_cache = tempfile::TempDir::new().unwrap();
+        let first = cost(1, "env", &[&format!("MPIQ_CACHE={}", text(empty_cache.path())), MPIQ, "dump", &job.pid()]).0;
+        job.ask(&["dump"]);
         let pids = job.pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
         let each = |command: &str| cost(1, "sh", &["-ec", &format!("for pid in {pids}; do {command} -p $pid; done")]).0;
         let ((ours, memory), gdb, eu_stack) =
@@ -88,7 +92,8 @@ fn dump() {
             .max()
             .unwrap();
         println!(
-            "dump, {ranks} ranks: {:.0} ms and {memory:.0} MiB, stopped at most {:.1} ms; gdb {gdb:.2} s ({:.0}x), eu-stack {eu_stack:.2} s ({:.1}x)",
+            "dump, {ranks} ranks of {}: first {first:.2} s, then {:.0} ms and {memory:.0} MiB, stopped at most {:.1} ms; gdb {gdb:.2} s ({:.0}x), eu-stack {eu_stack:.2} s ({:.1}x)",
+            mpi.name,
             ours * 1e3,
             stopped as f64 / 1e3,
             gdb / ours,

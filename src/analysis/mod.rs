@@ -124,7 +124,9 @@ fn caveats(job: &Job, waits: &Waits, verdict: Verdict, findings: &[Finding]) -> 
         caveats.push(Caveat::CoreFiles);
     }
     if let Some(Finding { detail: Detail::Mismatch { number: None, callers, .. }, .. }) = findings.first() {
-        let left_early = callers.iter().find(|callers| callers.tag.is_none() && !calls::synchronises(&callers.call));
+        let left_early = callers
+            .iter()
+            .find(|callers| callers.tag.is_none() && callers.root.is_none() && !calls::synchronises(&callers.call));
         caveats.extend(left_early.map(|callers| Caveat::Uncounted(callers.call.clone())));
     }
     if verdict != Verdict::Progressing {

@@ -36,16 +36,17 @@ impl Layouts {
         let mut once = |module: &Module, attempt: &dyn Fn() -> Result<(), String>| {
             self.0.entry(module.path.clone()).or_insert_with(|| attempt().err()).clone()
         };
-        let is_plain_mpich = mpi.defines(mpich::pooled::ANCHOR) && process.symbol(mpich::ANCHOR).is_none();
-        if !is_plain_mpich {
+        let is_mpich = mpi.defines(mpich::pooled::ANCHOR);
+        if !is_mpich {
             gaps.open_mpi = once(mpi, &|| openmpi_types::provide(process));
         }
         let Some(account) = account else { return gaps };
-        if is_plain_mpich {
+        if is_mpich {
             gaps.mpich = once(mpi, &|| learn_mpich(process, mpi, account));
         }
         let pml = process.symbol(PML_COMPONENT).and_then(|component| process.string(component + PML_NAME_OFFSET));
-        let may_use_ucx = (is_plain_mpich && gaps.mpich.is_none()) || pml.as_deref() == Some(b"ucx");
+        let may_use_ucx =
+            mpi.library.as_ref().is_ok_and(|library| library.learned().is_some()) || pml.as_deref() == Some(b"ucx");
         if let Some(ucx) = process.ucx().filter(|_| may_use_ucx) {
             gaps.ucx = once(ucx, &|| learn_ucx(process, ucx, account));
         }
@@ -71,6 +72,8 @@ fn learn_mpich(process: &MpiProcess, mpi: &Module, account: Account) -> Result<(
     let has_text = |text: &str| memchr::memmem::find(&library.elf.data, text.as_bytes()).is_some();
     if has_text("Intel(R) MPI") {
         Err(refusal("Intel MPI's licence forbids learning its layout"))
+    } else if process.symbol(mpich::ANCHOR).is_some() {
+        Ok(())
     } else if process.has_static_mpi() {
         Err(refusal("the layout of a statically linked one cannot be learned"))
     } else if !has_text("ch4:") {

@@ -12,10 +12,31 @@ pub struct Keeps {
     pub matched: bool,
     /// Whether it knows that they have.
     pub matches: bool,
+    /// What such a receive had asked for.
+    pub wishes: bool,
+    pub sends: Sends,
+}
+
+/// What is known of the sends that are listed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sends {
+    Everything,
+    AllButOrder,
+    AllButBuffers,
+    /// Without their receivers, only that they exist.
+    Little,
 }
 
 impl Keeps {
-    pub const ALL: Self = Self { unexpected: true, blocking_sends: true, probes: true, matched: true, matches: true };
+    pub const ALL: Self = Self {
+        unexpected: true,
+        blocking_sends: true,
+        probes: true,
+        matched: true,
+        matches: true,
+        wishes: true,
+        sends: Sends::Everything,
+    };
     pub const MPICH: Self = Self { probes: false, ..Self::ALL };
     pub const OLD_CH4: Self = Self { blocking_sends: false, matched: false, ..Self::MPICH };
     pub const RECORDER: Self = Self { unexpected: false, matches: false, ..Self::ALL };
@@ -24,10 +45,25 @@ impl Keeps {
     pub fn of(name: &str) -> Self {
         match name {
             _ if name.starts_with("record") => Self::RECORDER,
+            "openmpi-5-ucx" | "openmpi-4.1-ucx" => Self::ALL,
+            "debian-mpich" => Self { matched: false, ..Self::ALL },
+            "mpich-5" => Self { wishes: false, sends: Sends::AllButBuffers, ..Self::ALL },
+            "mpich-5-ucx" => Self { wishes: false, ..Self::ALL },
             _ if name.starts_with("openmpi") => Self::ALL,
             "mpich-4.0.2-ch4" => Self::OLD_CH4,
             _ => Self::MPICH,
         }
+    }
+
+    /// For a rank that is read without the others, on an MPI without lists of sends.
+    pub fn alone(self) -> Self {
+        Self { sends: if self.sends == Sends::AllButBuffers { Sends::Little } else { Sends::AllButOrder }, ..self }
+    }
+
+    /// For the DLL by itself, which sees no frames.
+    pub fn of_fixture(name: &str) -> Self {
+        let has_no_lists = name.ends_with("-ucx") || ["debian-mpich", "mpich-5"].contains(&name);
+        if has_no_lists { Self { probes: false, ..Self::of(name).alone() } } else { Self::of(name) }
     }
 
     fn has(self, need: &Value) -> bool {
@@ -95,6 +131,9 @@ pub fn check(snapshot: &Value, index: usize, posted: &str, keeps: Keeps, context
 
 #[track_caller]
 fn check_queue<'a>(queue: &str, mut found: Vec<&'a Value>, mut expected: Vec<&'a Value>, keeps: Keeps, context: &str) {
+    if queue == "sends" && keeps.sends == Sends::AllButOrder {
+        [&mut found, &mut expected].into_iter().for_each(|sends| sends.sort_by_key(|send| send["tag"].as_i64()));
+    }
     // Messages of different peers have no order.
     if queue != "receives" {
         [&mut found, &mut expected]
@@ -104,7 +143,13 @@ fn check_queue<'a>(queue: &str, mut found: Vec<&'a Value>, mut expected: Vec<&'a
     assert_eq!(found.len(), expected.len(), "{context}, {queue}: {found:#?}");
     for (found, expected) in found.into_iter().zip(expected) {
         for key in ["peer", "world_peer", "tag", "bytes", "buffer"] {
-            if expected.get(key).is_some() {
+            let may_lack = match keeps.sends {
+                _ if expected["needs"] == "matched" && !keeps.wishes => continue,
+                Sends::Little => queue == "sends",
+                Sends::AllButBuffers => queue == "sends" && key == "buffer",
+                _ => false,
+            };
+            if expected.get(key).is_some() && !(may_lack && found[key].is_null()) {
                 assert_eq!(found.get(key), expected.get(key), "{context}, {queue}, {key}: {found}");
             }
         }

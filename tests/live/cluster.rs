@@ -92,8 +92,19 @@ fn a_hang_across_three_nodes() {
         }
         cluster.cancel(job);
     }
+    attached_late_over_tcp(&cluster);
     held_and_ended_by_run(&cluster);
     one_node_cut_off(&cluster);
+}
+
+/// No count shows that a probe is still the same one, so for that the nodes must watch together.
+fn attached_late_over_tcp(cluster: &Cluster) {
+    for case in ["send_cycle", "probe_cycle"] {
+        let (job, id) =
+            cluster.job(USER, &format!("exec srun --mpi=pmi2 -N3 -n6 --overcommit nice -n 19 ./hangs {case} 1"));
+        assert_cycle(cluster.run(USER, &format!("./mpiq why --json --slurm {id}")), json!([0, 3, 4, 5]));
+        cluster.cancel(job);
+    }
 }
 
 fn other_ways_and_selections(cluster: &Cluster, id: &str) {

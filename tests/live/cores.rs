@@ -11,7 +11,7 @@ use serde_json::json;
 use std::path::PathBuf;
 use tempfile::TempDir;
 
-const WITH_CORES: [&str; 4] = ["bash", "-c", "ulimit -c unlimited; exec \"$@\"", "bash"];
+pub const WITH_CORES: [&str; 4] = ["bash", "-c", "ulimit -c unlimited; exec \"$@\"", "bash"];
 
 pub fn gcore(job: &Job, rank: usize) -> PathBuf {
     shell(job.at(), &format!("gdb -batch -p {} -ex 'gcore core{rank}'", job.pids[rank]));
@@ -19,7 +19,7 @@ pub fn gcore(job: &Job, rank: usize) -> PathBuf {
 }
 
 /// Has a rank write a core file, and returns that.
-fn abort(job: &Job, rank: usize, fatal: Signal, prefix: &str) -> PathBuf {
+pub fn abort(job: &Job, rank: usize, fatal: Signal, prefix: &str) -> PathBuf {
     signal(job.pids[rank], fatal);
     eventually("the core file", || (!procfs::is_alive(job.pids[rank])).then_some(()));
     let is_core = |path: &PathBuf| path.is_file() && path.file_name().unwrap().to_string_lossy().starts_with(prefix);
@@ -67,7 +67,7 @@ fn a_big_endian_core_gives_what_was_posted() {
 
 #[test]
 fn a_kernel_core_gives_the_same_facts_as_the_live_rank() {
-    let recorded = (Mpi::debian_mpich(), [&WITH_CORES[..], &under_run(&[])].concat(), Keeps::RECORDER);
+    let recorded = (Mpi::debian_mpich(), [&WITH_CORES[..], &under_run(&[])].concat(), Keeps::ALL);
     let native = Mpi::with_lists().into_iter().map(|mpi| (mpi.clone(), WITH_CORES.to_vec(), Keeps::of(&mpi.name)));
     for (mpi, before, keeps) in native.chain([recorded]) {
         let job = Job::queues(&mpi, &before);

@@ -128,11 +128,20 @@ fn gdb_shows_queues_live_and_in_a_core() {
 }
 
 #[test]
-fn gdb_finds_the_types_that_the_command_compiled() {
-    let mpi = Mpi::debian_openmpi();
-    let job = Job::queues(&mpi, &[]);
-    job.ask(&["dump"]).exits(0);
-    check_gdb(&mpi, "gdb", &["-p", &job.rank_pid(2)], &job.posted[2]);
+fn gdb_finds_the_layouts_that_the_command_compiled_or_learned() {
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich(), Mpi::debian_openmpi().over_ucx()] {
+        let job = Job::queues(&mpi, &[]);
+        job.ask(&["dump"]).exits(0);
+        check_gdb(&mpi, "gdb", &["-p", &job.rank_pid(2)], &job.posted[2]);
+    }
+}
+
+#[test]
+fn gdb_shows_a_blocking_send_that_is_only_on_the_stack() {
+    let mpi = Mpi::openmpi_ucx();
+    let (job, script) = (Job::hang(&mpi, &[], "send_cycle"), project("gdb/mpiq_gdb.py"));
+    let arguments = ["-batch", "-x", text(&script), "-p", &job.rank_pid(0), "-ex", "mpi queues"];
+    Outcome::of(mpi.command("gdb").args(arguments)).exits(0).says(&["8388608 bytes, to 1 (world 1), tag 3"]);
 }
 
 #[test]

@@ -36,10 +36,12 @@ fn every_value_is_what_was_posted() {
 
 #[test]
 fn the_recorder_keeps_the_same_facts() {
-    let blind = [Mpi::debian_mpich(), Mpi::cached("mpich-5"), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()]
-        .map(|mpi| (mpi, Keeps::RECORDER));
-    let with_own_lists = [(Mpi::debian_openmpi(), Keeps::ALL), (Mpi::mpich(), Keeps { matches: false, ..Keeps::ALL })];
-    for (mpi, keeps) in blind.into_iter().chain(with_own_lists) {
+    let blind = [Mpi::intel(), Mpi::standard_abi()].map(|mpi| (mpi, Keeps::RECORDER));
+    let readable =
+        [Mpi::debian_mpich(), Mpi::mpich_5(), Mpi::openmpi_ucx(), Mpi::debian_openmpi()].map(|mpi| (mpi, Keeps::ALL));
+    for (mpi, keeps) in
+        blind.into_iter().chain(readable).chain([(Mpi::mpich(), Keeps { matches: false, ..Keeps::ALL })])
+    {
         let job = Job::queues(&mpi, &under_run(&[]));
         check_job(&job, &job.ask(&["dump", "--json"]).exits(0).json(), keeps, &mpi.name);
     }
@@ -55,25 +57,6 @@ fn collective_traffic_is_labelled() {
             "MPI_Barrier"
         );
         mpiq(["dump", &job.rank_pid(3)]).exits(0).says(&["collective traffic from", "queues.c:"]);
-    }
-}
-
-#[test]
-fn queues_inside_a_network_library_are_unknown() {
-    let cm = Mpi::debian_openmpi()
-        .with("OMPI_MCA_pml", "cm")
-        .with("OMPI_MCA_mtl", "ofi")
-        .with("OMPI_MCA_mtl_ofi_provider_include", "tcp;ofi_rxm")
-        .with("FI_PROVIDER", "tcp;ofi_rxm");
-    for (mpi, reason) in [(Mpi::openmpi_ucx(), "pml ucx"), (cm, "pml cm")] {
-        let job = Job::hang(&mpi, &[], "receive_cycle");
-        let world = &job.ask(&["dump", "--json"]).exits(4).json()["ranks"][0]["communicators"][0];
-        assert!(
-            ["sends", "receives", "unexpected"].iter().all(|queue| world.get(queue) == Some(&Value::Null)),
-            "{world}"
-        );
-        job.ask(&["dump"]).says(&["no information", reason, "mpiq run"]);
-        job.ask(&["why"]).exits(4).says(&["Unknown", "MPI_Recv", "hangs.c:", reason]);
     }
 }
 
@@ -116,9 +99,9 @@ fn each_refusal_names_its_remedy() {
         let job = Job::spawn(&mut launch(&mpi, &[], 1, &[text(&mpi.compile("hangs.c", &[])), "before_init"])).ready(1);
         mpiq(["dump", &job.rank_pid(0)]).fails_with(&["MPI_Init", "try again"]);
     }
-    let job = Job::hang(&Mpi::debian_mpich(), &[], "receive_cycle");
-    mpiq(["dump", &job.rank_pid(0)]).fails_with(&["keeps no debugger lists", "mpiq run"]);
-    job.ask(&["doctor"]).exits(0).says(&["libmpich", "UCX", "stacks only", "allowed", "mpiq run"]);
+    let job = Job::hang(&Mpi::intel(), &[], "receive_cycle");
+    mpiq(["dump", &job.rank_pid(0)]).fails_with(&["keeps no debugger lists", "licence", "mpiq run"]);
+    job.ask(&["doctor"]).exits(0).says(&["libmpi", "OFI", "stacks only", "allowed", "mpiq run"]);
 
     shell(job.at(), &format!("chmod 755 .; cp {MPIQ} mpiq"));
     let mut as_nobody = Command::new("setpriv");

@@ -92,6 +92,8 @@ const CASES: &[Case] = &[
     case("barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
     case("extra_collective", "deadlock", "finalized", &[1, REST]).behind(&[0]),
     case("skipped_scan", "deadlock", "collective-mismatch", &[2]).says(&["MPI_Scan"]).recorded(),
+    case("healthy_probing", "progressing", "", &[]),
+    case("late_barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.
@@ -168,7 +170,7 @@ fn open_mpi_as_it_is() {
 
 #[test]
 fn mpich_as_it_is() {
-    check_all(&Mpi::mpich(), &[], |case| !case.needs_recorder);
+    check_all(&Mpi::mpich(), &[], needs_no_recorder);
 }
 
 #[test]
@@ -180,8 +182,21 @@ fn needs_no_recorder(case: &Case) -> bool {
     !case.needs_recorder || case.name == "probe_cycle"
 }
 
+/// Each case runs on one of them, and those that differ most between MPIs on more.
 #[test]
-#[ignore = "takes ten minutes"]
+fn mpis_without_lists_as_they_are() {
+    let all = Mpi::without_lists();
+    for (turn, mpi) in all.iter().enumerate() {
+        let has_turn =
+            |case: &Case| CASES.iter().position(|other| other.name == case.name).unwrap() % all.len() == turn;
+        let is_telling =
+            |case: &Case| case.name == "probe_cycle" || (&*mpi.name, case.name) == ("mpich-5", "late_barrier_missing");
+        check_all(mpi, &[], |case| needs_no_recorder(case) && (has_turn(case) || is_telling(case)));
+    }
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
 fn every_case_on_every_mpi_without_lists() {
     let failures: Vec<_> = Mpi::without_lists().iter().flat_map(|mpi| failures(mpi, &[], needs_no_recorder)).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));

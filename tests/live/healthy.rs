@@ -75,7 +75,13 @@ fn pauses_that_look_like_deadlocks_are_none_when_attached_late() {
     check_cases(&Mpi::mpich(), &[], &CASES);
 }
 
-/// Runs this many programs on each of five set-ups, ten to a job.
+#[test]
+#[ignore = "long; run with --ignored"]
+fn pauses_that_look_like_deadlocks_are_none_on_mpis_without_lists() {
+    Mpi::without_lists().iter().for_each(|mpi| check_cases(mpi, &[], &CASES));
+}
+
+/// Runs this many programs on each set-up, ten to a job.
 fn check_generated(count: u32) {
     const BATCH: u32 = 10;
     let recorded = under_run(&[]);
@@ -85,6 +91,9 @@ fn check_generated(count: u32) {
         (Mpi::cached("mpich-5"), &recorded),
         (Mpi::openmpi(), &[]),
         (Mpi::mpich(), &[]),
+        (Mpi::openmpi_ucx(), &[]),
+        (Mpi::debian_mpich(), &[]),
+        (Mpi::mpich_5(), &[]),
     ];
     for ((mpi, before), start) in setups.into_iter().zip((0..).step_by(count as usize)) {
         let program = mpi.compile("generated.c", &[&mpi.compile_library("librtask.c")]);
@@ -111,6 +120,6 @@ fn generated_programs_give_no_deadlock() {
 
 #[test]
 #[ignore = "long; run with --ignored"]
-fn a_thousand_generated_programs_give_no_deadlock() {
+fn many_generated_programs_give_no_deadlock() {
     check_generated(200);
 }

@@ -18,6 +18,8 @@ mod harmless;
 mod headers;
 mod healthy;
 mod job;
+mod late;
+mod layouts;
 mod looking;
 mod mpi;
 mod python;

@@ -58,19 +58,19 @@ fn a_ranks_own_memory_decides_its_rank() {
 
 #[test]
 fn without_queues_ranks_are_still_grouped_and_named() {
-    let mpi = Mpi::debian_mpich();
+    let mpi = Mpi::standard_abi();
     let source = std::fs::read_to_string(crate::common::project("tests/programs/hangs.c")).unwrap();
     let line = |mark| format!("hangs.c:{}", source.lines().position(|line| line.contains(mark)).unwrap() + 1);
     let finalized = Job::hang(&mpi, &[], "finalized");
     finalized.ask(&["why"]).exits(4).says(&[
-        "Unknown",
+        "Stalled",
         "rank 0 has reached MPI_Finalize",
         &format!("ranks 1-3  MPI_Recv  {}", line("the receive")),
         "no debugger lists",
     ]);
     drop(finalized);
     // This MPI_Waitany leaves no frame of its own.
-    Job::hang(&mpi, &[], "wait_any").ask(&["why"]).exits(4).says(&[
+    Job::hang(&Mpi::debian_mpich(), &[], "wait_any").ask(&["why"]).exits(3).says(&[
         "MPI_Waitany",
         "rank 2 is outside MPI",
         &format!("compute at {}", line("the computation")),
@@ -79,20 +79,21 @@ fn without_queues_ranks_are_still_grouped_and_named() {
 
 #[test]
 fn what_a_runtime_does_not_keep_is_said() {
-    Job::hang(&Mpi::mpich(), &[], "probe_cycle")
-        .ask(&["why"])
-        .exits(4)
-        .says(&["cannot see what the calls of rank 1 wait for", "mpiq run"]);
     Job::hang(&Mpi::openmpi(), &[], "skipped_scan").ask(&["why"]).exits(3).says(&["a rank that skipped MPI_Scan"]);
     let job = Job::hang(&Mpi::cached("mpich-4.0.2-ch4"), &[], "send_cycle");
-    job.ask(&["why"]).exits(4).says(&["lists neither blocking sends"]);
+    job.ask(&["why"]).exits(3).says(&["Stalled: ranks 0 and 1 send to each other", "cannot be seen"]);
+    job.ask(&["dump"]).says(&["lists neither blocking sends"]);
     assert!(job.ask(&["dump", "--json"]).exits(4).json()["ranks"][0]["communicators"][0]["sends"].is_null());
 }
 
 #[test]
 fn a_wait_for_a_request_that_no_queue_holds_is_no_deadlock() {
     let native = Mpi::with_lists().into_iter().map(|mpi| (mpi, vec![]));
-    for (mpi, before) in native.chain([(Mpi::debian_mpich(), under_run(&[]))]) {
+    for (mpi, before) in native.chain([
+        (Mpi::debian_mpich(), under_run(&[])),
+        (Mpi::debian_mpich(), vec![]),
+        (Mpi::openmpi_ucx(), vec![]),
+    ]) {
         for case in ["generalized", "generalized_or_receive"] {
             let outcome = Job::hang(&mpi, &before, case).ask(&["why"]);
             assert!(outcome.stdout.starts_with("Unknown"), "{case} on {}: {outcome:?}", mpi.name);

@@ -227,6 +227,14 @@ static void barrier_missing(void)
     MPI_Barrier(WORLD);
 }
 
+/* After a few collectives, MPICH runs them through shared memory, with no messages. */
+static void late_barrier_missing(void)
+{
+    for (int step = 0; step < 20; step++)
+        MPI_Barrier(WORLD);
+    barrier_missing();
+}
+
 static void collective_mismatch(void)
 {
     go();
@@ -524,6 +532,18 @@ static void healthy(void)
         MPI_Sendrecv(buffer, 1, MPI_BYTE, of(role + 1), 1, other, 1, MPI_BYTE, of(role + size - 1), 1, WORLD, MPI_STATUS_IGNORE);
 }
 
+/* Each receive finds its message waiting, so nothing counts it. */
+static void healthy_probing(void)
+{
+    go();
+    for (int is_my_turn = role % 2;; is_my_turn = 1) {
+        if (is_my_turn)
+            send(1, of(role ^ 1), 1, WORLD);
+        MPI_Probe(of(role ^ 1), tag(1), WORLD, MPI_STATUS_IGNORE);
+        receive(of(role ^ 1), 1, WORLD);
+    }
+}
+
 static void healthy_collective(void)
 {
     go();
@@ -582,7 +602,7 @@ static const struct {
     CASE(finished), CASE(slow_but_fine), CASE(leak), CASE(nothing),
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
     CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
-    CASE(barrier_missing), CASE(extra_collective), CASE(skipped_scan),
+    CASE(barrier_missing), CASE(extra_collective), CASE(skipped_scan), CASE(healthy_probing), CASE(late_barrier_missing),
 };
 
 int main(int argc, char **argv)

@@ -20,6 +20,8 @@ const MATCH_BITS: u64 = 192;
 const SENDER_ADDRESS: u64 = 208;
 pub const REQUEST_SIZE: u64 = 216;
 
+const TAG_WIDTHS: [u32; 2] = [20, 32];
+const MAX_SOURCE_BITS: u32 = 24;
 const RECEIVE: i32 = 1;
 const ANY_ADDRESS: u64 = u64::MAX;
 /// Between the tag and the source.
@@ -45,21 +47,17 @@ pub struct Receive {
 }
 
 impl Ofi {
-    /// The widths have moved within the module, so they are found by the mask that comes before the tag's.
+    /// The widths have moved within the module, so they are found by the tag's mask and the bit above it.
     pub fn find(memory: &Memory) -> Option<Self> {
         let module = memory.target().symbol(MODULE).filter(|_| memory.pointer_size() == 8)?;
-        (2..MODULE_WORDS).map(|index| module + 8 * index).find_map(|mask| {
-            let tag_bits = memory.u32(mask + 8).ok().filter(|bits| [20, 32].contains(bits))?;
-            let source_bits = memory.u32(mask - 16).ok().filter(|&bits| bits <= 24)?;
-            let (endpoints, senders) = Default::default();
-            (memory.word(mask) == Ok((1 << tag_bits) - 1)).then_some(Self {
-                module,
-                tag_bits,
-                source_bits,
-                endpoints,
-                senders,
-            })
-        })
+        let mut places = (2..MODULE_WORDS).map(|index| module + 8 * index);
+        let is_mask = |place: u64, bits: u32| {
+            memory.word(place) == Ok((1 << bits) - 1) && memory.word(place + 16) == Ok(1 << bits)
+        };
+        let (place, tag_bits) =
+            places.find_map(|place| Some((place, TAG_WIDTHS.into_iter().find(|&bits| is_mask(place, bits))?)))?;
+        let source_bits = memory.u32(place - 16).ok().filter(|&bits| bits <= MAX_SOURCE_BITS)?;
+        Some(Self { module, tag_bits, source_bits, endpoints: Endpoints::default(), senders: HashMap::new() })
     }
 
     /// `None` if there is no receive at the address.

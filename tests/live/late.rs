@@ -1,0 +1,110 @@
+//! Attaching, with no recorder, to MPIs that keep no debugger lists.
+
+use crate::common::posted::{self, Keeps, Sends};
+use crate::common::{MPIQ, Outcome, mpiq, text};
+use crate::cores::{WITH_CORES, abort, gcore};
+use crate::dump::check_job;
+use crate::job::Job;
+use crate::mpi::Mpi;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+fn first_finding(answer: &Value) -> Value {
+    json!([answer["verdict"], answer["findings"][0]["kind"], answer["findings"][0]["ranks"]])
+}
+
+#[test]
+fn every_value_is_what_was_posted_live_and_in_a_core() {
+    for mpi in Mpi::without_lists() {
+        let (job, keeps) = (Job::queues(&mpi, &WITH_CORES), Keeps::of(&mpi.name));
+        check_job(&job, &job.ask(&["dump", "--json"]).exits(0).json(), keeps, &mpi.name);
+        job.assert_undisturbed();
+        if keeps.sends == Sends::AllButBuffers {
+            let cores: Vec<_> = (0..4).map(|rank| gcore(&job, rank)).collect();
+            let snapshot =
+                mpiq(["dump", "--json"].into_iter().chain(cores.iter().map(|core| text(core)))).exits(0).json();
+            check_job(&job, &snapshot, keeps, &mpi.name);
+        }
+        let core = abort(&job, 2, Signal::SIGSYS, "core");
+        posted::check(
+            &mpiq(["dump", "--json", text(&core)]).exits(0).json(),
+            0,
+            &job.posted[2],
+            keeps.alone(),
+            &mpi.name,
+        );
+    }
+}
+
+#[test]
+fn pml_cm_shows_its_receives_and_counts_its_sends() {
+    for mpi in [Mpi::openmpi().over_libfabric(), Mpi::debian_openmpi().over_libfabric()] {
+        let job = Job::queues(&mpi, &[]);
+        let snapshot = mpiq(["dump", "--json", "--comm", "MPI_COMM_WORLD", &job.rank_pid(0)]).json();
+        let world = &snapshot["ranks"][0]["communicators"][0];
+        let facts = |line: &Value| json!([line["peer"], line["tag"], line["bytes"], line["buffer"]]).to_string();
+        let sorted = |mut lines: Vec<String>| {
+            lines.sort();
+            lines
+        };
+        let posted: Vec<Value> = job.posted[0].lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let in_queue =
+            |queue| posted.iter().filter(move |line| line["queue"] == queue && line["name"] == "MPI_COMM_WORLD");
+        let found = world["receives"].as_array().unwrap_or_else(|| panic!("{snapshot}")).iter().map(facts);
+        assert_eq!(sorted(found.collect()), sorted(in_queue("receives").map(facts).collect()), "{}", mpi.name);
+        assert_eq!(world["sends"].as_array().unwrap().len(), in_queue("sends").count(), "{world}");
+        assert_eq!(world.get("unexpected"), Some(&Value::Null));
+    }
+}
+
+#[test]
+fn over_libfabric_a_cycle_is_named_from_the_calls_arguments_but_not_proven() {
+    let mpich = Mpi::mpich_5().over_network("ofi");
+    let job = Job::hang(&mpich, &[], "receive_cycle");
+    let world = &job.ask(&["dump", "--json"]).exits(4).json()["ranks"][0]["communicators"][0];
+    assert_eq!([world.get("receives"), world.get("unexpected")], [Some(&Value::Null); 2]);
+    let answer = job.ask(&["why", "--json"]).says(&["hidden-queues"]).json();
+    assert_eq!(first_finding(&answer), json!(["stalled", "cycle", [0, 1]]));
+    let answer = Job::hang(&Mpi::openmpi().over_libfabric(), &[], "send_cycle").ask(&["why", "--json"]).json();
+    assert_eq!(first_finding(&answer), json!(["stalled", "cycle", [0, 1]]));
+}
+
+#[test]
+fn roots_that_differ_are_named() {
+    for mpi in [Mpi::openmpi_ucx(), Mpi::mpich_5()] {
+        let answer = Job::hang(&mpi, &[], "root_mismatch").ask(&["why", "--json"]).says(&["with root 1"]).json();
+        assert_eq!(first_finding(&answer), json!(["deadlock", "collective-mismatch", [0]]), "{}", mpi.name);
+    }
+}
+
+#[test]
+fn without_breakpoints_only_what_is_counted_is_proven() {
+    let ask = |mpi: &Mpi, case| {
+        let (job, refuser) = (Job::hang(mpi, &[], case), mpi.compile("without_breakpoints.c", &[]));
+        Outcome::of(mpi.command(refuser).args([MPIQ, "why", "--json", "--interval", "0.1", &job.pid()])).json()
+    };
+    for (mpi, case, verdict) in [
+        (Mpi::debian_mpich(), "receive_cycle", "deadlock"),
+        (Mpi::openmpi_ucx(), "send_cycle", "deadlock"),
+        (Mpi::debian_mpich(), "probe_cycle", "stalled"),
+        (Mpi::mpich_5(), "receive_cycle", "stalled"),
+    ] {
+        assert_eq!(first_finding(&ask(&mpi, case)), json!([verdict, "cycle", [0, 1]]), "{case} on {}", mpi.name);
+    }
+    for mpi in [Mpi::openmpi_ucx(), Mpi::mpich_5()] {
+        assert_ne!(ask(&mpi, "healthy_probing")["verdict"], "deadlock", "{}", mpi.name);
+    }
+}
+
+#[test]
+fn stacks_alone_name_the_odd_ranks() {
+    for (case, expected) in [
+        ("computing", json!(["waiting", "outside-mpi", [0]])),
+        ("collective_missing", json!(["stalled", "collective-missing", [1]])),
+        ("finalized", json!(["stalled", "finalized", [0]])),
+        ("healthy_collective", json!(["progressing", null, null])),
+    ] {
+        let answer = Job::hang(&Mpi::intel(), &[], case).ask(&["why", "--json"]).says(&["licence"]).json();
+        assert_eq!(first_finding(&answer), expected, "{case}: {answer}");
+    }
+}
