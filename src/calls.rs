@@ -38,6 +38,13 @@ impl CallKind {
         matches!(self, Self::WaitOne | Self::WaitAll | Self::WaitAny)
     }
 
+    /// Whether a return from such a call means that an operation has ended. Programs spin on the others.
+    pub fn returns_on_progress(self) -> bool {
+        self.is_wait()
+            || self.is_collective()
+            || matches!(self, Self::Send | Self::Receive | Self::SendReceive | Self::Probe)
+    }
+
     /// Whether MPI is sure to work on all of a rank's messages during such a call.
     pub fn moves_messages(self) -> bool {
         !matches!(self, Self::FileCollective | Self::Init | Self::Finalize | Self::Local | Self::Other)

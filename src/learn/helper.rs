@@ -59,7 +59,7 @@ pub fn provide(subject: Subject, library: &Library, process: &Process, owner: (u
         return Err(other("its file is gone, or is in a container; run mpiq where the job runs"));
     }
     log::debug!("learning the layout of {}", path.display());
-    let learned = library.remember(ask_helper(subject, path, process, owner)?);
+    let learned = library.remember(ask_helper(subject, &library.elf, process, owner)?);
     if let Err(error) = store(learned, &library.elf) {
         log::debug!("the layout of {} is not cached: {error}", path.display());
     }
@@ -78,13 +78,16 @@ fn library_folders(process: &Process) -> Vec<PathBuf> {
     folders
 }
 
-fn ask_helper(subject: Subject, path: &Path, process: &Process, (user, group): (u32, u32)) -> Result<Learned> {
+fn ask_helper(subject: Subject, library: &ElfFile, process: &Process, (user, group): (u32, u32)) -> Result<Learned> {
     let mut helper = Command::new("/proc/self/exe");
-    helper.args(["learn", subject.argument()]).arg(path).current_dir("/").stdin(Stdio::null());
+    helper.args(["learn", subject.argument()]).arg(&library.path).current_dir("/").stdin(Stdio::null());
     helper
         .env_clear()
         .envs(ENVIRONMENT)
         .env("LD_LIBRARY_PATH", std::env::join_paths(library_folders(process)).map_err(other)?);
+    if !library.slots_for(&["ucp_init_version"]).is_empty() {
+        helper.env(mpich::NETWORK_MODULE, "ucx");
+    }
     // Loading a library runs its code, which must gain no right that the job lacks.
     if Uid::effective().is_root() {
         helper.uid(user).gid(group);

@@ -9,6 +9,7 @@ use super::tie::{Candidate, INTERNAL, OWN, Tie, as_runs, candidates};
 use crate::calls::{self, CallKind};
 use crate::snapshot::{Capabilities, Collective, Completion, List, Operation, OperationFlags};
 use crate::snapshot::{Rank, RequestRun, Source, Status, Thread};
+use std::collections::HashSet;
 
 /// Fills in each blocked call's requests anew.
 pub fn tie_requests(rank: &mut Rank) {
@@ -67,13 +68,20 @@ fn listed<'a>(rank: &'a Rank, thread: &Thread, kind: CallKind) -> Option<Vec<Can
         CallKind::Receive => open(&[List::Receives], &is_message),
         CallKind::Probe => open(&[List::Receives], &|operation| !is_message(operation)),
         CallKind::Collective | CallKind::FileCollective => {
+            let named: HashSet<_> = thread.requests.iter().collect();
             let may_be_its_own = |send: &Operation| {
-                let is_named = thread.requests.contains(&send.request);
+                let is_named = named.contains(&send.request);
                 send.flags.intersects(OperationFlags::MAYBE_COLLECTIVE | OperationFlags::TAG_UNKNOWN) && is_named
             };
             let mut all = [open(&INTERNAL, &|_| true)?, open(&[List::Sends], &may_be_its_own)?].concat();
             // Unnamed traffic may be that of a non-blocking collective begun earlier.
-            narrow(&mut all, |operation| operation.call.is_some());
+            let is_own = |operation: &Operation| {
+                operation.call.is_some() || operation.flags.contains(OperationFlags::TAG_UNKNOWN)
+            };
+            // MPIs without a count are also those whose collectives may need no messages at all.
+            if !narrow(&mut all, is_own) && rank.progress.is_none() {
+                all.clear();
+            }
             Some(all)
         }
         CallKind::Poll if thread.call.as_deref().is_some_and(|call| call.contains("probe")) => None,
@@ -91,7 +99,8 @@ fn native(rank: &Rank, thread: &Thread, kind: CallKind) -> Option<Tie> {
     let is_alone = rank.threads.iter().filter(|thread| thread.call.is_some()).count() == 1;
     let is_internal = |operation: &Operation| operation.flags.contains(OperationFlags::COLLECTIVE);
     let is_marked = |operation: &Operation| is_alone && operation.flags.contains(OperationFlags::AWAITED);
-    let is_named = |operation: &Operation| thread.requests.contains(&operation.request);
+    let named: HashSet<_> = thread.requests.iter().collect();
+    let is_named = |operation: &Operation| named.contains(&operation.request);
     let has_internal = found.iter().any(|found| is_internal(found.operation));
     let is_in_order = !rank.capabilities.contains(Capabilities::UNORDERED_RECEIVES);
     if kind == CallKind::Receive && is_in_order && rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME) {

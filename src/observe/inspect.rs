@@ -115,7 +115,7 @@ impl Inspector {
     }
 
     pub fn look_at_core(&mut self, file: ElfFile, program: Option<&Path>) -> Result<Snapshot, target::Error> {
-        let account = file.path.metadata().ok().map(|file| (file.uid(), file.gid()));
+        let holder = file.path.metadata().ok().map(|file| file.uid());
         let core = core_file::open(file, program, &mut self.libraries)?;
         let (process, mut builder) = (MpiProcess::new(core.process), Builder::default());
         let environment = Environment(process.process.environment());
@@ -126,6 +126,7 @@ impl Inspector {
             from_core: true,
             ..Rank::default()
         };
+        let account = core.account.filter(|&(user, _)| may_load_as(user, holder, &process));
         let gaps = self.layouts.provide(&process, account);
         let mut reader = RankReader::new(&self.dll, &process, &gaps, rank, environment);
         reader.read(&mut builder, core.threads);
@@ -136,6 +137,15 @@ impl Inspector {
         reader.finish(&mut self.tools, &mut builder);
         Ok(builder.finish())
     }
+}
+
+/// A core file names libraries to load, and a user to load them as, and anyone may have written it.
+fn may_load_as(user: u32, holder: Option<u32>, process: &MpiProcess) -> bool {
+    const ROOT: u32 = 0;
+    let mut libraries = process.process.modules.iter().skip(1).filter_map(|module| module.library.as_ref().ok());
+    let is_foreign = |file: &Path| file.metadata().is_ok_and(|file| file.uid() != ROOT);
+    [Some(user), Some(ROOT)].contains(&holder)
+        && (user != ROOT || !libraries.any(|library| is_foreign(&library.elf.path)))
 }
 
 /// Holds and reads each rank. One that another mpiq holds is tried again, with no rank held meanwhile.

@@ -1,8 +1,9 @@
 //! Compares looks at a live job. One look proves nothing, as messages in flight are invisible.
 
 use super::awaited::tie_requests;
+use super::same_queues::have_same_queues;
 use crate::calls::{self, CallKind};
-use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, QueueKind, Rank, Snapshot, Stay, Thread};
+use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, Rank, Snapshot, Stay, Thread};
 
 /// A spinning thread has had its chance after this much processor time, or this many turns.
 const ENOUGH_TICKS: u64 = 2;
@@ -126,16 +127,13 @@ fn has_moved((earlier, before): (&Snapshot, &Rank), (later, now): (&Snapshot, &R
         let waiting = rank.threads.iter().filter(|thread| is_in_blocking_call(thread));
         waiting.map(|thread| (thread.tid, thread.call.as_deref(), snapshot.site(thread.stack))).collect()
     }
-    fn queues(rank: &Rank) -> impl Iterator<Item = impl PartialEq> {
-        rank.scopes().flat_map(|scope| QueueKind::ALL.map(|kind| (scope.queue(kind), scope.internal(kind))))
-    }
     if (before.progress, before.posted_count, before.phase) != (now.progress, now.posted_count, now.phase)
         || now.threads.iter().any(|thread| thread.stay == Stay::Returned)
     {
         return true;
     }
     // The recorder counts everything. An MPI's own count misses what bypasses its messages.
-    !now.is_recorded() && (calls(earlier, before) != calls(later, now) || !queues(before).eq(queues(now)))
+    !now.is_recorded() && (calls(earlier, before) != calls(later, now) || !have_same_queues(before, now))
 }
 
 fn stillness(before: &Rank, now: &Rank) -> Activity {

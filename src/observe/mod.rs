@@ -13,6 +13,7 @@ mod named;
 mod openmpi_types;
 mod rank;
 mod returns;
+mod same_queues;
 mod sends;
 mod signatures;
 mod threads;

@@ -1,6 +1,6 @@
 //! The requests that a call's own arguments name.
 
-use super::tie::{Candidate, OWN, Tie, as_runs, candidates};
+use super::tie::{OWN, Tie, as_runs, candidates};
 use crate::calls::{self, CallKind};
 use crate::snapshot::{CallArguments, Communicator, Completion, List, Operation, OperationFlags, Peer, Queue, Rank};
 use crate::snapshot::{Capabilities, RequestRun, Source, Status, Thread};
@@ -26,14 +26,23 @@ fn may_be(listed: &Operation, given: &Operation) -> bool {
 /// A probe is on no list of most MPIs, and a listed send or receive may lack its peer or tag.
 pub fn add_what_no_list_has(rank: &mut Rank, thread: usize) {
     let Some(given) = arguments(&rank.threads[thread]).cloned() else { return };
+    let kind = rank.threads[thread].blocked.as_ref().map(|call| call.kind);
+    // Otherwise the call's own may have ended, or be on no list, and only its buffer can tell.
+    let is_surely_listed = kind == Some(CallKind::Receive)
+        || (kind == Some(CallKind::Send) && rank.capabilities.contains(Capabilities::BLOCKING_SENDS));
     let Some(scope) = rank.scopes_mut().nth(given.scope as usize) else { return };
     for (queue, given) in [(&mut scope.sends, given.send), (&mut scope.receives, given.receive)] {
         let (Queue::Known(listed), Some(given)) = (queue, given) else { continue };
+        let has_buffer = |listed: &Operation| listed.buffer != 0 && listed.buffer == given.buffer;
         if listed.iter().any(|listed| has_envelope(listed, &given)) {
             continue;
         } else if given.flags.contains(OperationFlags::PROBE) {
             listed.push(given);
-        } else if let [only] = &mut listed.iter_mut().filter(|listed| may_be(listed, &given)).collect::<Vec<_>>()[..] {
+        } else if let [only] = &mut listed
+            .iter_mut()
+            .filter(|listed| may_be(listed, &given) && (is_surely_listed || has_buffer(listed)))
+            .collect::<Vec<_>>()[..]
+        {
             (only.peer, only.world_peer, only.tag, only.bytes) =
                 (given.peer, given.world_peer, given.tag, only.bytes.or(given.bytes));
             only.buffer = if only.buffer == 0 { given.buffer } else { only.buffer };
@@ -42,36 +51,48 @@ pub fn add_what_no_list_has(rank: &mut Rank, thread: usize) {
     }
 }
 
-/// The last operation of a list with an envelope. An earlier one with the same must end before it can.
-fn listed(scope: (u32, &Communicator), list: List, given: &Operation) -> Option<RequestRun> {
-    let first = list.operations(scope.1)?.iter().rposition(|listed| has_envelope(listed, given))?;
-    Some(RequestRun { scope: scope.0, list, first: first as u32, count: 1 })
+/// The last operation of a list with an envelope, as an earlier one with the same must end first.
+/// For lack of one, all that could be it.
+fn listed((index, scope): (u32, &Communicator), list: List, given: &Operation) -> Vec<RequestRun> {
+    let all = list.operations(scope).unwrap_or_default();
+    let entry = |first: usize| RequestRun { scope: index, list, first: first as u32, count: 1 };
+    match all.iter().rposition(|listed| has_envelope(listed, given)) {
+        Some(last) => vec![entry(last)],
+        None => (0..all.len())
+            .filter(|&first| may_be(&all[first], given) || all[first].status == Status::Matched)
+            .map(entry)
+            .collect(),
+    }
 }
 
-/// `None` unless the arguments lead to all that the call waits for.
+/// It names no requests unless all of the array's are on some list.
+fn by_array(rank: &Rank, thread: &Thread, kind: CallKind) -> Tie {
+    let is_given = |operation: &Operation| thread.requests.binary_search(&operation.request).is_ok();
+    let found = candidates(rank, &OWN, is_given).filter(|found| found.len() == thread.requests.len());
+    let needs = if kind == CallKind::WaitAll { Completion::All } else { Completion::Any };
+    Tie { requests: as_runs(found.iter().flatten().map(|found| found.entry)), needs, source: Source::Arguments }
+}
+
+/// `None` unless the arguments say what the call waits for.
 pub fn by_arguments(rank: &Rank, thread: &Thread) -> Option<Tie> {
     let call = thread.blocked.as_deref()?;
     if call.has_exact_requests {
-        let is_given = |operation: &Operation| thread.requests.binary_search(&operation.request).is_ok();
-        let found: Vec<Candidate> =
-            candidates(rank, &OWN, is_given).filter(|found| found.len() == thread.requests.len())?;
-        let needs = if call.kind == CallKind::WaitAll { Completion::All } else { Completion::Any };
-        return Some(Tie {
-            requests: as_runs(found.iter().map(|found| found.entry)),
-            needs,
-            source: Source::Arguments,
-        });
+        return Some(by_array(rank, thread, call.kind));
     }
     let given = arguments(thread)?;
     let scope = (given.scope, rank.scopes().nth(given.scope as usize)?);
-    let entry = match call.kind {
-        CallKind::Send if rank.capabilities.contains(Capabilities::BLOCKING_SENDS) => {
-            listed(scope, List::Sends, given.send.as_ref()?)
+    let keeps_sends = rank.capabilities.contains(Capabilities::BLOCKING_SENDS);
+    let sends = || Some(listed(scope, List::Sends, given.send.as_ref().filter(|_| keeps_sends)?));
+    let receives = || Some(listed(scope, List::Receives, given.receive.as_ref()?));
+    let entries = match call.kind {
+        CallKind::Send => sends()?,
+        CallKind::Receive | CallKind::Probe => receives()?,
+        CallKind::SendReceive if scope.1.sends.known().and(scope.1.receives.known()).is_some() => {
+            [sends()?, receives()?].concat()
         }
-        CallKind::Receive | CallKind::Probe => listed(scope, List::Receives, given.receive.as_ref()?),
-        _ => None,
+        _ => return None,
     };
-    Some(Tie { requests: vec![entry?], needs: Completion::Any, source: Source::Arguments })
+    Some(Tie { requests: as_runs(entries), needs: Completion::Any, source: Source::Arguments })
 }
 
 /// For a call that has nothing on any list that can be seen.

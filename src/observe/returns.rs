@@ -4,6 +4,7 @@
 
 use crate::snapshot::Stay;
 use crate::target::breakpoint::Breakpoint;
+use nix::sys::resource::{Resource, getrlimit};
 use std::collections::HashMap;
 
 /// Where a thread goes on when its call returns.
@@ -27,7 +28,9 @@ impl Returns {
             _ => Stay::Unwatched,
         };
         let kept = watched.filter(|_| stay == Stay::Stayed);
-        let next = kept.or_else(|| Some((now?, Breakpoint::set(tid, now?.address)?)));
+        // Each holds a descriptor, and reading ranks needs some too.
+        let has_room = getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(limit, _)| (self.0.len() as u64) < limit / 2);
+        let next = kept.or_else(|| Some((now.filter(|_| has_room)?, Breakpoint::set(tid, now?.address)?)));
         self.0.extend(next.map(|next| (tid, next)));
         stay
     }

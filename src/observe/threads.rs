@@ -86,9 +86,8 @@ impl ThreadReader<'_, '_> {
         if let Some((returns, tid)) =
             self.tools.returns.as_mut().zip(unwound.state.live_tid).filter(|_| rank.progress.is_none())
         {
-            let may_block = |call: &BlockedCall| {
-                call.engagement == Engagement::Waiting && !matches!(call.kind, CallKind::Poll | CallKind::Local)
-            };
+            let may_block =
+                |call: &BlockedCall| call.engagement == Engagement::Waiting && call.kind.returns_on_progress();
             let caller = position
                 .program_frame
                 .filter(|_| thread.blocked.as_deref().is_some_and(may_block))
@@ -108,7 +107,8 @@ impl ThreadReader<'_, '_> {
             .and_then(|(name, inside)| Call::find(&mut self.tools.finder, self.process, frames, *inside, name));
         let Some(blocked) = &mut thread.blocked else { return };
         blocked.arguments = call.as_ref().and_then(|call| call.checked(self.builder, rank, self.handles)).map(Box::new);
-        let array = call.filter(|_| blocked.kind.is_wait()).and_then(|call| call.requests());
+        // An MPI that counts its operations also marks those that are awaited, or has no pools to look in.
+        let array = call.filter(|_| blocked.kind.is_wait() && rank.progress.is_none()).and_then(|call| call.requests());
         if let Some((mut requests, has_other)) =
             array.and_then(|(array, count)| self.session?.follow_handles(array, count))
         {

@@ -4,8 +4,9 @@
 //! the awaited ones are there too, and if one is in no queue, the queues do not explain the wait.
 
 use super::memory::{MAX_ITEMS, Memory, followable};
-use super::model::{OperationFlags, Process};
+use super::model::{OperationFlags, Process, Status};
 use super::{Error, Result, Runtime};
+use std::collections::HashSet;
 
 /// MPICH keeps a wait's array of requests on the stack up to this length, and else on the heap.
 const SHORT_ARRAY: u64 = 64;
@@ -49,10 +50,15 @@ pub(super) fn follow_handles(
     if count > MAX_ITEMS {
         return Err(no_request());
     }
-    let mut found = Found::default();
+    let queues = process.communicators.iter().flat_map(|communicator| [&communicator.sends, &communicator.receives]);
+    let under_way = queues.flatten().flatten().filter(|operation| operation.status != Status::Complete);
+    let (unfinished, mut found): (HashSet<_>, _) =
+        (under_way.map(|operation| operation.facts.request).collect(), Found::default());
     for index in 0..count {
         let Some(address) = runtime.handle_in(memory, followable(array)?, index)? else { continue };
         match runtime.request(memory, address)?.ok_or_else(no_request)? {
+            // It has ended since the scan, so the call was waiting for it then.
+            Request::Ended if unfinished.contains(&address) => found.requests.push(address),
             Request::Ended => {}
             Request::Plain => found.requests.push(address),
             Request::Queued(queued) => found.requests.push(queued),

@@ -163,6 +163,12 @@ impl Operation {
         receive
     }
 
+    /// A transport keeps what a freed communicator has left, and a smaller one may have taken its context.
+    pub fn add_even_if_left_over(self, mut add: impl FnMut(Self) -> Result<()>) -> Result<()> {
+        add(self.clone())
+            .or_else(|_| add(Self { facts: OperationFacts { peer: UNKNOWN, ..self.facts }, actual: None, ..self }))
+    }
+
     /// Fills in the world ranks.
     pub fn place_in(&mut self, peers: Option<&RankList>) -> Result<()> {
         self.facts.world_peer = world_rank(peers, self.facts.peer)?;

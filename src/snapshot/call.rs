@@ -170,15 +170,21 @@ impl Rank {
     /// Whether a call that looks the same as before is known to be the very same, and not one of many.
     pub fn shows_same_call(&self, thread: &Thread) -> bool {
         let Some(call) = thread.blocked.as_deref() else { return false };
-        // Other calls may go round a loop of their own without returning.
-        let takes_finite_steps = call.kind.moves_messages() && !matches!(call.kind, CallKind::Window | CallKind::Flush);
+        // It may go round a loop of its own without returning.
+        let takes_finite_steps = call.kind != CallKind::FileCollective;
+        // Any other tie may be to requests that the call has nothing to do with.
+        let is_sure_of_requests = match call.kind {
+            CallKind::WaitAny | CallKind::Poll => false,
+            CallKind::Collective => call.source == Source::List,
+            _ => call.source == Source::Arguments,
+        };
         // A later receive would have raised the count, and a send cannot end while its message waits.
         let is_unique = |request: &Request| matches!(request, Request::Operation { operation, .. } if operation.flags.intersects(OperationFlags::COUNTED | OperationFlags::ARRIVED));
         let has_unique_requests =
             || self.requests_of(call).is_some_and(|requests| !requests.is_empty() && requests.iter().all(is_unique));
         self.progress.is_some()
             || (thread.stay == Stay::Stayed && takes_finite_steps)
-            || (self.posted_count.is_some() && has_unique_requests())
+            || (self.posted_count.is_some() && is_sure_of_requests && has_unique_requests())
     }
 
     /// `None` if the call names what the rank does not hold, as in a damaged file.

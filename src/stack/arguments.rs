@@ -72,7 +72,7 @@ impl Frames<'_> {
         if state.slot_at(STACK_POINTER).is_some_and(|expected| expected != depth) {
             return None;
         }
-        let is_alive = |(place, _): &(Place, u8)| !matches!(*place, Place::Slot(slot) if slot < depth);
+        let is_alive = |(place, _): &(Place, u8)| !matches!(*place, Place::Slot(slot) if slot < depth + state.pushed);
         let holders = state.holders(Place::of_argument(position)).into_iter().filter(is_alive);
         let copies: Vec<_> = holders.filter_map(|(place, width)| self.read(index, origin, place, width)).collect();
         let widest = copies.iter().copied().max_by_key(|copy| copy.width)?;

@@ -18,6 +18,8 @@ const AT_SYSINFO_EHDR: u64 = 33;
 pub struct Core {
     pub process: Process,
     pub pid: Option<u32>,
+    /// The user and group that the process had, by its own word.
+    pub account: Option<(u32, u32)>,
     pub threads: Vec<ThreadState>,
     /// Says so if the file is shorter than its headers promise.
     pub cut_off: Option<String>,
@@ -58,6 +60,7 @@ impl Memory for CoreMemory {
 #[derive(Default)]
 struct Notes {
     pid: Option<u32>,
+    account: Option<(u32, u32)>,
     threads: Vec<ThreadState>,
     auxiliary: Vec<(u64, u64)>,
     mappings: Vec<Mapping>,
@@ -85,8 +88,10 @@ impl Notes {
                 }
                 // Counted from the end, since user ids differ in width.
                 note::NT_PRPSINFO => {
-                    notes.pid =
-                        (data.len() as u64).checked_sub(112).and_then(|at| Some(encoding.uint_at(data, at, 4)? as u32))
+                    let from_end =
+                        |back| Some(encoding.uint_at(data, (data.len() as u64).checked_sub(back)?, 4)? as u32);
+                    notes.pid = from_end(112);
+                    notes.account = from_end(120).zip(from_end(116)).filter(|_| word == 8);
                 }
                 NT_AUXV => {
                     let pairs = data.chunks_exact(2 * word as usize).map(|pair| pair.split_at(word as usize));
@@ -167,6 +172,7 @@ pub fn open(file: ElfFile, program: Option<&Path>, libraries: &mut Libraries) ->
     Ok(Core {
         process: Process::new(Box::new(memory), encoding, machine, modules),
         pid: notes.pid,
+        account: notes.account,
         threads: notes.threads,
         cut_off,
     })

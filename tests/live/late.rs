@@ -91,8 +91,10 @@ fn without_breakpoints_only_what_is_counted_is_proven() {
     ] {
         assert_eq!(first_finding(&ask(&mpi, case)), json!([verdict, "cycle", [0, 1]]), "{case} on {}", mpi.name);
     }
-    for mpi in [Mpi::openmpi_ucx(), Mpi::mpich_5()] {
-        assert_ne!(ask(&mpi, "healthy_probing")["verdict"], "deadlock", "{}", mpi.name);
+    for mpi in [Mpi::openmpi_ucx(), Mpi::debian_mpich()] {
+        for case in ["healthy_probing", "healthy_beside_old_send", "freed_then_waited"] {
+            assert_ne!(ask(&mpi, case)["verdict"], "deadlock", "{case} on {}", mpi.name);
+        }
     }
 }
 

@@ -544,6 +544,34 @@ static void healthy_probing(void)
     }
 }
 
+/* Role 0's short sends leave no request, so its old one must not be taken for theirs. */
+static void healthy_beside_old_send(void)
+{
+    if (role == 0)
+        MPI_Issend(other, 1, MPI_BYTE, of(2), tag(4), WORLD, requests);
+    go();
+    if (role >= 2)
+        receive(of(0), 3, WORLD);
+    for (;; role == 0 ? send(1, of(1), 1, WORLD) : receive(of(0), 1, WORLD))
+        continue;
+}
+
+/* One of the two receives has lost its communicator, and its sender computes. */
+static void freed_then_waited(void)
+{
+    int index;
+    MPI_Comm brief = part(0, "brief");
+    if (role == 0) {
+        MPI_Irecv(buffer, 1, MPI_BYTE, of(1), tag(3), WORLD, requests);
+        MPI_Irecv(other, 1, MPI_BYTE, 2, tag(3), brief, requests + 1);
+        MPI_Comm_free(&brief);
+    }
+    go();
+    if (role == 2)
+        compute(0);
+    role == 0 ? (void)MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE) : receive(of(0), 3, WORLD);
+}
+
 static void healthy_collective(void)
 {
     go();
@@ -563,6 +591,7 @@ static void partly_stuck(void)
 
 static void finished(void)
 {
+    part(0, "never freed");
     MPI_Finalize();
     go();
     pause();
@@ -603,6 +632,7 @@ static const struct {
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
     CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
     CASE(barrier_missing), CASE(extra_collective), CASE(skipped_scan), CASE(healthy_probing), CASE(late_barrier_missing),
+    CASE(healthy_beside_old_send), CASE(freed_then_waited),
 };
 
 int main(int argc, char **argv)

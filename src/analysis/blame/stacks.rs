@@ -25,7 +25,17 @@ pub fn of_stacks<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<(Verdict, Vec<F
         let (ranks, victims) = (job.numbers(waits.in_states(states)), job.numbers(waiters.iter().copied()));
         (!ranks.is_empty()).then_some(Finding { kind, ranks, victims, detail: Detail::None })
     };
-    let outside = finding(FindingKind::OutsideMpi, &[State::Outside]);
+    let free_thread = |index: usize| waits.statuses[index].outside;
+    let is_at_work =
+        |&index: &usize| waits.state(index) == State::Outside || free_thread(index).is_some_and(|thread| thread.busy);
+    let (at_work, held_up): (Vec<_>, Vec<_>) =
+        waits.in_states(&[State::Outside, State::InMpi, State::Blocked]).into_iter().partition(is_at_work);
+    let outside = (!at_work.is_empty()).then(|| Finding {
+        kind: FindingKind::OutsideMpi,
+        ranks: job.numbers(at_work),
+        victims: job.numbers(held_up),
+        detail: Detail::None,
+    });
     let (dead, ended) = (
         finding(FindingKind::Dead, &[State::Dead]),
         finding(FindingKind::Finalized, &[State::Finalizing, State::Finished]),
@@ -38,6 +48,9 @@ pub fn of_stacks<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<(Verdict, Vec<F
         return None;
     }
     let findings: Vec<_> = [dead, ended, odd_callers(job, waits, &waiters)].into_iter().flatten().collect();
+    if waiters.iter().any(|&index| free_thread(index).is_some()) {
+        return (!findings.is_empty()).then_some((Verdict::Waiting, findings));
+    }
     let has_stayed = |&index: &usize| thread(index).is_some_and(|thread| thread.stay == Stay::Stayed);
     (!findings.is_empty() || waiters.iter().all(has_stayed)).then_some((Verdict::Stalled, findings))
 }

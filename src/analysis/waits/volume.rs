@@ -24,7 +24,7 @@ pub fn in_flight(job: &Job, matches: &Matches) -> Vec<u64> {
                 volumes[end] = volumes[end].saturating_add(bytes);
             }
         };
-        if scope.sends == Queue::Unknown && !job.ranks[index].is_recorded() {
+        if [&scope.sends, &scope.receives].contains(&&Queue::Unknown) && !job.ranks[index].is_recorded() {
             add(Peer::Unknown, u64::MAX);
         }
         let internal = scope.collective_traffic.as_deref();

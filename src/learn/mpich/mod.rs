@@ -17,6 +17,8 @@ use pmi::{NEIGHBOUR, OBSERVER};
 use pools::RequestPool;
 use std::path::Path;
 
+/// Set for a build that can use UCX, whatever its default.
+pub const NETWORK_MODULE: &str = "MPIR_CVAR_CH4_NETMOD";
 const DONE_TAG: u64 = 1;
 
 /// `None` in every process but the observer.
@@ -42,7 +44,9 @@ fn observe(mpi: &Mpi, made: &Made) -> Result<Learned> {
     lists::learn_self(mpi, &requests, made, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
     lists::learn_node(mpi, &requests, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
     let sends = network::post_sends(mpi)?;
-    network::learn(mpi, &requests, sample, sends)?.iter().for_each(|network| network.add_to(&mut learned));
+    if std::env::var_os(NETWORK_MODULE).is_some() {
+        network::learn(mpi, &requests, sample, sends)?.add_to(&mut learned);
+    }
     variables::learn(mpi)?.add_to(&mut learned);
     (0..OBSERVER).try_for_each(|rank| mpi.send(Message::new(0, rank, DONE_TAG)))?;
     sends.into_iter().try_for_each(|send| mpi.wait(send))?;

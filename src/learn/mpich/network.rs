@@ -25,9 +25,8 @@ pub fn receive_send(mpi: &Mpi) -> Result<()> {
     mpi.receive(Message::new(1, OBSERVER, TAG))
 }
 
-/// `None` if this build does not use UCX.
-pub fn learn(mpi: &Mpi, pool: &RequestPool, sample: Sample, sends: [u64; 2]) -> Result<Option<Network>> {
-    let Ok(operations) = mpi.library.address(ANCHOR) else { return Ok(None) };
+pub fn learn(mpi: &Mpi, pool: &RequestPool, sample: Sample, sends: [u64; 2]) -> Result<Network> {
+    let operations = mpi.library.address(ANCHOR)?;
     let (fields, sends) = (pool.fields(mpi), sends.map(|handle| pool.0.object(mpi, handle)));
     let ucx_request = fields.pointer("UCX's request", sends[0], |request| {
         !pool.is_request(mpi, request)
@@ -49,7 +48,7 @@ pub fn learn(mpi: &Mpi, pool: &RequestPool, sample: Sample, sends: [u64; 2]) -> 
         Network { worker: mpi.pointer_to("UCX's worker", fields.at(endpoints[0]))?, ucx_request, ..Network::default() };
     learn_table(mpi, endpoints, &mut network)?;
     learn_receives(mpi, pool, sample, &mut network)?;
-    Ok(Some(network))
+    Ok(network)
 }
 
 fn learn_table(mpi: &Mpi, endpoints: [u64; 2], network: &mut Network) -> Result<()> {
@@ -80,6 +79,8 @@ fn learn_receives(mpi: &Mpi, pool: &RequestPool, sample: Sample, network: &mut N
     let posted = [pool.post(mpi, "MPI_Irecv", plain)?, pool.post(mpi, "MPI_Irecv", scattered)?];
     let [first, second] = posted.map(|(_, request)| request);
     let start = fields.at(first + network.ucx_request) - MAX_UCX_REQUEST;
+    // Before 4.0, UCX is not told whose a receive is.
+    fields.within(MAX_UCX_REQUEST).word("the owner of a receive", &[(start, first)])?;
     let has_tag = |shift: &u64| {
         fields
             .within(MAX_UCX_REQUEST)

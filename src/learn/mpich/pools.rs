@@ -126,7 +126,7 @@ pub fn learn(mpi: &Mpi, RequestPool(requests): &RequestPool) -> Result<(Pools, P
         direct: requests.direct_field - requests.blocks,
         datatype_size: fields.word("the size of a datatype", &[sample(37, 41)?, sample(43, 47)?])?,
         counts: requests.counts(mpi).filter(|&counts| communicators.counts(mpi) == Some(counts)),
-        further_requests: further.map(|step| requests.blocks + step - mpi.anchor),
+        request_pool_size: further,
     };
     Ok((pools, communicators))
 }

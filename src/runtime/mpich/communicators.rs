@@ -203,8 +203,23 @@ impl Communicators {
         Ok(())
     }
 
-    pub fn into_visible(self) -> Vec<Communicator> {
-        let all = self.entries.into_iter().map(|entry| entry.communicator);
-        all.filter(|comm| comm.context & self.internal_bits == 0 && comm.handle != INTERNAL_WORLD_HANDLE).collect()
+    pub fn has_context(&self, context: u64) -> bool {
+        self.by_context.contains_key(&(context & !self.internal_bits))
     }
+
+    pub fn visible(&self) -> impl Iterator<Item = &Communicator> {
+        self.entries.iter().map(|entry| &entry.communicator).filter(|found| is_visible(found, self.internal_bits))
+    }
+
+    pub fn into_visible(self) -> Vec<Communicator> {
+        self.entries
+            .into_iter()
+            .map(|entry| entry.communicator)
+            .filter(|found| is_visible(found, self.internal_bits))
+            .collect()
+    }
+}
+
+fn is_visible(communicator: &Communicator, internal_bits: u64) -> bool {
+    communicator.context & internal_bits == 0 && communicator.handle != INTERNAL_WORLD_HANDLE
 }

@@ -133,6 +133,8 @@ impl<'a> Code<'a> {
             if let Some(slot) = slot(&before, used.base(), used.index(), used.displacement()) {
                 let size = used.memory_size().size().max(1);
                 state.store(slot, size as i64, stored.and_then(|value| value.narrowed(size.min(8) as u8)));
+            } else if used.base() == Register::RSP && before.slot_at(STACK_POINTER).is_none() {
+                state.forget_slots();
             }
         }
         for used in effects.used_registers().iter().filter(|used| is_written(used.access())) {
@@ -149,6 +151,11 @@ impl<'a> Code<'a> {
             .into_iter()
             .for_each(|slot| state.registers[usize::from(STACK_POINTER)] = Some(Value::Stack(slot)));
         let target = instruction.op0_register();
+        state.pushed = match instruction.mnemonic() {
+            Mnemonic::Push => before.pushed + 8,
+            _ if state.slot_at(STACK_POINTER) != before.slot_at(STACK_POINTER) => 0,
+            _ => before.pushed,
+        };
         if let Some((number, value)) = number(target).zip(result) {
             state.registers[usize::from(number)] = value.narrowed(target.size() as u8);
         }

@@ -8,6 +8,9 @@ pub const STACK_POINTER: u8 = 7;
 pub const ARGUMENT_REGISTERS: [u8; 6] = [5, 4, 1, 2, 8, 9];
 const PRESERVED: [u8; 7] = [3, 6, STACK_POINTER, 12, 13, 14, 15];
 const WORD: i64 = 8;
+const MAX_PUSHED: i64 = 32 * WORD;
+/// More than any frame has.
+const WHOLE_STACK: i64 = 1 << 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -53,6 +56,8 @@ pub struct State {
     pub registers: [Option<Value>; 16],
     /// The slots that have been written, and with how many bytes.
     slots: Arc<BTreeMap<i64, (i64, Option<Value>)>>,
+    /// How many bytes have just been pushed. They are a call's arguments, which the callee may change.
+    pub pushed: i64,
 }
 
 impl Place {
@@ -70,7 +75,7 @@ impl State {
         let original = |number| Some(Value::Original { place: Place::Register(number as u8), width: 8 });
         let mut registers = std::array::from_fn(original);
         registers[usize::from(STACK_POINTER)] = Some(Value::Stack(0));
-        Self { registers, slots: Arc::default() }
+        Self { registers, slots: Arc::default(), pushed: 0 }
     }
 
     pub fn slot_at(&self, register: u8) -> Option<i64> {
@@ -103,8 +108,16 @@ impl State {
         slots.insert(slot, (size, value));
     }
 
+    pub fn forget_slots(&mut self) {
+        self.store(-WHOLE_STACK, WHOLE_STACK, None);
+    }
+
     /// A function may change any register but a few, and any slot whose address it is given.
     pub fn call(&mut self) {
+        if let Some(top) = self.slot_at(STACK_POINTER).filter(|_| self.pushed > 0) {
+            self.store(top, self.pushed, None);
+        }
+        self.pushed = 0;
         for slot in ARGUMENT_REGISTERS.map(|register| self.slot_at(register)).into_iter().flatten() {
             self.store(slot, 4, None);
         }
@@ -117,6 +130,7 @@ impl State {
     pub fn merge(&mut self, other: &Self) -> bool {
         let before = self.clone();
         self.registers = std::array::from_fn(|number| Value::shared(before.registers[number], other.registers[number]));
+        self.pushed = self.pushed.max(other.pushed).min(MAX_PUSHED);
         if before.slots != other.slots {
             let differs = |one: &Self, slot: &i64, written| one.slots.get(slot) != Some(written);
             let only_ours = before.slots.iter().filter(|(slot, written)| differs(other, slot, written));

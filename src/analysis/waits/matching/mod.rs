@@ -13,7 +13,7 @@ mod vague;
 
 use crate::analysis::job::Job;
 use crate::analysis::terms::NearMiss;
-use crate::snapshot::{Identity, Operation, OperationFlags, Peer, QueueKind, Traffic};
+use crate::snapshot::{Identity, Operation, OperationFlags, Peer, Queue, QueueKind, Traffic};
 use lists::follow_lists;
 use near_miss::near_misses;
 use replay::replay;
@@ -118,7 +118,8 @@ pub fn match_messages<'a>(job: &Job<'a>) -> Matches<'a> {
                 matches.set(send, Match::Maybe);
             }
         }
-        for scope in rank.scopes() {
+        // Sends to a queue that cannot be seen stay so.
+        for scope in rank.scopes().filter(|scope| rank.is_recorded() || scope.receives != Queue::Unknown) {
             let part = |is_internal| {
                 let key = |item: &Outgoing| (Some(item.scope), item.is_internal).cmp(&(scope.id, is_internal));
                 &incoming[incoming.partition_point(|item| key(item).is_lt())

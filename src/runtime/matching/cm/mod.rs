@@ -86,8 +86,15 @@ impl Scan<'_> {
             THIN_SEND => (QueueKind::Sends, Operation::without_tag(request, UNKNOWN, 0, 0)),
             HEAVY_RECEIVE => (QueueKind::Receives, with_arguments(rest)?),
             THIN_RECEIVE => {
-                let receive = self.ofi.receive(self.layout, memory, rest)?.filter(|found| found.owner == request);
-                (QueueKind::Receives, receive.ok_or_else(unknown)?.operation)
+                // The receive of a claimed message leaves this part as it was.
+                let receive = self
+                    .ofi
+                    .receive(self.layout, memory, rest)?
+                    .filter(|found| (found.owner, found.communicator) == (request, communicator));
+                (
+                    QueueKind::Receives,
+                    receive.map_or(Operation::without_tag(request, UNKNOWN, 0, 0), |found| found.operation),
+                )
             }
             _ => return Err(unknown()),
         };

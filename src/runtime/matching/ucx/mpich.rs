@@ -39,6 +39,14 @@ learned_offsets! {
     }
 }
 
+pub enum Outcome {
+    /// UCX is not in use, or its layout is not known.
+    Unread,
+    Read {
+        posted: usize,
+    },
+}
+
 struct Envelope {
     context: u64,
     source: i32,
@@ -56,11 +64,10 @@ struct Scan<'a, 'b> {
 }
 
 impl Network {
-    /// Returns how many receives are posted, or `None` if UCX is not in use or cannot be read.
-    pub fn read(&self, anchor: u64, requests: &mut Requests, process: &mut Process) -> Result<Option<usize>> {
+    pub fn read(&self, anchor: u64, requests: &mut Requests, process: &mut Process) -> Result<Outcome> {
         let (memory, address) = (requests.memory, requests.memory.pointer(anchor + self.worker)?);
         if address == 0 {
-            return Ok(None);
+            return Ok(Outcome::Unread);
         }
         let layout = Layout::resolve(memory);
         let prove =
@@ -69,7 +76,7 @@ impl Network {
             Ok(worker) => worker,
             Err(error) => {
                 process.notes.push(format!("no information on the queues in UCX: {error}"));
-                return Ok(None);
+                return Ok(Outcome::Unread);
             }
         };
         let (queues, request_size) = (worker.queues()?, worker.layout.offsets.request_size);
@@ -83,7 +90,7 @@ impl Network {
         }
         queues.unexpected.iter().try_for_each(|message| scan.add_message(message))?;
         queues.sends.iter().try_for_each(|send| scan.add_send(send))?;
-        Ok(Some(posted))
+        Ok(Outcome::Read { posted })
     }
 
     /// `None` for a message of MPICH's own protocols, which are marked above the error bits.
@@ -141,10 +148,11 @@ impl Scan<'_, '_> {
         let owner = self.claim_owner(send.address + self.request_size, send.address)?;
         let Some(owner) = owner.filter(|&owner| self.requests.kind(owner) == Ok(SEND)) else { return Ok(()) };
         let world_peer = self.world_rank(send.endpoint)?;
-        let placed =
-            send.tag.and_then(|word| self.network.envelope(word)).zip(world_peer).and_then(|(sent, world_peer)| {
-                Some((self.requests.communicators.place_send(sent.context, sent.source as u32, world_peer)?, sent.tag))
-            });
+        // A low address of the receiver's would pass for a tag of rank 0 in the world.
+        let tag = send.tag.filter(|&word| send.is_unanswered || word >> self.network.source_shift.min(63) != 0);
+        let placed = tag.and_then(|word| self.network.envelope(word)).zip(world_peer).and_then(|(sent, world_peer)| {
+            Some((self.requests.communicators.place_send(sent.context, sent.source as u32, world_peer)?, sent.tag))
+        });
         let Some(((context, peer), tag)) = placed else {
             let communicator = self.requests.communicator(owner)?;
             let peers = self.requests.communicators.at(communicator).and_then(|found| found.peers());

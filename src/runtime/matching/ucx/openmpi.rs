@@ -56,6 +56,8 @@ struct Scan<'a> {
     request_size: u64,
     communicators: &'a mut Communicators,
     endpoints: Endpoints,
+    /// The program may free a communicator while a receive on it is pending.
+    has_lost_receive: bool,
 }
 
 pub fn read(layout: &Layout, memory: &Memory, communicators: &mut Communicators, process: &mut Process) -> Result<()> {
@@ -78,7 +80,8 @@ pub fn read(layout: &Layout, memory: &Memory, communicators: &mut Communicators,
         QueueKind::ALL.into_iter().for_each(|queue| *queue.of(communicator) = Some(Vec::new()));
     }
     let request_size = worker.layout.offsets.request_size;
-    let mut scan = Scan { layout, memory, request_size, communicators, endpoints: Endpoints::default() };
+    let mut scan =
+        Scan { layout, memory, request_size, communicators, endpoints: Endpoints::default(), has_lost_receive: false };
     queues.receives.iter().try_for_each(|receive| scan.add_receive(receive))?;
     queues.unexpected.iter().try_for_each(|message| scan.add_message(message))?;
     let mut in_transfer = Vec::new();
@@ -88,6 +91,10 @@ pub fn read(layout: &Layout, memory: &Memory, communicators: &mut Communicators,
         }
     }
     scan.communicators.sort_queues();
+    if scan.has_lost_receive {
+        process.notes.push("a receive is pending on a communicator that has been freed".into());
+        scan.communicators.all.iter_mut().for_each(|communicator| communicator.receives = None);
+    }
     scan.hide_sends_to(&in_transfer, process)
 }
 
@@ -110,10 +117,12 @@ pub fn stand_in(layout: &Layout, memory: &Memory, request: u64) -> Result<awaite
 }
 
 impl Scan<'_> {
-    /// An operation of a communicator that is gone, or still being made, has no place.
     fn add(&mut self, queue: QueueKind, slot: u32, operation: Operation) -> Result<()> {
-        let address = self.communicators.in_slot(slot).map(|communicator| communicator.handle);
-        address.map_or(Ok(()), |address| self.communicators.add_operation(queue, address, operation))
+        let Some(address) = self.communicators.in_slot(slot).map(|communicator| communicator.handle) else {
+            self.has_lost_receive |= queue == QueueKind::Receives && operation.status != Status::Complete;
+            return Ok(());
+        };
+        operation.add_even_if_left_over(|operation| self.communicators.add_operation(queue, address, operation))
     }
 
     fn add_receive(&mut self, receive: &Receive) -> Result<()> {

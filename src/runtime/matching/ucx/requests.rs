@@ -54,6 +54,8 @@ pub struct Send {
     pub endpoint: u64,
     /// `None` once it has matched, when the field serves the transfer.
     pub tag: Option<u64>,
+    /// If not, `tag` may be an address, as the older protocols do not say when a send has matched.
+    pub is_unanswered: bool,
     pub bytes: u64,
     pub buffer: u64,
     pub is_synchronous: bool,
@@ -146,6 +148,7 @@ impl Request<'_> {
             address: self.address,
             endpoint: self.memory.pointer(self.address + offsets.send_endpoint)?,
             tag: Some(self.word(offsets.send_tag)?),
+            is_unanswered: flags & PROTOCOL_SEND != 0 || self.word(ID)? != 0,
             bytes: UNKNOWN_LENGTH,
             buffer: 0,
             is_synchronous: flags & SYNCHRONOUS != 0,

@@ -25,8 +25,8 @@ learned_offsets! {
     } and perhaps {
         /// In a pool: how many objects it has, and then how many of those are free.
         counts,
-        /// The pool of the second virtual interface.
-        further_requests,
+        /// From one virtual interface's pool of requests to the next.
+        request_pool_size,
         direct_datatypes,
     }
 }
@@ -64,6 +64,8 @@ learned_offsets! {
 learned_offsets! {
     Variables in "mpiq_learned_mpich" {} and perhaps {
         world_model_state,
+        /// Counts open sessions, and `MPI_Init` as one.
+        init_count,
         thread_level,
         job_size,
         node_size,

@@ -53,7 +53,10 @@ impl Requests<'_> {
         if queue != QueueKind::Unexpected {
             operation.handle = Some(self.memory.u32(operation.facts.request)?);
         }
-        self.communicators.add_operation(queue, context, operation)
+        if queue != QueueKind::Unexpected && !self.communicators.has_context(context) {
+            self.communicators.hide(queue, 0);
+        }
+        operation.add_even_if_left_over(|operation| self.communicators.add_operation(queue, context, operation))
     }
 
     /// Sends within a node and over libfabric keep no peer or tag, and finished receives only their status.
@@ -68,8 +71,15 @@ impl Requests<'_> {
                 (RECEIVE, false) if unlisted == Unlisted::MayBePosted => {
                     self.communicators.hide(QueueKind::Receives, self.communicator(request)?);
                 }
-                (RECEIVE, false) => self.add_matched(request, Status::Matched)?,
-                (RECEIVE, true) => self.add_matched(request, Status::Complete)?,
+                // Its status may still be that of the request's last use.
+                (RECEIVE, false) => {
+                    let receive = Operation::without_tag(request, UNKNOWN, UNKNOWN_LENGTH, 0);
+                    self.add_to_its_communicator(
+                        QueueKind::Receives,
+                        Operation { status: Status::Matched, ..receive },
+                    )?;
+                }
+                (RECEIVE, true) => self.add_finished(request)?,
                 _ => {}
             }
         }
@@ -92,20 +102,17 @@ impl Requests<'_> {
         Ok(())
     }
 
-    fn add_matched(&mut self, request: u64, status: Status) -> Result<()> {
+    fn add_finished(&mut self, request: u64) -> Result<()> {
         let (memory, at) = (self.memory, request + self.fields.status);
         let (low, high_and_cancelled) = (memory.u32(at)?, memory.u32(at + 4)?);
         let (source, tag, address) = (memory.i32(at + SOURCE)?, memory.i32(at + TAG)?, self.communicator(request)?);
         let peers = self.communicators.at(address).and_then(|communicator| Some(communicator.peers()?.len()));
         if high_and_cancelled & 1 != 0 || source as u32 >= peers.unwrap_or(self.job_size) {
-            if status != Status::Complete {
-                self.communicators.hide(QueueKind::Receives, address);
-            }
             return Ok(());
         }
         let mut receive =
             Operation::as_matched(request, source, tag, u64::from(high_and_cancelled >> 1) << 32 | u64::from(low));
-        receive.status = status;
+        receive.status = Status::Complete;
         if collective_of(Some(tag)) != 0 {
             label_collective(&mut receive, OperationFlags::MAYBE_COLLECTIVE);
         }
