@@ -37,21 +37,18 @@ impl Keeps {
         wishes: true,
         sends: Sends::Everything,
     };
-    pub const MPICH: Self = Self { probes: false, ..Self::ALL };
-    pub const OLD_CH4: Self = Self { blocking_sends: false, matched: false, ..Self::MPICH };
+    pub const WITHOUT_PROBES: Self = Self { probes: false, ..Self::ALL };
     pub const RECORDER: Self = Self { unexpected: false, matches: false, ..Self::ALL };
 
     /// By the name of a test MPI or a fixture.
     pub fn of(name: &str) -> Self {
         match name {
             _ if name.starts_with("record") => Self::RECORDER,
-            "openmpi-5-ucx" | "openmpi-4.1-ucx" => Self::ALL,
             "debian-mpich" => Self { matched: false, ..Self::ALL },
             "mpich-5" => Self { wishes: false, sends: Sends::AllButBuffers, ..Self::ALL },
             "mpich-5-ucx" => Self { wishes: false, ..Self::ALL },
-            _ if name.starts_with("openmpi") => Self::ALL,
-            "mpich-4.0.2-ch4" => Self::OLD_CH4,
-            _ => Self::MPICH,
+            "mpich-4.0.2-ch4" => Self { blocking_sends: false, matched: false, ..Self::ALL },
+            _ => Self::ALL,
         }
     }
 
@@ -63,7 +60,8 @@ impl Keeps {
     /// For the DLL by itself, which sees no frames.
     pub fn of_fixture(name: &str) -> Self {
         let has_no_lists = name.ends_with("-ucx") || ["debian-mpich", "mpich-5"].contains(&name);
-        if has_no_lists { Self { probes: false, ..Self::of(name).alone() } } else { Self::of(name) }
+        let keeps = if has_no_lists { Self::of(name).alone() } else { Self::of(name) };
+        Self { probes: !has_no_lists && !name.starts_with("mpich"), ..keeps }
     }
 
     fn has(self, need: &Value) -> bool {

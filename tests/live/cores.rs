@@ -58,7 +58,7 @@ fn a_big_endian_core_gives_what_was_posted() {
         &mpiq(arguments.iter().chain([&"--json".into()])).exits(0).json(),
         0,
         &job.posted[2],
-        Keeps::MPICH,
+        Keeps::WITHOUT_PROBES,
         "s390x",
     );
     mpiq(arguments).says(&["in MPI_Probe, at queues.c:"]);

@@ -101,7 +101,7 @@ fn each_refusal_names_its_remedy() {
     }
     let job = Job::hang(&Mpi::intel(), &[], "receive_cycle");
     mpiq(["dump", &job.rank_pid(0)]).fails_with(&["keeps no debugger lists", "licence", "mpiq run"]);
-    job.ask(&["doctor"]).exits(0).says(&["libmpi", "OFI", "stacks only", "allowed", "mpiq run"]);
+    job.ask(&["doctor"]).exits(0).says(&["libmpi", "stacks only", "allowed", "mpiq run"]);
 
     shell(job.at(), &format!("chmod 755 .; cp {MPIQ} mpiq"));
     let mut as_nobody = Command::new("setpriv");

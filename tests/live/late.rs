@@ -24,6 +24,7 @@ fn every_value_is_what_was_posted_live_and_in_a_core() {
             let snapshot =
                 mpiq(["dump", "--json"].into_iter().chain(cores.iter().map(|core| text(core)))).exits(0).json();
             check_job(&job, &snapshot, keeps, &mpi.name);
+            cores.into_iter().for_each(|core| std::fs::remove_file(core).unwrap());
         }
         let core = abort(&job, 2, Signal::SIGSYS, "core");
         posted::check(

@@ -69,7 +69,7 @@ fn bytes(requests: &Requests, count: u64, datatype: u64) -> Result<u64> {
 }
 
 impl NodeLists {
-    /// Returns how many receives are posted.
+    /// Returns how many receives from ranks of this node are posted.
     pub fn read(&self, anchor: u64, requests: &mut Requests) -> Result<usize> {
         let memory = requests.memory;
         let envelope = |request| {
@@ -81,7 +81,9 @@ impl NodeLists {
         for &request in &posted {
             let (mut receive, context) = envelope(request)?;
             receive.bytes = bytes(requests, request + self.count, request + self.datatype)?;
-            requests.claim(memory.word(request + self.twin)?);
+            let (twins_before, twin) = (requests.twins.len() as u64, memory.word(request + self.twin)?);
+            let has_twin = requests.claim(twin) && requests.twins.insert(twin);
+            receive.sequence = 2 * twins_before + u64::from(has_twin);
             requests.add(QueueKind::Receives, context, receive)?;
         }
         for request in claim_list(requests, anchor + self.unexpected, self.next)? {
@@ -94,7 +96,7 @@ impl NodeLists {
             }
             requests.add(QueueKind::Unexpected, context, message)?;
         }
-        Ok(posted.len())
+        Ok(posted.len() - requests.twins.len())
     }
 }
 

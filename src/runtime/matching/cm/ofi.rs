@@ -1,7 +1,7 @@
 //! What the MTL for libfabric keeps of a receive. Its request is the same in Open MPI 4.1 and 5.0.
 
 use crate::runtime::Result;
-use crate::runtime::memory::{Memory, followable};
+use crate::runtime::memory::{Memory, PAGE, followable};
 use crate::runtime::model::{ANY, Operation, UNKNOWN};
 use crate::runtime::openmpi::endpoints::Endpoints;
 use crate::runtime::openmpi::layout::Layout;
@@ -14,7 +14,6 @@ const MODULE_WORDS: u64 = 80;
 // Of `ompi_mtl_ofi_request_t`, which begins with a pointer to the PML's request.
 const KIND: u64 = 16;
 const COMMUNICATOR: u64 = 144;
-const MODULE_POINTER: u64 = 152;
 const CONVERTOR: u64 = 176;
 const MATCH_BITS: u64 = 192;
 const SENDER_ADDRESS: u64 = 208;
@@ -28,7 +27,6 @@ const ANY_ADDRESS: u64 = u64::MAX;
 const PROTOCOL_BITS: u32 = 2;
 
 pub struct Ofi {
-    module: u64,
     tag_bits: u32,
     /// 0 if the source travels apart from the match bits.
     source_bits: u32,
@@ -57,16 +55,24 @@ impl Ofi {
         let (place, tag_bits) =
             places.find_map(|place| Some((place, TAG_WIDTHS.into_iter().find(|&bits| is_mask(place, bits))?)))?;
         let source_bits = memory.u32(place - 16).ok().filter(|&bits| bits <= MAX_SOURCE_BITS)?;
-        Some(Self { module, tag_bits, source_bits, endpoints: Endpoints::default(), senders: HashMap::new() })
+        Some(Self { tag_bits, source_bits, endpoints: Endpoints::default(), senders: HashMap::new() })
     }
 
     /// `None` if there is no receive at the address.
     pub fn receive(&mut self, layout: &Layout, memory: &Memory, address: u64) -> Result<Option<Receive>> {
-        if memory.word(address + MODULE_POINTER)? != self.module || memory.i32(address + KIND)? != RECEIVE {
+        if memory.i32(address + KIND)? != RECEIVE {
             return Ok(None);
         }
-        let (owner, communicator) = (memory.hint(address)?, memory.hint(address + COMMUNICATOR)?);
-        if layout.opal.descends_from(memory, communicator, "ompi_communicator_t") != Ok(true) {
+        let (owner, convertor) = (memory.hint(address)?, memory.hint(address + CONVERTOR)?);
+        let communicator = memory.hint(address + COMMUNICATOR)?;
+        // All three are in one item of a pool, or in one frame.
+        let is_near = |other: u64| other.abs_diff(address) < PAGE;
+        let is_of = |object, class| layout.opal.descends_from(memory, object, class) == Ok(true);
+        if !(is_near(owner)
+            && is_near(convertor)
+            && is_of(convertor, "opal_convertor_t")
+            && is_of(communicator, "ompi_communicator_t"))
+        {
             return Ok(None);
         }
         let bits = memory.word(address + MATCH_BITS)?;
@@ -85,7 +91,7 @@ impl Ofi {
             0 => Operation::without_tag(owner, peer, 0, 0),
             tag => operation(owner, peer, tag, 0, 0),
         };
-        Ok(Some(Receive { owner, communicator, convertor: memory.hint(address + CONVERTOR)?, operation }))
+        Ok(Some(Receive { owner, communicator, convertor, operation }))
     }
 
     fn senders(&mut self, layout: &Layout, memory: &Memory, communicator: u64) -> Result<&HashMap<u64, u32>> {

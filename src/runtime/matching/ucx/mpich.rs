@@ -61,6 +61,7 @@ struct Scan<'a, 'b> {
     requests: &'a mut Requests<'b>,
     /// World ranks by endpoint, once a send needs them.
     ranks: Option<HashMap<u64, u32>>,
+    twins_passed: u64,
 }
 
 impl Network {
@@ -83,7 +84,7 @@ impl Network {
         process.runtime = "MPICH (ch4 with UCX, learned layout)".into();
         process.capabilities |= Capabilities::RECEIVE_COUNT;
         process.progress = queues.posted_count;
-        let mut scan = Scan { network: self, anchor, memory, request_size, requests, ranks: None };
+        let mut scan = Scan { network: self, anchor, memory, request_size, requests, ranks: None, twins_passed: 0 };
         let mut posted = 0;
         for receive in &queues.receives {
             posted += usize::from(scan.add_receive(receive)? && receive.status == Status::Pending);
@@ -115,6 +116,11 @@ impl Scan<'_, '_> {
     /// Whether it is one to show.
     fn add_receive(&mut self, receive: &Receive) -> Result<bool> {
         let Some(wish) = receive.wish.filter(|_| receive.status != Status::Complete) else { return Ok(false) };
+        if receive.status == Status::Pending
+            && self.requests.twins.contains(&self.memory.word(receive.address + USER_DATA)?)
+        {
+            self.twins_passed += 1;
+        }
         let Some(owner) = self.claim_owner(receive.address + USER_DATA, receive.address)? else { return Ok(false) };
         let matched = receive.matched.and_then(|(word, bytes)| Some((self.network.envelope(word)?, bytes)));
         // A claimed message's receive has no tag of its own.
@@ -132,6 +138,7 @@ impl Scan<'_, '_> {
         if let Some((message, bytes)) = matched {
             found.matched(message.source, message.tag, bytes);
         }
+        found.sequence = 2 * self.twins_passed;
         found.facts.flags.set(OperationFlags::COUNTED, receive.status == Status::Pending);
         self.requests.add(QueueKind::Receives, wanted.context, found).map(|()| true)
     }
@@ -146,7 +153,10 @@ impl Scan<'_, '_> {
 
     fn add_send(&mut self, send: &Send) -> Result<()> {
         let owner = self.claim_owner(send.address + self.request_size, send.address)?;
-        let Some(owner) = owner.filter(|&owner| self.requests.kind(owner) == Ok(SEND)) else { return Ok(()) };
+        let Some(owner) = owner else { return Ok(()) };
+        if self.requests.kind(owner)? != SEND {
+            return Ok(());
+        }
         let world_peer = self.world_rank(send.endpoint)?;
         // A low address of the receiver's would pass for a tag of rank 0 in the world.
         let tag = send.tag.filter(|&word| send.is_unanswered || word >> self.network.source_shift.min(63) != 0);

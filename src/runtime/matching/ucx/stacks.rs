@@ -4,8 +4,8 @@
 
 use super::requests::{COMPLETED, ID, OLD_TAGGED_SEND, PROTOCOL_SEND, Request, TAGGED_RECEIVE};
 use super::worker::{Queues, Worker};
+use crate::runtime::Result;
 use crate::runtime::stacks::Stacks;
-use crate::runtime::{Error, Result};
 
 /// All the flags that an unfinished request of a blocking call may have, beside its kind.
 const INCIDENTAL: u32 = 1 << 3 | 1 << 7 | 1 << 10 | 1 << 11 | 0x1fc << 16;
@@ -29,10 +29,8 @@ fn add_if_request(request: Request, queues: &mut Queues) -> Result<()> {
         // A rendezvous goes by its own address until it has been answered.
         OLD_TAGGED_SEND | PROTOCOL_SEND => match memory.word(address + ID)? {
             id if id == address => queues.sends.extend(request.send(true)?),
-            0 => match request.send(true) {
-                Err(Error::Unreadable(_) | Error::Damaged(_)) => {}
-                send => queues.sends.extend(send?),
-            },
+            // A short send that waits for room has no name, but other data may look like one too.
+            0 => queues.sends.extend(request.send(true).unwrap_or_default()),
             _ => {}
         },
         _ => {}

@@ -133,6 +133,7 @@ impl Runtime for Pooled {
             job_size,
             unclaimed,
             unplaced: Vec::new(),
+            twins: Default::default(),
         };
         self.layers.read(&mut requests, &mut process)?;
         process.unplaced = requests.unplaced;

@@ -9,7 +9,7 @@ use crate::runtime::mpich::layout::Datatypes;
 use crate::runtime::mpich::requests::{PERSISTENT_RECEIVE, PERSISTENT_SEND, RECEIVE, REQUEST_KIND, SEND};
 use crate::runtime::mpich::requests::{collective_of, label_collective};
 use crate::runtime::{Error, Result, awaited};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 /// In a status.
 pub const SOURCE: u64 = 8;
@@ -25,6 +25,9 @@ pub struct Requests<'a> {
     /// Those in use that no layer has accounted for yet.
     pub unclaimed: BTreeSet<u64>,
     pub unplaced: Vec<Operation>,
+    /// A receive from any source is posted within the node, and its twin on the network. So the two
+    /// orders of posting are merged by a `sequence` of twice the twins before, and one more for such a receive.
+    pub twins: HashSet<u64>,
 }
 
 /// What an unfinished receive that is on no list is doing.
@@ -85,7 +88,11 @@ impl Requests<'_> {
         }
         // A receive that has matched came before any that still could.
         for entry in &mut self.communicators.entries {
-            entry.communicator.receives.iter_mut().for_each(|all| all.sort_by_key(|one| one.status == Status::Pending));
+            entry
+                .communicator
+                .receives
+                .iter_mut()
+                .for_each(|all| all.sort_by_key(|one| (one.status == Status::Pending, one.sequence)));
         }
         Ok(())
     }
