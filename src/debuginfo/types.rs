@@ -82,6 +82,24 @@ struct DwarfFile<'a> {
     unit_starts: Vec<usize>,
 }
 
+impl DwarfFile<'_> {
+    fn unit_start(&self, offset: usize) -> Option<usize> {
+        self.unit_starts[..self.unit_starts.partition_point(|&start| start <= offset)].last().copied()
+    }
+
+    /// Whether a mention of a name belongs to a bare `struct name;`. Hundreds of units may have one.
+    fn only_declares(&self, mention: usize) -> Option<bool> {
+        let header = self.dwarf.unit_header(gimli::DebugInfoOffset(self.unit_start(mention)?)).ok()?;
+        let abbreviations = self.dwarf.abbreviations(&header).ok()?;
+        // The name comes first, after an abbreviation code that mostly takes one byte.
+        let start = gimli::DebugInfoOffset(mention.checked_sub(1)?).to_unit_offset(&header)?;
+        let code = header.entries_raw(&abbreviations, Some(start)).ok()?.read_abbreviation().ok()??;
+        let attributes = code.attributes().iter().map(gimli::AttributeSpecification::name);
+        let is_bare = attributes.eq([gimli::DW_AT_name, gimli::DW_AT_declaration]);
+        Some(is_bare && code.tag() == gimli::DW_TAG_structure_type)
+    }
+}
+
 struct Finder<'a> {
     /// The main file, then its supplement.
     files: Vec<DwarfFile<'a>>,
@@ -101,8 +119,8 @@ impl<'a> Finder<'a> {
     }
 
     fn unit_holding(&mut self, file: usize, offset: usize) -> Option<Rc<Unit<Reader<'a>>>> {
-        let DwarfFile { dwarf, unit_starts } = self.files.get(file)?;
-        let start = *unit_starts[..unit_starts.partition_point(|&start| start <= offset)].last()?;
+        let holder = self.files.get(file)?;
+        let (dwarf, start) = (holder.dwarf, holder.unit_start(offset)?);
         if let Some(unit) = self.units.get(&(file, start)) {
             return Some(unit.clone());
         }
@@ -144,6 +162,9 @@ impl<'a> Finder<'a> {
         for file in 0..self.files.len() {
             let mut searched = None;
             for offset in self.mentions(file, name) {
+                if self.files[file].only_declares(offset) == Some(true) {
+                    continue;
+                }
                 let Some(unit) = self.unit_holding(file, offset) else { continue };
                 if searched.replace(unit.header.offset()) == Some(unit.header.offset()) {
                     continue;

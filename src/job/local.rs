@@ -134,8 +134,9 @@ impl Processes {
                 && procfs::mappings(pid).is_err()
                 && procfs::is_alive(pid)
         };
-        ranks
-            .extend(candidates.iter().filter(|&&pid| is_hidden(pid) && !self.is_launcher(pid) && !self.is_daemon(pid)));
+        let is_other = |pid: u32| !ranks.contains(&pid) && !self.is_launcher(pid) && !self.is_daemon(pid);
+        let hidden: Vec<_> = candidates.iter().copied().filter(|&pid| is_other(pid) && is_hidden(pid)).collect();
+        ranks.extend(hidden);
         ranks
     }
 }
