@@ -30,7 +30,7 @@ pub fn doubt(doubt: Doubt, ranks: &RankRanges) -> String {
         Doubt::NotSeenWaiting => format!("the stacks of {ranks} did not show MPI's own code at two looks in a row"),
         Doubt::OpenSession => format!("{ranks} can still communicate through a session after MPI_Finalize"),
         Doubt::Transfer => format!("the operations of {ranks} have matched, and may only be slow"),
-        Doubt::InFlight => format!("the messages under way at {ranks} are long or many, and may only be slow"),
+        Doubt::InFlight => format!("the messages under way at {ranks} may be long or many, and only slow"),
         Doubt::FreedCommunicator => {
             format!("{ranks} freed the communicator long ago, perhaps after finishing the collective")
         }

@@ -94,6 +94,7 @@ const CASES: &[Case] = &[
     case("skipped_scan", "deadlock", "collective-mismatch", &[2]).says(&["MPI_Scan"]).recorded(),
     case("healthy_probing", "progressing", "", &[]),
     case("late_barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
+    case("group_computing", "waiting", "outside-mpi", &[0]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.

@@ -395,6 +395,19 @@ static void computing(void)
     role == 0 ? (void)compute(0) : (void)MPI_Barrier(WORLD);
 }
 
+/* Only a group's members call MPI_Comm_create_group, so the others may be in any collective. */
+static void group_computing(void)
+{
+    MPI_Group all, first_three;
+    MPI_Comm made;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_incl(all, 3, (int[]){of(0), of(1), of(2)}, &first_three);
+    go();
+    if (role == 0)
+        compute(0);
+    role < 3 ? MPI_Comm_create_group(WORLD, first_three, 6, &made) : MPI_Barrier(WORLD);
+}
+
 static void wildcard(void)
 {
     go();
@@ -632,7 +645,7 @@ static const struct {
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
     CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
     CASE(barrier_missing), CASE(extra_collective), CASE(skipped_scan), CASE(healthy_probing), CASE(late_barrier_missing),
-    CASE(healthy_beside_old_send), CASE(freed_then_waited),
+    CASE(healthy_beside_old_send), CASE(freed_then_waited), CASE(group_computing),
 };
 
 int main(int argc, char **argv)
