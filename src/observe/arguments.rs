@@ -45,11 +45,11 @@ impl<'a> Call<'a> {
         let survivors = found.map_or(0, |(_, values)| values.iter().take(roles.len()).flatten().count());
         log::debug!("{survivors} of the {} arguments of {name} survive in its frames", roles.len());
         let (own, values) = found?;
-        let mut probed = || {
+        let probed = || {
             let passed = finder.of_loop(thread, own.checked_sub(1)?, process.ucx()?.symbol(UCX_PROBE)?)?;
             Envelope::of_receive(passed[1]?.word()?, passed[2]?.word()?)
         };
-        let probed = (family == Family::OpenMpi && calls::kind(name) == CallKind::Probe).then(|| probed()).flatten();
+        let probed = (family == Family::OpenMpi && calls::kind(name) == CallKind::Probe).then(probed).flatten();
         Some(Self { name, family, roles, values, probed })
     }
 
