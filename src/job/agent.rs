@@ -5,7 +5,7 @@ use super::local::{Processes, is_same_host, is_this_host};
 use super::slurm::SlurmJob;
 use super::{ReadOptions, locate, mpir, wire};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
-use crate::observe::{Depth, Inspector, MpiProcess};
+use crate::observe::{Depth, Inspector, Learning, MpiProcess};
 use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Snapshot};
 use crate::target::procfs;
@@ -121,6 +121,7 @@ pub fn serve(input: &mut dyn BufRead, out: &mut dyn Write) -> io::Result<()> {
     let reply = serde_json::from_str::<Request>(&line).map_err(|error| error.to_string()).and_then(|request| {
         let mut inspector = request.read_options.inspector()?;
         inspector.host = host.as_str().into();
+        inspector.learning = Learning::UnrecordedRanks;
         let pids = find(&request.wanted, host, &mut inspector);
         let loose_ends = LooseEnds::find(&pids, &mut inspector);
         if let Some(length) = request.watch {

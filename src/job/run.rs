@@ -5,7 +5,7 @@ use super::watchdog::{Alarm, Sentence, Watchdog};
 use super::{Job, JobLocation, ReadOptions, RemoteOptions, launcher};
 use crate::analysis::{Diagnosis, State, Verdict, diagnose};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
-use crate::observe::{Depth, Inspector, STATIC_MPI};
+use crate::observe::{Depth, Inspector, Learning, STATIC_MPI};
 use crate::snapshot::select::Selection;
 use crate::snapshot::{Phase, Rank, Snapshot};
 use nix::sys::signal::{Signal, kill};
@@ -54,7 +54,8 @@ struct Run<'a> {
 
 /// Returns the exit status, or one with the reason why the job could not be started.
 pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, String)> {
-    let inspector = ReadOptions::default().inspector().map_err(|error| (1, error))?;
+    let mut inspector = ReadOptions::default().inspector().map_err(|error| (1, error))?;
+    inspector.learning = Learning::UnrecordedRanks;
     let mark = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let holds_for_debugger = observer.is_being_debugged();
     let child = launcher::start(&options.command_line, &mark, options.hold || holds_for_debugger, &mut |warning| {

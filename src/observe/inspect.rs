@@ -34,9 +34,18 @@ pub enum Depth {
     Everything,
 }
 
+/// Whose layouts are learned, if the cache lacks them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Learning {
+    AllRanks,
+    /// A recorded rank's verdict needs none, and the helper takes time and cores from the job.
+    UnrecordedRanks,
+}
+
 pub struct Inspector {
     pub libraries: Libraries,
     pub host: Name,
+    pub learning: Learning,
     dll: Dll,
     tools: StackTools,
     layouts: Layouts,
@@ -45,7 +54,8 @@ pub struct Inspector {
 impl Inspector {
     pub fn new(search: Search, dll: Dll) -> Self {
         let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into();
-        Self { libraries: Libraries::new(search), host, dll, tools: StackTools::default(), layouts: Layouts::default() }
+        let (tools, layouts) = Default::default();
+        Self { libraries: Libraries::new(search), host, learning: Learning::AllRanks, dll, tools, layouts }
     }
 
     pub fn look_at_processes(&mut self, pids: &[u32], depth: Depth) -> Snapshot {
@@ -82,7 +92,8 @@ impl Inspector {
         for &pid in pids {
             match MpiProcess::open(pid, &mut self.libraries) {
                 Ok(process) => {
-                    let account = procfs::account(pid).filter(|_| depth == Depth::Everything);
+                    let may_learn = self.learning == Learning::AllRanks || !process.has_recorder();
+                    let account = procfs::account(pid).filter(|_| may_learn && depth == Depth::Everything);
                     processes.push((pid, self.layouts.provide(&process, account), process));
                 }
                 Err(error) => {

@@ -22,7 +22,7 @@ mod unwound;
 mod upgrade;
 
 pub use awaited::tie_requests;
-pub use inspect::{Depth, Inspector};
+pub use inspect::{Depth, Inspector, Learning};
 pub use mpi_process::MpiProcess;
 pub use rank::STATIC_MPI;
 pub use sends::complete_sends;

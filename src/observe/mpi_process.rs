@@ -52,6 +52,10 @@ impl MpiProcess {
         self.searched().find(|module| module.name.starts_with(UCX))
     }
 
+    pub fn has_recorder(&self) -> bool {
+        self.process.modules.iter().any(is_recorder)
+    }
+
     pub fn has_static_mpi(&self) -> bool {
         self.owners.mpi == Some(0)
     }
