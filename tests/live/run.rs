@@ -122,13 +122,13 @@ fn a_python_exception_is_explained() {
 }
 
 #[test]
-fn a_recorder_without_memory_says_so_and_the_program_goes_on() {
+fn a_recorder_without_memory_gives_way_to_the_mpis_own_queues() {
     let mpi = Mpi::debian_mpich();
     let starve = mpi.compile("refuse_malloc.c", &["-shared", "-fPIC"]);
     let before =
         [&["env", &*format!("LD_PRELOAD={}", text(&starve)).leak()][..], &under_run(&["--hang-after", "0.2"])].concat();
     let mut job = Job::spawn(&mut launch(&mpi, &before, 1, &[text(&mpi.compile("many.c", &[])), "5000", "2"])).ready(1);
-    job.ask(&["dump"]).fails_with(&["incomplete", "memory"]);
+    job.ask(&["dump"]).exits(0).says(&["learned layout", "receives: 2500"]);
     assert!(job.is_running());
 }
 
