@@ -121,13 +121,23 @@ fn a_python_exception_is_explained() {
     }
 }
 
-#[test]
-fn a_recorder_without_memory_gives_way_to_the_mpis_own_queues() {
-    let mpi = Mpi::debian_mpich();
+fn with_starved_recorder(mpi: &Mpi) -> Job {
     let starve = mpi.compile("refuse_malloc.c", &["-shared", "-fPIC"]);
     let before =
         [&["env", &*format!("LD_PRELOAD={}", text(&starve)).leak()][..], &under_run(&["--hang-after", "0.2"])].concat();
-    let mut job = Job::spawn(&mut launch(&mpi, &before, 1, &[text(&mpi.compile("many.c", &[])), "5000", "2"])).ready(1);
+    Job::spawn(&mut launch(mpi, &before, 1, &[text(&mpi.compile("many.c", &[])), "5000", "2"])).ready(1)
+}
+
+#[test]
+fn a_recorder_without_memory_says_so_and_the_program_goes_on() {
+    let mut job = with_starved_recorder(&Mpi::standard_abi());
+    job.ask(&["dump"]).fails_with(&["incomplete", "memory"]);
+    assert!(job.is_running());
+}
+
+#[test]
+fn a_recorder_without_memory_gives_way_to_the_mpis_own_queues() {
+    let mut job = with_starved_recorder(&Mpi::debian_mpich());
     job.ask(&["dump"]).exits(0).says(&["learned layout", "receives: 2500"]);
     assert!(job.is_running());
 }
