@@ -45,11 +45,8 @@ impl Subject {
     }
 }
 
-/// Makes sure that a library's layout is known. `owner` is the user and group whose process maps it.
+/// Learns a library's layout, and caches it. `owner` is the user and group whose process maps it.
 pub fn provide(subject: Subject, library: &Library, process: &Process, owner: (u32, u32)) -> Result<()> {
-    if library.learned().is_some() {
-        return Ok(());
-    }
     let path = &library.elf.path;
     let own = ElfFile::open(Path::new("/proc/self/exe")).map_err(other)?;
     if own.header.e_machine != library.elf.header.e_machine || own.encoding() != library.elf.encoding() {

@@ -47,7 +47,8 @@ impl Fields<'_> {
     /// The first field of an object whose value passes a test.
     pub fn pointer(self, what: &'static str, object: u64, fits: impl Fn(u64) -> bool) -> Result<u64> {
         self.find(what, 8, |offset| {
-            Some(self.at(object + offset)).is_some_and(|value| is_address(value) && fits(value))
+            let value = self.at(object + offset);
+            is_address(value) && fits(value)
         })
     }
 

@@ -32,7 +32,8 @@ pub struct Layouts(HashMap<PathBuf, Option<String>>);
 impl Layouts {
     /// Without an account, nothing is learned that is not known already.
     pub fn provide(&mut self, process: &MpiProcess, account: Option<Account>) -> Gaps {
-        let (mut gaps, Some(mpi)) = (Gaps::default(), process.mpi()) else { return Gaps::default() };
+        let mut gaps = Gaps::default();
+        let Some(mpi) = process.mpi() else { return gaps };
         let mut once = |module: &Module, attempt: &dyn Fn() -> Result<(), String>| {
             self.0.entry(module.path.clone()).or_insert_with(|| attempt().err()).clone()
         };

@@ -18,9 +18,8 @@ fn has_envelope(listed: &Operation, given: &Operation) -> bool {
 
 /// Whether an operation that has lost a part of its envelope could be the one that a call was given.
 fn may_be(listed: &Operation, given: &Operation) -> bool {
-    let is_vague = listed.flags.contains(OperationFlags::TAG_UNKNOWN) || listed.peer == Peer::Unknown;
     let has_tag = listed.flags.contains(OperationFlags::TAG_UNKNOWN) || listed.tag == given.tag;
-    is_vague && has_tag && [Peer::Unknown, given.peer].contains(&listed.peer)
+    listed.lacks_peer_or_tag() && has_tag && [Peer::Unknown, given.peer].contains(&listed.peer)
 }
 
 /// A probe is on no list of most MPIs, and a listed send or receive may lack its peer or tag.

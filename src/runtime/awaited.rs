@@ -4,7 +4,7 @@
 //! the awaited ones are there too, and if one is in no queue, the queues do not explain the wait.
 
 use super::memory::{MAX_ITEMS, Memory, followable};
-use super::model::{OperationFlags, Process, Status};
+use super::model::{Operation, OperationFlags, Process, Status};
 use super::{Error, Result, Runtime};
 use std::collections::HashSet;
 
@@ -33,9 +33,13 @@ pub struct Found {
     pub has_other: bool,
 }
 
-fn has_collective(process: &Process) -> bool {
+fn sends_and_receives(process: &Process) -> impl Iterator<Item = &Operation> {
     let queues = process.communicators.iter().flat_map(|communicator| [&communicator.sends, &communicator.receives]);
-    queues.flatten().flatten().any(|found| found.facts.flags.contains(OperationFlags::COLLECTIVE))
+    queues.flatten().flatten()
+}
+
+fn has_collective(process: &Process) -> bool {
+    sends_and_receives(process).any(|found| found.facts.flags.contains(OperationFlags::COLLECTIVE))
 }
 
 /// The unfinished requests in an array of handles.
@@ -50,8 +54,7 @@ pub(super) fn follow_handles(
     if count > MAX_ITEMS {
         return Err(no_request());
     }
-    let queues = process.communicators.iter().flat_map(|communicator| [&communicator.sends, &communicator.receives]);
-    let under_way = queues.flatten().flatten().filter(|operation| operation.status != Status::Complete);
+    let under_way = sends_and_receives(process).filter(|operation| operation.status != Status::Complete);
     let (unfinished, mut found): (HashSet<_>, _) =
         (under_way.map(|operation| operation.facts.request).collect(), Found::default());
     for index in 0..count {

@@ -251,6 +251,12 @@ pub struct Operation {
     pub later_sends: u32,
 }
 
+impl Operation {
+    pub fn lacks_peer_or_tag(&self) -> bool {
+        self.flags.contains(OperationFlags::TAG_UNKNOWN) || self.peer == Peer::Unknown
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Actual {

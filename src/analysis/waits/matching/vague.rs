@@ -2,12 +2,11 @@
 
 use super::{Match, Matches};
 use crate::analysis::job::Job;
-use crate::snapshot::{Communicator, Identity, Operation, OperationFlags, Peer, Queue, QueueKind, Status};
+use crate::snapshot::{Communicator, Identity, Operation, Peer, Queue, QueueKind, Status};
 use std::collections::{HashMap, HashSet};
 
 fn is_vague(operation: &Operation) -> bool {
-    let lacks_envelope = operation.flags.contains(OperationFlags::TAG_UNKNOWN) || operation.peer == Peer::Unknown;
-    lacks_envelope && operation.status != Status::Complete
+    operation.lacks_peer_or_tag() && operation.status != Status::Complete
 }
 
 fn has_vague_sends(scope: &Communicator) -> bool {

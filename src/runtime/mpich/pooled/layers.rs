@@ -21,15 +21,15 @@ pub struct Layers {
 }
 
 impl Layers {
-    pub fn as_learned(lookup: Lookup, anchor: u64, pools: &Pools) -> Option<Self> {
-        Some(Self {
+    pub fn as_learned(lookup: Lookup, anchor: u64, pools: Pools, variables: Variables) -> Self {
+        Self {
             anchor,
-            pools: *pools,
-            variables: Variables::as_learned(&lookup)?,
+            pools,
+            variables,
             alone: SelfLists::as_learned(&lookup),
             within_node: NodeLists::as_learned(&lookup),
             network: Network::as_learned(&lookup),
-        })
+        }
     }
 
     /// Each virtual interface has its own pool of requests and its own queues. Only the first's are read.

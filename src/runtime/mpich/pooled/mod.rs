@@ -37,11 +37,11 @@ struct Pooled {
 
 pub(in crate::runtime) fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Runtime>> {
     let learned = || {
-        let all = Pools::as_learned(&lookup)?;
+        let (all, variables) = (Pools::as_learned(&lookup)?, Variables::as_learned(&lookup)?);
         let pool = |offset| pools::fields(&all, anchor + offset);
         Some(Pooled {
             anchor,
-            variables: Variables::as_learned(&lookup)?,
+            variables,
             communicator: layout::Communicator::as_learned(&lookup)?,
             request: layout::Request::as_learned(&lookup)?,
             communicators: Pool {
@@ -57,7 +57,7 @@ pub(in crate::runtime) fn open(lookup: Lookup, anchor: u64) -> Result<Box<dyn Ru
                 size_width: 8,
                 index_bits: INDEX_BITS,
             },
-            layers: Layers::as_learned(lookup, anchor, &all)?,
+            layers: Layers::as_learned(lookup, anchor, all, variables),
         })
     };
     Ok(Box::new(learned().ok_or(Error::Unlearned("MPICH"))?))
