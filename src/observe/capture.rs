@@ -34,7 +34,7 @@ impl Capture {
                 };
             }
             let frames = snapshot.stacks.iter_mut().flat_map(|stack| &mut stack.frames);
-            frames.for_each(|frame| frame.file = frame.file.as_ref().map(file_name));
+            frames.for_each(|frame| (frame.file, frame.source) = (frame.file.as_ref().map(file_name), None));
             snapshot.launcher = None;
         }
         Self { processes, observed }

@@ -6,8 +6,8 @@ pub const JOB_VARIABLE: &str = "MPIQ_JOB";
 pub struct Environment(pub Vec<Vec<u8>>);
 
 /// Each launcher's variables for the rank, the job's size, and the number of ranks on this node.
-/// Slurm's come last: under `mpiexec` they number the launcher's daemons instead.
-const LAUNCHERS: [[&str; 3]; 7] = [
+/// Slurm's come late: under `mpiexec` they number the launcher's daemons instead.
+const LAUNCHERS: [[&str; 3]; 8] = [
     ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
     ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"],
     ["PMI_ID", "", "MPI_LOCALNRANKS"],
@@ -15,7 +15,12 @@ const LAUNCHERS: [[&str; 3]; 7] = [
     ["FLUX_TASK_RANK", "FLUX_JOB_SIZE", ""],
     ["PMIX_RANK", "SLURM_STEP_NUM_TASKS", ""],
     ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ""],
+    TORCH,
 ];
+/// PyTorch's, which other launchers of jobs without MPI set too.
+const TORCH: [&str; 3] = ["RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"];
+/// `torchrun` sets this. It numbers its workers anew, whichever launcher started it.
+const TORCHRUN: &str = "TORCHELASTIC_RUN_ID";
 
 impl Environment {
     pub fn of(pid: u32) -> Self {
@@ -29,7 +34,8 @@ impl Environment {
     }
 
     fn launcher_number(&self, column: usize) -> Option<u32> {
-        let variables = LAUNCHERS.iter().find(|variables| self.get(variables[0]).is_some())?;
+        let innermost = self.get(TORCHRUN).map(|_| &TORCH);
+        let variables = innermost.into_iter().chain(&LAUNCHERS).find(|variables| self.get(variables[0]).is_some())?;
         self.get(variables[column])?.parse().ok().filter(|&number| number < crate::ranks::MAX_RANKS)
     }
 
@@ -39,6 +45,10 @@ impl Environment {
 
     pub fn size(&self) -> Option<u32> {
         self.launcher_number(1)
+    }
+
+    pub fn is_ranks(&self) -> bool {
+        self.rank().is_some() && self.size().is_some()
     }
 
     pub fn is_on_one_node(&self) -> bool {

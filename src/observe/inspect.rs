@@ -7,6 +7,7 @@ use super::rank::{RankReader, fail};
 use super::returns::Returns;
 use super::sends::complete_sends;
 use super::threads::StackTools;
+use super::{Variables, samples};
 use crate::debuginfo::elf::ElfFile;
 use crate::debuginfo::locate::Search;
 use crate::host::Dll;
@@ -32,6 +33,8 @@ pub enum Depth {
     Identity,
     #[default]
     Everything,
+    /// Everything, several times over, to see where running threads stay.
+    Samples,
 }
 
 /// Whose layouts are learned, if the cache lacks them.
@@ -59,6 +62,9 @@ impl Inspector {
     }
 
     pub fn look_at_processes(&mut self, pids: &[u32], depth: Depth) -> Snapshot {
+        if depth == Depth::Samples {
+            return samples::take(|| self.look_at_processes(pids, Depth::Everything));
+        }
         let mut builder = Builder::default();
         for batch in pids.chunks(BATCH) {
             // See `Tracee` for why this has a thread of its own.
@@ -76,6 +82,10 @@ impl Inspector {
         let mut snapshot = builder.finish();
         complete_sends(&mut snapshot);
         snapshot
+    }
+
+    pub fn want(&mut self, variables: Variables) {
+        self.tools.variables = variables;
     }
 
     /// During these looks, each tells whether the calls seen at the one before have returned.
@@ -108,8 +118,9 @@ impl Inspector {
         for (pid, gaps, process) in &processes {
             readers.push((*pid, RankReader::new(&self.dll, process, gaps, self.new_rank(*pid), Environment::of(*pid))));
         }
-        let (to_hold, others): (Vec<_>, Vec<_>) =
-            readers.iter_mut().partition(|(_, reader)| depth == Depth::Everything && reader.has_mpi());
+        let (mut to_hold, others): (Vec<_>, Vec<_>) =
+            readers.iter_mut().partition(|(_, reader)| depth == Depth::Everything && reader.is_rank());
+        to_hold.iter_mut().for_each(|(_, reader)| reader.prepare(&mut self.tools));
         others.into_iter().for_each(|(_, reader)| reader.identify());
         read_in_turn(to_hold, builder);
         for (pid, mut reader) in readers {
@@ -140,6 +151,7 @@ impl Inspector {
         let account = core.account.filter(|&(user, _)| may_load_as(user, holder, &process));
         let gaps = self.layouts.provide(&process, account);
         let mut reader = RankReader::new(&self.dll, &process, &gaps, rank, environment);
+        reader.prepare(&mut self.tools);
         reader.read(&mut builder, core.threads);
         if let Some(cut_off) = core.cut_off {
             reader.rank.error = reader.rank.error.map(|error| format!("{cut_off} ({error})").into());

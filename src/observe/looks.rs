@@ -123,9 +123,14 @@ fn same_thread<'a>(rank: &'a Rank, thread: &Thread) -> Option<&'a Thread> {
 }
 
 fn has_moved((earlier, before): (&Snapshot, &Rank), (later, now): (&Snapshot, &Rank)) -> bool {
-    fn calls<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> Vec<(i32, Option<&'a str>, Option<&'a Frame>)> {
+    /// Each waiting thread with its call, and the frames that stay as they are during one call.
+    fn calls<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> Vec<(i32, Option<&'a str>, Vec<&'a Frame>)> {
+        let callers = |thread: &Thread| {
+            let frames = snapshot.stack(thread.stack).into_iter().flat_map(|stack| &stack.frames);
+            frames.filter(|frame| frame.line.is_some() || frame.offset.is_some()).collect()
+        };
         let waiting = rank.threads.iter().filter(|thread| is_in_blocking_call(thread));
-        waiting.map(|thread| (thread.tid, thread.call.as_deref(), snapshot.site(thread.stack))).collect()
+        waiting.map(|thread| (thread.tid, thread.call.as_deref(), callers(thread))).collect()
     }
     if (before.progress, before.posted_count, before.phase) != (now.progress, now.posted_count, now.phase)
         || now.threads.iter().any(|thread| thread.stay == Stay::Returned)

@@ -1,9 +1,11 @@
 //! One rank, between the steps of a look.
 
+use super::Variables;
 use super::awaited::tie_requests;
 use super::environment::Environment;
 use super::layouts::Gaps;
 use super::mpi_process::MpiProcess;
+use super::python::{Interpreter, PythonThread};
 use super::threads::{StackTools, ThreadReader};
 use super::unwound::Unwound;
 use crate::abi::extension::Options;
@@ -19,6 +21,8 @@ const NETWORKS: [(&str, &str); 3] = [("libucp", "UCX"), ("libfabric", "OFI"), ("
 pub const STATIC_MPI: &str = "MPI is statically linked into the program, where the recorder cannot see its calls; \
     link the program with MPI's shared library";
 
+const NO_MPI: &str = "it has not loaded an MPI library, so it has no queues; `mpiq stacks` shows where it is";
+
 pub struct RankReader<'a> {
     pub process: &'a MpiProcess,
     pub rank: Rank,
@@ -27,6 +31,10 @@ pub struct RankReader<'a> {
     session: Result<Session<'a>, String>,
     scanned: Scanned,
     threads: Vec<Unwound>,
+    variables: Variables,
+    /// `None` unless the process runs Python.
+    interpreter: Option<Result<Interpreter, String>>,
+    python: Vec<PythonThread>,
     /// Return addresses; until they are named, an operation's `posted_at` indexes these.
     sites: Vec<u64>,
 }
@@ -60,11 +68,39 @@ impl<'a> RankReader<'a> {
                 missing_file(mpi).or(gaps.mpich.clone()).or(stripped).unwrap_or(error)
             }),
         };
-        let (scanned, threads, sites) = Default::default();
-        Self { process, rank, gaps, environment, session, scanned, threads, sites }
+        let (scanned, threads, sites, variables, interpreter, python) = Default::default();
+        Self { process, rank, gaps, environment, session, scanned, threads, sites, variables, interpreter, python }
     }
 
-    pub fn has_mpi(&self) -> bool {
+    /// Does what need not wait until the process is held.
+    pub fn prepare(&mut self, tools: &mut StackTools) {
+        self.variables = tools.variables;
+        if self.process.owners.has_interpreter() {
+            let known = self.live_pid().and_then(|pid| tools.interpreters.remove(&pid));
+            let find = || Interpreter::find(&self.process.process.provenance, tools.variables);
+            self.interpreter = Some(known.map_or_else(find, Ok));
+        }
+    }
+
+    fn live_pid(&self) -> Option<u32> {
+        self.rank.pid.filter(|_| !self.rank.from_core)
+    }
+
+    /// A job need not use MPI for its launcher to number its processes.
+    pub fn is_rank(&self) -> bool {
+        self.has_mpi() || self.environment.is_ranks()
+    }
+
+    fn read_python(&mut self, threads: &[Unwound]) {
+        let Some(Ok(interpreter)) = &mut self.interpreter else { return };
+        let tids: Vec<_> = threads.iter().map(|unwound| unwound.state.tid).collect();
+        match interpreter.threads(&self.process.process, &tids) {
+            Ok(found) => self.python = found,
+            Err(error) => self.interpreter = Some(Err(error)),
+        }
+    }
+
+    fn has_mpi(&self) -> bool {
         self.process.mpi().is_some()
     }
 
@@ -72,7 +108,7 @@ impl<'a> RankReader<'a> {
         let rank = &mut self.rank;
         (rank.communicators, rank.windows_and_files, rank.other_scopes) = Default::default();
         (rank.threads, rank.freed, rank.notes) = Default::default();
-        (self.sites, self.threads) = Default::default();
+        (self.sites, self.threads, self.python) = Default::default();
     }
 
     fn scan(&mut self, builder: &mut Builder) -> Result<(), String> {
@@ -101,7 +137,7 @@ impl<'a> RankReader<'a> {
 
     /// The process must be held still.
     pub fn read(&mut self, builder: &mut Builder, threads: Vec<ThreadState>) {
-        let threads: Vec<_> = threads.into_iter().map(|state| Unwound::new(&self.process.process, state)).collect();
+        let threads: Vec<_> = threads.into_iter().map(|state| Unwound::new(&self.process.process, state, self.variables)).collect();
         // If a stack in use is not known, the DLL is better left to its own search.
         let stacks: Option<Vec<_>> = threads.iter().map(Unwound::extent).collect();
         self.session.iter().for_each(|session| session.set_stacks(stacks.as_deref().unwrap_or_default()));
@@ -116,11 +152,20 @@ impl<'a> RankReader<'a> {
         if self.process.has_static_mpi() && (has_no_lists || is_unseen) {
             (self.rank.phase, self.rank.error) = (None, Some(STATIC_MPI.into()));
         }
+        if !self.has_mpi() && self.is_rank() && self.process.process.modules[0].library.is_ok() {
+            (self.rank.phase, self.rank.error) = (Some(Phase::NotStarted), Some(NO_MPI.into()));
+        }
+        self.read_python(&threads);
         self.threads = threads;
     }
 
     /// Names the frames, for which the process may run again, and adds the rank to the snapshot.
     pub fn finish(mut self, tools: &mut StackTools, builder: &mut Builder) {
+        match (self.interpreter.take(), self.live_pid()) {
+            (Some(Ok(interpreter)), Some(pid)) => drop(tools.interpreters.insert(pid, interpreter)),
+            (Some(Err(error)), _) => self.rank.unread_python = Some(error.into()),
+            _ => {}
+        }
         let (process, rank) = (self.process, &mut self.rank);
         let modules = &process.process.modules;
         rank.rank = rank.rank.or(self.environment.rank());
@@ -148,6 +193,7 @@ impl<'a> RankReader<'a> {
                 process,
                 session: self.session.as_ref().ok(),
                 handles: &self.scanned.handles,
+                python: &self.python,
                 tools,
                 builder,
             };

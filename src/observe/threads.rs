@@ -1,7 +1,10 @@
 //! Adds each thread's stack to a rank, and what the stack says about its call and its operations.
 
 use super::arguments::Call;
+use super::Variables;
+use super::details::Described;
 use super::mpi_process::MpiProcess;
+use super::python::{Interpreter, PythonThread};
 use super::returns::{ReturnPoint, Returns};
 use super::unwound::Unwound;
 use crate::calls::{self, CallKind};
@@ -10,6 +13,7 @@ use crate::snapshot::{BlockedCall, Builder, Capabilities, Engagement, Operation,
 use crate::snapshot::{Queue, QueueKind, Rank, Status, Thread};
 use crate::stack::arguments::{ArgumentFinder, Frames};
 use crate::stack::{self, Innermost, Position, Symbolizer};
+use std::collections::HashMap;
 
 /// Compiled code may keep a pointer into a request instead of one to its start.
 const REQUEST_HEAD: u64 = 192;
@@ -18,6 +22,9 @@ const REQUEST_HEAD: u64 = 192;
 #[derive(Default)]
 pub struct StackTools {
     pub symbolizer: Symbolizer,
+    pub variables: Variables,
+    /// By pid.
+    pub interpreters: HashMap<u32, Interpreter>,
     finder: ArgumentFinder,
     /// Only while a job is being watched.
     pub returns: Option<Returns>,
@@ -28,6 +35,7 @@ pub struct ThreadReader<'a, 'dll> {
     pub session: Option<&'a Session<'dll>>,
     /// Of the rank's communicators.
     pub handles: &'a [u64],
+    pub python: &'a [PythonThread],
     pub tools: &'a mut StackTools,
     pub builder: &'a mut Builder,
 }
@@ -36,12 +44,13 @@ impl ThreadReader<'_, '_> {
     /// `sites` are the call sites of the threads that the rank already has, from the recorder.
     pub fn add_threads(&mut self, rank: &mut Rank, sites: &[u64], threads: Vec<Unwound>) {
         let mut recorded: Vec<_> = std::mem::take(&mut rank.threads).into_iter().zip(sites).collect();
+        let tids: Vec<_> = threads.iter().map(|unwound| unwound.state.tid).collect();
         for unwound in threads {
             let tid = unwound.state.tid;
             let known = recorded.iter().position(|(thread, _)| thread.tid == tid);
             let (thread, &site) =
                 known.map_or((Thread { tid, ..Thread::default() }, &0), |index| recorded.swap_remove(index));
-            let thread = self.describe(rank, thread, site, unwound);
+            let thread = self.describe(rank, thread, site, unwound, &tids);
             rank.threads.push(thread);
         }
         // A thread that the recorder knows and the kernel does not is from a core file of another namespace.
@@ -55,16 +64,22 @@ impl ThreadReader<'_, '_> {
     }
 
     /// `thread` and `site` are what the recorder has of it, if anything.
-    fn describe(&mut self, rank: &Rank, mut thread: Thread, site: u64, unwound: Unwound) -> Thread {
+    fn describe(&mut self, rank: &Rank, mut thread: Thread, site: u64, unwound: Unwound, tids: &[i32]) -> Thread {
         let MpiProcess { process, owners, .. } = self.process;
         let position = stack::position(process, owners, &unwound.trace);
-        let mut stack = self.tools.symbolizer.stack(process, owners, &unwound.trace, &position);
-        if thread.call.is_some() && stack.site().is_none_or(|site| site.module.is_none()) {
-            stack = self.tools.symbolizer.site(process, owners, site);
+        let python = self.python.iter().find(|python| python.tid == thread.tid);
+        let script = python.map_or(&[][..], |python| &python.frames);
+        let symbolizer = &mut self.tools.symbolizer;
+        let (mut stack, mut basis) = symbolizer.stack(process, owners, &unwound.trace, &position, script);
+        let caller = position.program_frame.and_then(|index| process.module_at(unwound.trace.frames[index].address()));
+        if thread.call.is_some() && caller.is_none() {
+            (stack, basis) = (symbolizer.site(process, owners, site), None);
         }
+        let described = Described { process, unwound: &unwound, python, stack: &stack };
+        thread.details = described.details(symbolizer, basis, self.tools.variables);
+        thread.system_call = described.system_call(tids);
         thread.stack = Some(self.builder.stack(stack));
         thread.schedule = unwound.state.schedule;
-        thread.system_call = unwound.state.system_call.clone().map(Box::new);
         // The recorder's call stays set while MPI runs a callback of the program's.
         let is_called_back = matches!(position.place, Place::Program | Place::Joining);
         let call = thread.call.take().or(position.call.clone()).or(position.outer_call.clone());
@@ -155,7 +170,8 @@ impl ThreadReader<'_, '_> {
 
 /// Sockets, pipes and devices are what transports wait on, so they do not count.
 pub fn is_in_file_io(thread: &Thread) -> bool {
-    let file = thread.system_call.as_ref().and_then(|call| call.file.as_deref());
+    let call = thread.system_call.as_ref().filter(|call| !call.name.ends_with("poll"));
+    let file = call.and_then(|call| call.file.as_deref());
     let is_transport =
         |file: &str| ["/dev/", "socket:", "pipe:", "anon_inode:"].iter().any(|kind| file.starts_with(kind));
     thread.is_uninterruptible() || file.is_some_and(|file| !is_transport(file))

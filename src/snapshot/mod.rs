@@ -9,6 +9,7 @@ mod encoding;
 mod file;
 mod ranges;
 pub mod select;
+mod stack;
 mod thread;
 
 pub use crate::calls::CallKind;
@@ -19,6 +20,7 @@ pub use call::*;
 pub use communicator::*;
 pub use file::LoadError;
 pub use ranges::RankRanges;
+pub use stack::*;
 pub use thread::*;
 
 use encoding::{exact, exact_or_none, flag_names, is_default};
@@ -103,6 +105,9 @@ pub struct Rank {
     /// What cannot be seen, and why.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<Name>,
+    /// Why its stacks lack their Python frames.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unread_python: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub progress: Option<u64>,
     /// How many receives have had to wait for their message, where only that is counted.

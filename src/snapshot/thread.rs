@@ -1,7 +1,7 @@
-//! A rank's threads, and their stacks.
+//! A rank's threads.
 
 use super::encoding::is_default;
-use super::{BlockedCall, Name, StackId, Stay};
+use super::{BlockedCall, Frame, Name, StackId, Stay};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,12 +38,56 @@ pub struct Thread {
     pub requests: Vec<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: Option<Schedule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub details: Option<Box<ThreadDetails>>,
+}
+
+/// What few threads have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadDetails {
+    /// The name that the program gave it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub spin: Option<Spin>,
+    /// The variables of its stack's site.
+    #[serde(skip_serializing_if = "is_default")]
+    pub locals: Vec<Local>,
+}
+
+/// The innermost function of the user's that a running thread was in at every sample.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Spin {
+    /// With the lowest line that was seen.
+    pub frame: Frame,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_line: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Local {
+    pub name: Name,
+    /// `None` if it was optimised out.
+    pub value: Option<Name>,
 }
 
 impl Thread {
     /// Whether it sleeps in the kernel, where no signal reaches it.
     pub fn is_uninterruptible(&self) -> bool {
         self.schedule.is_some_and(|schedule| schedule.state == 'D')
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.details.as_ref()?.name.as_deref()
+    }
+
+    pub fn spin(&self) -> Option<&Spin> {
+        self.details.as_ref()?.spin.as_ref()
+    }
+
+    pub fn locals(&self) -> &[Local] {
+        self.details.as_ref().map_or(&[], |details| &details.locals)
     }
 }
 
@@ -53,6 +97,14 @@ pub struct SystemCall {
     /// The path that it names, or that its descriptor stands for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub file: Option<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub descriptor: Option<i32>,
+    /// The other end of a socket, or the address that it listens on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub address: Option<Name>,
+    /// The thread that holds the mutex that it waits for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holder: Option<i32>,
 }
 
 /// The kernel's account of a live thread.
@@ -62,51 +114,4 @@ pub struct Schedule {
     pub state: char,
     pub cpu_ticks: u64,
     pub switches: u64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Stack {
-    /// Innermost first.
-    pub frames: Vec<Frame>,
-    pub place: Place,
-    /// The index of the frame in the program's own code that people want to see.
-    #[serde(skip_serializing_if = "is_default")]
-    pub site: Option<u32>,
-}
-
-impl Stack {
-    pub fn site(&self) -> Option<&Frame> {
-        self.frames.get(self.site? as usize)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Place {
-    /// The stack could not be followed far enough to tell.
-    #[default]
-    Unknown,
-    Program,
-    /// In the program, waiting for another of its threads to end.
-    Joining,
-    Mpi,
-    /// A thread that is known to be MPI's, a transport's, or idle in a pool.
-    Helper,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Frame {
-    #[serde(skip_serializing_if = "is_default")]
-    pub function: Option<Name>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub file: Option<Name>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub line: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub module: Option<Name>,
-    /// The address within the module, for a frame of the program's that has no line.
-    #[serde(skip_serializing_if = "is_default")]
-    pub offset: Option<u64>,
 }

@@ -2,10 +2,17 @@
 
 pub mod arguments;
 mod flow;
+mod library_call;
+mod lines;
+pub mod locals;
+pub mod origin;
 mod owner;
 mod position;
+mod script;
+mod sources;
 mod symbolizer;
 
 pub use owner::{Owner, Owners};
 pub use position::{Innermost, Position, is_idle_pool_call, position};
-pub use symbolizer::Symbolizer;
+pub use script::ScriptFrame;
+pub use symbolizer::{Basis, Symbolizer};

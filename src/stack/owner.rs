@@ -1,5 +1,6 @@
 //! Whose code each module holds. Whatever is not known to be another's is the program's.
 
+use super::origin::Origin;
 use crate::runtime::INITS;
 use crate::target::Process;
 use crate::target::modules::Module;
@@ -85,6 +86,7 @@ impl Owner {
 /// The owners of a process's modules.
 pub struct Owners {
     by_module: Vec<Owner>,
+    origins: Vec<Origin>,
     /// The index of the module that implements MPI, which the recorder does not.
     pub mpi: Option<usize>,
 }
@@ -103,11 +105,25 @@ impl Owners {
         // MPI may be inside the program, or a library of any name.
         let mpi = of_owner(Owner::Mpi).into_iter().chain(of_owner(Owner::Program)).find(implements_mpi);
         add_dependencies(modules, &mut by_module);
-        Self { by_module, mpi }
+        let origin = |(module, owner): (&Module, &Owner)| match owner {
+            Owner::Program => Origin::of(module, &modules[0]),
+            _ => Origin::Installed,
+        };
+        let origins = modules.iter().zip(&by_module).map(origin).collect();
+        Self { by_module, origins, mpi }
     }
 
     pub fn of(&self, module: Option<usize>) -> Owner {
         module.map_or(Owner::Program, |index| self.by_module[index])
+    }
+
+    /// Code in no module is a just-in-time compiler's.
+    pub fn origin(&self, module: Option<usize>) -> Origin {
+        module.map_or(Origin::Glue, |index| self.origins[index])
+    }
+
+    pub fn has_interpreter(&self) -> bool {
+        self.origins.contains(&Origin::Interpreter)
     }
 
     /// The C library's debug info is large, and says nothing about a hang.
@@ -115,7 +131,7 @@ impl Owners {
         let index = process.module_index(address)?;
         let module = &process.modules[index];
         let in_debug_file =
-            || (self.by_module[index] != Owner::System).then(|| module.function_in_debug_file(address))?;
+            || (self.by_module[index] != Owner::System && self.origins[index] != Origin::Interpreter).then(|| module.function_in_debug_file(address))?;
         module.function_at(address).or_else(in_debug_file)
     }
 }

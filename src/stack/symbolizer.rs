@@ -1,105 +1,183 @@
-//! Names a backtrace's frames, and picks the one that people want to see.
+//! Names a thread's frames, says whose each is, and picks the one that people want to see.
 
-use super::{Owner, Owners, Position};
-use crate::debuginfo::elf::Bytes;
-use crate::snapshot::{Frame, Name, Place, Stack};
+use super::lines::Lines;
+use super::origin::{self, Origin};
+use super::script::{self, ScriptFrame};
+use super::sources::Sources;
+use super::{Owner, Owners, Position, library_call};
+use crate::snapshot::{Code, Frame, Place, Stack};
 use crate::target::Process;
-use crate::target::modules::Module;
 use crate::target::unwind::{Backtrace, RawFrame};
-use gimli::{EndianReader, RunTimeEndian};
-use std::collections::HashMap;
-use std::path::PathBuf;
 
-type Lines = addr2line::Context<EndianReader<RunTimeEndian, Bytes>>;
-
-/// Reads each file's line tables once, and names each address once, for all ranks.
 #[derive(Default)]
 pub struct Symbolizer {
-    lines: HashMap<PathBuf, Option<Lines>>,
-    named: HashMap<(PathBuf, u64), Vec<Frame>>,
+    pub lines: Lines,
+    sources: Sources,
+}
+
+/// What a frame was made from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// A frame of the backtrace, and how many functions are inlined into this one there.
+    Native { index: usize, inlined: usize },
+    /// One of the thread's Python frames.
+    Script(usize),
+}
+
+pub(super) struct Entry {
+    pub frame: Frame,
+    pub basis: Basis,
+    /// `None` unless it is native code of the program's.
+    pub origin: Option<Origin>,
+}
+
+/// A thread, as far as its frames' names depend on it.
+struct Subject<'a> {
+    process: &'a Process,
+    owners: &'a Owners,
+    addresses: Vec<u64>,
+    program_frame: Option<usize>,
+    place: Place,
+    script: &'a [ScriptFrame],
 }
 
 impl Symbolizer {
-    pub fn stack(&mut self, process: &Process, owners: &Owners, trace: &Backtrace, position: &Position) -> Stack {
-        let addresses = trace.frames.iter().map(RawFrame::address);
-        Stack { place: position.place, ..self.name(process, owners, addresses, position.program_frame) }
+    /// Also gives the basis of the stack's site.
+    pub fn stack(
+        &mut self,
+        process: &Process,
+        owners: &Owners,
+        trace: &Backtrace,
+        position: &Position,
+        script: &[ScriptFrame],
+    ) -> (Stack, Option<Basis>) {
+        let addresses = trace.frames.iter().map(RawFrame::address).collect();
+        let (program_frame, place) = (position.program_frame, position.place);
+        let subject = Subject { process, owners, addresses, program_frame, place, script };
+        let mut entries = self.entries(&subject, None);
+        if !entries.iter().any(|entry| entry.frame.is_users() && entry.frame.function.is_some()) {
+            self.adopt_application(&subject, &mut entries);
+        }
+        self.add_source_lines(&subject, &mut entries);
+        let site = site(&entries);
+        let library_call = site.and_then(|site| library_call::find(process, owners, trace, &entries[..=site], place));
+        let basis = site.map(|site| entries[site].basis);
+        let frames = entries.into_iter().map(|entry| entry.frame).collect();
+        (Stack { frames, place, site: site.map(|site| site as u32), library_call }, basis)
     }
 
     /// The stack of a single return address.
     pub fn site(&mut self, process: &Process, owners: &Owners, return_address: u64) -> Stack {
-        self.name(process, owners, std::iter::once(return_address.wrapping_sub(1)), Some(0))
+        let addresses = vec![return_address.wrapping_sub(1)];
+        let subject = Subject { process, owners, addresses, program_frame: Some(0), place: Place::Unknown, script: &[] };
+        let mut entries = self.entries(&subject, None);
+        self.add_source_lines(&subject, &mut entries);
+        let site = site(&entries).map(|site| site as u32);
+        Stack { frames: entries.into_iter().map(|entry| entry.frame).collect(), site, ..Stack::default() }
     }
 
-    /// Only the program's frames get lines: that keeps MPI's DWARF unread, and like stacks equal.
-    fn name(
-        &mut self,
-        process: &Process,
-        owners: &Owners,
-        addresses: impl Iterator<Item = u64>,
-        program_frame: Option<usize>,
-    ) -> Stack {
-        let (mut frames, mut candidates) = (Vec::new(), Vec::new());
-        for (index, address) in addresses.enumerate() {
-            let module = process.module_at(address);
-            let function = owners.function_at(process, address);
-            let plain = Frame {
-                function: function.map(|name| addr2line::demangle_auto(name.into(), None).into()),
-                module: module.map(|module| module.name.clone()),
-                ..Frame::default()
-            };
-            let is_program = program_frame.is_some_and(|first| index >= first)
-                && owners.of(process.module_index(address)) == Owner::Program;
-            let start = frames.len();
-            match module.filter(|_| is_program) {
-                Some(module) => frames.extend(self.program_frames(module, address, plain)),
-                None => frames.push(plain),
-            }
-            candidates.extend((start..frames.len()).filter(|_| is_program));
+    /// Where all code is installed, as LAMMPS's is, the application stands in for the user.
+    fn adopt_application(&mut self, subject: &Subject, entries: &mut Vec<Entry>) {
+        let is_library_script = |entry: &&mut Entry| entry.frame.is_python() && entry.frame.code == Code::Library;
+        if entries.iter_mut().any(|entry| is_library_script(&entry)) {
+            return entries.iter_mut().filter(is_library_script).for_each(|entry| entry.frame.code = Code::User);
         }
-        let has_own_line =
-            |&&index: &&usize| frames[index].file.as_ref().is_some_and(|file| !file.contains("/include/c++/"));
-        let site = candidates.iter().find(has_own_line).or(candidates.first()).map(|&index| index as u32);
-        Stack { frames, place: Place::Unknown, site }
+        let is_named = |entry: &&Entry| entry.origin == Some(Origin::Installed) && entry.frame.function.is_some();
+        let has_interpreter = entries.iter().any(|entry| entry.origin == Some(Origin::Interpreter));
+        if let Some(&Entry { basis: Basis::Native { index, .. }, .. }) = entries.iter().find(is_named)
+            && !has_interpreter
+        {
+            *entries = self.entries(subject, Some(index));
+        }
     }
 
-    fn program_frames(&mut self, module: &Module, address: u64, mut plain: Frame) -> Vec<Frame> {
-        let offset = address.wrapping_sub(module.bias);
-        let lines = self.lines.entry(module.path.clone()).or_insert_with(|| open_lines(module));
-        let name = || {
-            let mut frames = lines.as_ref().and_then(|lines| with_lines(lines, offset, &plain)).unwrap_or_default();
-            if frames.is_empty() {
-                plain.offset = Some(offset);
-                frames.push(plain);
+    /// Installed code from the frame `adopted` outwards counts as the user's.
+    fn entries(&mut self, subject: &Subject, adopted: Option<usize>) -> Vec<Entry> {
+        let origins: Vec<_> = (0..subject.addresses.len()).map(|index| subject.origin(index)).collect();
+        let is_interpreters = |index: &usize| origins[*index] == Some(Origin::Interpreter);
+        let interpreter = (0..origins.len()).filter(is_interpreters).map(|index| (index, subject.symbol(index)));
+        let runners = script::runners(subject.script, &interpreter.collect::<Vec<_>>());
+        let mut entries = Vec::new();
+        for (index, &origin) in origins.iter().enumerate() {
+            if is_interpreters(&index) && !runners.is_empty() {
+                let run_here = (0..runners.len()).filter(|&at| runners[at] == index);
+                let entry = |at: usize| Entry { frame: subject.script[at].frame.clone(), basis: Basis::Script(at), origin: None };
+                entries.extend(run_here.map(entry));
+                continue;
             }
-            frames
+            let is_adopted = origin == Some(Origin::Installed) && adopted.is_some_and(|first| index >= first);
+            let origin = if is_adopted { Some(Origin::User) } else { origin };
+            let frames = self.native_frames(subject, index, origin).into_iter().enumerate();
+            entries.extend(frames.map(|(inlined, frame)| Entry { frame, basis: Basis::Native { index, inlined }, origin }));
+        }
+        entries
+    }
+
+    /// Only the user's frames get lines: that keeps others' DWARF unread, and like stacks equal.
+    fn native_frames(&mut self, subject: &Subject, index: usize, origin: Option<Origin>) -> Vec<Frame> {
+        let (address, symbol) = (subject.addresses[index], subject.symbol(index));
+        let module = subject.process.module_at(address);
+        let code = match origin {
+            Some(Origin::User) if symbol == Some("_start") => Code::Runtime,
+            Some(Origin::User) if symbol.is_some_and(origin::is_library_symbol) => Code::Library,
+            Some(Origin::User) => Code::User,
+            Some(Origin::Installed) => Code::Library,
+            None if subject.owner(index) == Owner::Numerics && subject.place != Place::Mpi => Code::Library,
+            Some(Origin::Glue | Origin::Interpreter) | None => Code::Runtime,
         };
-        self.named.entry((module.path.clone(), offset)).or_insert_with(name).clone()
+        let has_offset = matches!(origin, Some(Origin::User | Origin::Installed | Origin::Glue));
+        let plain = Frame {
+            function: symbol.map(|name| addr2line::demangle_auto(name.into(), None).into()),
+            module: module.map(|module| module.name.clone()),
+            offset: module.filter(|_| has_offset).map(|module| address.wrapping_sub(module.bias)),
+            code,
+            ..Frame::default()
+        };
+        match module.filter(|_| origin == Some(Origin::User) && code != Code::Runtime) {
+            Some(module) => self.lines.frames(module, address, &plain),
+            None => vec![plain],
+        }
+    }
+
+    fn add_source_lines(&mut self, subject: &Subject, entries: &mut [Entry]) {
+        let provenance = &subject.process.provenance;
+        for entry in entries.iter_mut().filter(|entry| entry.frame.is_users() && entry.frame.line.is_some()) {
+            let read_at = match entry.basis {
+                Basis::Native { index, .. } => subject.process.module_at(subject.addresses[index]).and_then(|module| module.built_at()),
+                Basis::Script(_) => provenance.started_by(),
+            };
+            entry.frame.source = read_at.and_then(|read_at| self.sources.line(&entry.frame, provenance, read_at));
+        }
     }
 }
 
-fn open_lines(module: &Module) -> Option<Lines> {
-    let sections = module.library.as_ref().ok()?.dwarf()?;
-    let dwarf = sections
-        .main
-        .borrow_with_sup(sections.supplement.as_ref(), |data| EndianReader::new(data.clone(), sections.endian));
-    Lines::from_dwarf(dwarf).ok()
+impl Subject<'_> {
+    fn owner(&self, index: usize) -> Owner {
+        self.owners.of(self.process.module_index(self.addresses[index]))
+    }
+
+    fn symbol(&self, index: usize) -> Option<&str> {
+        self.owners.function_at(self.process, self.addresses[index])
+    }
+
+    fn origin(&self, index: usize) -> Option<Origin> {
+        let is_programs = self.program_frame.is_some_and(|first| index >= first) && self.owner(index) == Owner::Program;
+        let module = self.process.module_index(self.addresses[index]);
+        is_programs.then(|| self.owners.origin(module))
+    }
 }
 
-/// The inlined functions at an address, innermost first.
-fn with_lines(lines: &Lines, offset: u64, plain: &Frame) -> Option<Vec<Frame>> {
-    let mut found = lines.find_frames(offset).skip_all_loads().ok()?;
-    let mut frames = Vec::new();
-    while let Some(frame) = found.next().ok()? {
-        let location = frame.location?;
-        frames.push(Frame {
-            function: frame
-                .function
-                .and_then(|function| Some(function.demangle().ok()?.into()))
-                .or(plain.function.clone()),
-            file: location.file.map(Name::from),
-            line: location.line,
-            ..plain.clone()
-        });
-    }
-    Some(frames)
+/// The innermost frame of the best kind that there is.
+fn site(entries: &[Entry]) -> Option<usize> {
+    let kinds: [fn(&Entry) -> bool; 4] = [
+        |entry| entry.frame.is_users() && entry.frame.line.is_some(),
+        |entry| entry.frame.is_users() && entry.frame.function.is_some(),
+        |entry| entry.frame.code == Code::Library && entry.origin.is_some() && entry.frame.function.is_some(),
+        |entry| entry.origin.is_some_and(|origin| origin != Origin::Interpreter) && !is_start(&entry.frame),
+    ];
+    kinds.iter().find_map(|is_of_kind| entries.iter().position(is_of_kind))
+}
+
+fn is_start(frame: &Frame) -> bool {
+    frame.function.as_deref() == Some("_start")
 }

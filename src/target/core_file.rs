@@ -2,7 +2,7 @@
 
 use super::modules::{Libraries, Module, Placement};
 use super::procfs::{self, Mapping};
-use super::{Error, Memory, Process, Registers, ThreadState, live};
+use super::{Error, Memory, Process, Provenance, Registers, ThreadState, live};
 use crate::debuginfo::elf::{ElfFile, Encoding};
 use crate::debuginfo::link_map::{c_string, link_map};
 use goblin::elf::{ProgramHeader, dynamic, header, note, program_header};
@@ -135,6 +135,7 @@ pub fn open(file: ElfFile, program: Option<&Path>, libraries: &mut Libraries) ->
     let (notes, encoding, machine) = (Notes::read(&file), file.encoding(), file.header.e_machine);
     let mut segments: Vec<_> = file.loaded_segments().cloned().collect();
     segments.sort_by_key(|segment| segment.p_vaddr);
+    let provenance = Provenance::Core(file.path.clone());
     let memory = CoreMemory { file, segments };
     let Some(entry) = notes.auxiliary(AT_ENTRY) else {
         let reason = cut_off.unwrap_or_else(|| "the core file is damaged; write it again".into());
@@ -170,7 +171,7 @@ pub fn open(file: ElfFile, program: Option<&Path>, libraries: &mut Libraries) ->
         .and_then(|start| Some(start..start.checked_add(memory.segment(start)?.p_filesz)?));
     modules.extend(vdso.and_then(|addresses| live::vdso(&memory, addresses, libraries)));
     Ok(Core {
-        process: Process::new(Box::new(memory), encoding, machine, modules),
+        process: Process::new(provenance, Box::new(memory), encoding, machine, modules),
         pid: notes.pid,
         account: notes.account,
         threads: notes.threads,

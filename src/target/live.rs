@@ -1,7 +1,7 @@
 //! A running process on this host. Reading it does not stop it; `stop` does that.
 
 use super::modules::{Libraries, Module, Placement};
-use super::{Error, Memory, Process, procfs};
+use super::{Error, Memory, Process, Provenance, procfs};
 use crate::debuginfo::Library;
 use crate::debuginfo::elf::{Bytes, ElfFile};
 use nix::errno::Errno;
@@ -86,7 +86,7 @@ pub fn open(pid: u32, libraries: &mut Libraries) -> Result<Process, Error> {
     let file = modules.iter().find_map(|module| module.library.as_ref().ok());
     let file =
         &file.ok_or_else(|| Error::Io(pid, io::Error::other("none of the files that it runs can be opened")))?.elf;
-    Ok(Process::new(Box::new(memory), file.encoding(), file.header.e_machine, modules))
+    Ok(Process::new(Provenance::Live(thread), Box::new(memory), file.encoding(), file.header.e_machine, modules))
 }
 
 /// The kernel's own library, in which polling loops read the clock. It exists only in memory.

@@ -8,12 +8,13 @@ pub mod modules;
 mod process;
 pub mod procfs;
 pub mod simulated;
+pub mod sockets;
 pub mod stop;
 mod system_call;
 mod tracee;
 pub mod unwind;
 
-pub use process::{Memory, Process};
+pub use process::{Memory, Process, Provenance};
 
 use crate::debuginfo::elf::Encoding;
 use crate::debuginfo::types::Layout;

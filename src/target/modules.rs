@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub struct Module {
     /// As the process knows it.
@@ -42,6 +43,10 @@ impl Module {
 
     pub fn symbol(&self, name: &str) -> Option<u64> {
         Some(self.library.as_ref().ok()?.symbol(name)?.wrapping_add(self.bias))
+    }
+
+    pub fn built_at(&self) -> Option<SystemTime> {
+        self.library.as_ref().ok()?.elf.path.metadata().ok()?.modified().ok()
     }
 
     /// By the file's own symbols.

@@ -1,8 +1,10 @@
 //! A real process, alive or from a core file: its memory and the files that it maps.
 
-use super::AddressSpace;
+use super::{AddressSpace, procfs};
 use super::modules::Module;
 use crate::debuginfo::elf::Encoding;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 pub trait Memory {
     /// All of the bytes, or `false`.
@@ -14,7 +16,34 @@ pub trait Memory {
     }
 }
 
+#[derive(Clone, Debug)]
+pub enum Provenance {
+    Live(u32),
+    Core(PathBuf),
+}
+
+impl Provenance {
+    /// The way to a file that the process knows by this path.
+    pub fn reach(&self, path: &Path) -> Option<PathBuf> {
+        match (self, path.strip_prefix("/")) {
+            (Self::Live(pid), Ok(below_root)) => Some(Path::new(&format!("/proc/{pid}/root")).join(below_root)),
+            (Self::Live(pid), Err(_)) => Some(Path::new(&format!("/proc/{pid}/cwd")).join(path)),
+            (Self::Core(_), Ok(_)) => Some(path.into()),
+            (Self::Core(_), Err(_)) => None,
+        }
+    }
+
+    /// A time by which the process had started.
+    pub fn started_by(&self) -> Option<SystemTime> {
+        match self {
+            Self::Live(pid) => procfs::started_by(*pid),
+            Self::Core(path) => path.metadata().ok()?.modified().ok(),
+        }
+    }
+}
+
 pub struct Process {
+    pub provenance: Provenance,
     memory: Box<dyn Memory>,
     encoding: Encoding,
     /// The ELF machine number.
@@ -24,8 +53,8 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(memory: Box<dyn Memory>, encoding: Encoding, machine: u16, modules: Vec<Module>) -> Self {
-        Self { memory, encoding, machine, modules }
+    pub fn new(provenance: Provenance, memory: Box<dyn Memory>, encoding: Encoding, machine: u16, modules: Vec<Module>) -> Self {
+        Self { provenance, memory, encoding, machine, modules }
     }
 
     pub fn module_index(&self, address: u64) -> Option<usize> {

@@ -1,12 +1,14 @@
 //! What /proc says about processes and threads.
 
 use crate::snapshot::Schedule;
+use ::procfs::Current;
 use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 /// The parts of `stat` that we use.
 pub struct Stat {
@@ -32,6 +34,15 @@ fn stat_at(folder: &str) -> Option<Stat> {
 
 pub fn stat(pid: u32) -> Option<Stat> {
     stat_at(&format!("/proc/{pid}"))
+}
+
+/// The kernel counts in ticks, so this may be a few of those late.
+pub fn started_by(pid: u32) -> Option<SystemTime> {
+    const ROUNDING: Duration = Duration::from_millis(50);
+    let ticks = ::procfs::process::Process::new(pid as i32).ok()?.stat().ok()?.starttime;
+    let since_boot = Duration::from_millis(ticks * 1000 / ::procfs::ticks_per_second());
+    let age = ::procfs::Uptime::current().ok()?.uptime_duration().saturating_sub(since_boot);
+    Some(SystemTime::now() - age + ROUNDING)
 }
 
 pub fn is_thread_alive(tid: u32) -> bool {

@@ -83,17 +83,30 @@ impl RawCall {
 
     pub fn describe(&self, pid: u32, tid: u32, memory: &dyn AddressSpace) -> SystemCall {
         let Some((name, kind)) = self.entry() else {
-            return SystemCall { name: format!("system call {}", self.number).into(), file: None };
+            return SystemCall { name: format!("system call {}", self.number).into(), ..SystemCall::default() };
+        };
+        let descriptor = match name {
+            _ if kind == Kind::OnDescriptor => Some(self.arguments[0] as i32),
+            "poll" | "ppoll" if self.arguments[1] == 1 => memory.uint(self.arguments[0], 4).map(|only| only as i32),
+            _ => None,
         };
         let file = match kind {
-            Kind::OnDescriptor => fs::read_link(format!("/proc/{pid}/task/{tid}/fd/{}", self.arguments[0] as i32))
-                .ok()
-                .map(|path| path.to_string_lossy().into()),
             Kind::OnPath(index) => {
                 memory.string(self.arguments[index]).map(|path| String::from_utf8_lossy(&path).into())
             }
-            Kind::Resumable | Kind::Other => None,
+            _ => descriptor
+                .and_then(|descriptor| fs::read_link(format!("/proc/{pid}/task/{tid}/fd/{descriptor}")).ok())
+                .map(|path| path.to_string_lossy().into()),
         };
-        SystemCall { name: name.into(), file }
+        SystemCall { name: name.into(), file, descriptor, address: None, holder: self.holder(memory) }
+    }
+
+    /// The owner, if the word that a futex waits on is the start of one of glibc's mutexes.
+    fn holder(&self, memory: &dyn AddressSpace) -> Option<i32> {
+        const CONTENDED: u32 = 2;
+        const OWNER_OFFSET: u64 = 8;
+        let [word, _, expected, ..] = self.arguments;
+        let may_be_mutex = self.number == libc::SYS_futex && expected as u32 == CONTENDED;
+        may_be_mutex.then(|| memory.uint(word.checked_add(OWNER_OFFSET)?, 4))?.map(|owner| owner as i32)
     }
 }

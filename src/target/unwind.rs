@@ -119,6 +119,11 @@ fn innermost_frame(process: &Process, machine: &Architecture, given: &Registers)
     Some(RawFrame { pc, stack_pointer: registers[machine.stack_pointer]?, is_return: false, registers })
 }
 
+/// The canonical frame address, as DWARF has it, of the frame that `caller` has called.
+pub fn frame_address(process: &Process, caller: &RawFrame) -> Option<u64> {
+    caller.stack_pointer.checked_add(architecture(process)?.frame_bias)
+}
+
 pub fn backtrace(process: &Process, registers: &Registers) -> Backtrace {
     let walk = || {
         let machine = architecture(process)?;

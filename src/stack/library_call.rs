@@ -1,0 +1,42 @@
+//! The function of a library's that the user's code has called.
+
+use super::origin::Origin;
+use super::symbolizer::{Basis, Entry};
+use super::{Owner, Owners, script};
+use crate::calls;
+use crate::snapshot::{Code, Name, Place};
+use crate::target::Process;
+use crate::target::callee::callee;
+use crate::target::unwind::Backtrace;
+
+/// `entries` go from the innermost frame to the site.
+pub(super) fn find(process: &Process, owners: &Owners, trace: &Backtrace, entries: &[Entry], place: Place) -> Option<Name> {
+    let (site, inside) = entries.split_last().filter(|(site, _)| site.frame.is_users())?;
+    // The call instruction names a function even if that has left by a tail call.
+    let called_by = |entry: &Entry| {
+        let Basis::Native { index, inlined: 0 } = entry.basis else { return None };
+        let frame = trace.frames[index];
+        let function = callee(process, frame.pc).filter(|_| frame.is_return)?;
+        let module = process.module_index(function);
+        let is_library = match owners.of(module) {
+            Owner::Program => owners.origin(module) == Origin::Installed,
+            Owner::Mpi | Owner::MpiPart => false,
+            _ => place != Place::Mpi,
+        };
+        let symbol = owners.function_at(process, function).filter(|symbol| is_library && calls::from_symbol(symbol).is_none())?;
+        Some(Name::from(addr2line::demangle_auto(symbol.into(), None)))
+    };
+    let is_library = |entry: &Entry| entry.frame.code == Code::Library;
+    let native = || {
+        let outermost = inside.iter().rposition(|entry| is_library(entry) && !entry.frame.is_python())?;
+        let named = inside[..=outermost].iter().rev().filter(|entry| is_library(entry));
+        called_by(&entries[outermost + 1]).or_else(|| named.into_iter().find_map(|entry| entry.frame.function.clone()))
+    };
+    let of_package = || inside.iter().rfind(|entry| is_library(entry))?.frame.function.clone();
+    let of_mpi4py = || {
+        let is_mpi4py = |entry: &Entry| entry.frame.module.as_deref().is_some_and(|module| module.starts_with("MPI."));
+        let source = site.frame.source.as_deref().filter(|_| inside.last().is_some_and(is_mpi4py))?;
+        script::object_method(source).map(Name::from)
+    };
+    native().or_else(of_package).or_else(of_mpi4py).or_else(|| called_by(site))
+}
