@@ -7,16 +7,22 @@
 mod blame;
 mod graph;
 mod job;
+mod occupation;
+mod parting;
 mod proof;
 mod terms;
+mod variables;
 mod waits;
 
 pub use blame::{Class, Link, Overview, Role};
+pub use occupation::{Holder, Occupation};
+pub use parting::{Parting, Way};
 pub use proof::Doubt;
 pub use terms::*;
+pub use variables::{FunctionVariables, Variable};
 
 use crate::calls;
-use crate::snapshot::{Activity, Peer, QueueKind, RankRanges, Request, Snapshot};
+use crate::snapshot::{Activity, Peer, QueueKind, Rank, RankRanges, Request, Snapshot};
 use job::Job;
 use proof::{Standstill, Strength};
 use waits::Waits;
@@ -33,12 +39,18 @@ pub struct Diagnosis<'a> {
     /// One for each of the snapshot's ranks.
     pub statuses: Vec<RankStatus<'a>>,
     pub overview: Overview<'a>,
+    /// Of the first finding's ranks and victims.
+    pub parting: Option<Parting<'a>>,
+    /// Empty unless they were asked for.
+    pub variables: Vec<FunctionVariables<'a>>,
     pub size: u32,
     /// Ranks of which nothing could be read, or that were not asked for.
     pub unread: RankRanges,
     pub caveats: Vec<Caveat>,
     /// Something that could change the verdict could not be read.
     pub is_partial: bool,
+    /// No rank that was read has loaded MPI.
+    pub lacks_mpi: bool,
 }
 
 impl<'a> Diagnosis<'a> {
@@ -89,11 +101,14 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis<'_> {
         deadlocked,
         overview: Overview::new(&job, &waits, &findings),
         caveats: caveats(&job, &waits, verdict, &findings),
+        parting: parting(&job, &waits, &findings),
+        variables: variables::compare(&job, &waits.statuses),
         findings,
         statuses: waits.statuses,
         size: job.size,
         unread,
         is_partial: verdict != Verdict::Deadlock && (has_gaps || is_blind),
+        lacks_mpi: job.ranks.iter().any(Rank::lacks_mpi) && job.ranks.iter().all(|rank| rank.library.is_none()),
     }
 }
 
@@ -104,7 +119,7 @@ fn without_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>) -> (Verdict, Vec<Fin
     if let Some(findings) = blame::of_waiting(job, waits) {
         return (Verdict::Waiting, findings);
     }
-    if let Some(answer) = blame::of_stacks(job, waits) {
+    if let Some(answer) = blame::of_stacks(job, waits).or_else(|| blame::of_all_outside(job, waits)) {
         return answer;
     }
     let unended = [State::Blocked, State::Polling, State::InMpi, State::Outside, State::Unread];
@@ -115,6 +130,16 @@ fn without_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>) -> (Verdict, Vec<Fin
         (Verdict::Finished, Vec::new())
     } else {
         (Verdict::Unknown, blame::of_states(job, waits))
+    }
+}
+
+fn parting<'a>(job: &Job<'a>, waits: &Waits, findings: &[Finding]) -> Option<Parting<'a>> {
+    match findings.first() {
+        Some(first) => {
+            let concerned = first.ranks.iter().chain(&first.victims).filter_map(|&rank| job.index(rank));
+            parting::find(job, &waits.statuses, concerned)
+        }
+        None => parting::find(job, &waits.statuses, 0..job.ranks.len()),
     }
 }
 

@@ -48,12 +48,25 @@ pub enum Detail<'a> {
     Elsewhere {
         call: Name,
     },
+    /// No rank is in MPI. The victims are at one line, and the ranks at others.
+    Apart,
     /// What the members called, the majority first.
     Mismatch {
         scope: &'a Communicator,
         number: Option<u64>,
         callers: Vec<Callers>,
     },
+}
+
+impl Detail<'_> {
+    /// The call that the victims wait in.
+    pub fn awaited_call(&self) -> Option<&Name> {
+        match self {
+            Self::Missing { call, .. } | Self::Elsewhere { call } => Some(call),
+            Self::Mismatch { callers, .. } => callers.first().map(|callers| &callers.call),
+            _ => None,
+        }
+    }
 }
 
 /// The ranks that made one and the same call.

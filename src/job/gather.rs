@@ -6,7 +6,7 @@ use super::remote::{self, RemoteOptions};
 use super::{Error, JobLocation};
 use crate::debuginfo::locate::Search;
 use crate::host::Dll;
-use crate::observe::{Depth, Inspector, complete_sends, looks};
+use crate::observe::{Depth, Inspector, Variables, complete_sends, looks, samples};
 use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Rank, Snapshot, Stay};
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,8 @@ pub struct ReadOptions {
     pub dll: Option<PathBuf>,
     pub debug_files: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
+    #[serde(default)]
+    pub variables: Variables,
 }
 
 impl ReadOptions {
@@ -30,7 +32,9 @@ impl ReadOptions {
         search.debug_paths.extend(self.debug_files.iter().cloned());
         search.sysroot = self.sysroot.clone().or(search.sysroot);
         search.download_for = &["PMPI_Init"];
-        Ok(Inspector::new(search, self.dll.as_deref().map_or(Ok(Dll::built_in()), Dll::load)?))
+        let mut inspector = Inspector::new(search, self.dll.as_deref().map_or(Ok(Dll::built_in()), Dll::load)?);
+        inspector.want(self.variables);
+        Ok(inspector)
     }
 }
 
@@ -143,6 +147,16 @@ impl<'a> Job<'a> {
         let last = self.look_until_settled(interval, selection);
         self.inspector.end_watch();
         last
+    }
+
+    /// Samples the ranks that compute while others wait. A diagnosis stands without this, so a failure is passed over.
+    pub fn add_loops(&mut self, snapshot: &mut Snapshot) {
+        let ranks = samples::wanted(snapshot);
+        if !ranks.0.is_empty()
+            && let Ok(sampled) = self.look(Depth::Samples, &Selection { ranks: Some(ranks), ..Selection::default() })
+        {
+            samples::add_loops(snapshot, &sampled);
+        }
     }
 
     fn look_until_settled(&mut self, interval: Duration, selection: &Selection) -> Result<Snapshot, Error> {

@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, HashMap};
 const LAUNCHERS: [&str; 6] = ["mpiexec", "mpirun", "orterun", "prterun", "prun", "srun"];
 const DAEMONS: [&str; 7] =
     ["hydra_pmi_proxy", "hydra_bstrap", "pmi_proxy", "orted", "prte", "slurmstepd", "flux-shell"];
+/// Programs that run a rank as their child.
+const WRAPPERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "csh", "tcsh", "time", "timeout", "uv"];
 
 pub struct Processes {
     parents: BTreeMap<u32, (u32, String)>,
@@ -70,6 +72,16 @@ impl Processes {
             .or_else(|| self.ancestors(rank).find(|&pid| self.is_daemon(pid)))
     }
 
+    /// The same for a rank without MPI, whose launcher may be any program.
+    pub fn spawner(&self, rank: u32) -> Option<u32> {
+        self.starter(rank).or_else(|| self.ancestors(rank).find(|&pid| !Environment::of(pid).is_ranks()))
+    }
+
+    fn is_wrapper(&self, pid: u32) -> bool {
+        let is_script = || procfs::executable(pid).is_some_and(|path| WRAPPERS.iter().any(|name| path.ends_with(name)));
+        self.children.contains_key(&pid) && (WRAPPERS.contains(&self.name(pid)) || is_script())
+    }
+
     /// The step whose daemon a process is under, by that daemon's title: `slurmstepd: [12.0]`.
     pub fn slurm_step(&self, pid: u32) -> Option<SlurmJob> {
         let title = procfs::title(self.ancestors(pid).find(|&above| self.name(above) == "slurmstepd")?);
@@ -113,21 +125,7 @@ impl Processes {
     /// which would otherwise be taken for dead, and so does one that may not be read.
     pub fn ranks(&self, candidates: &[u32], libraries: &mut Libraries) -> Vec<u32> {
         let mut ranks = self.mpi_processes(candidates, libraries);
-        let real: Vec<_> = ranks.iter().map(|&pid| Environment::of(pid)).collect();
-        let mut stand_ins = BTreeMap::new();
-        for &pid in
-            candidates.iter().filter(|&&pid| !ranks.contains(&pid) && !self.is_launcher(pid) && !self.is_daemon(pid))
-        {
-            let environment = Environment::of(pid);
-            let is_of_job =
-                real.first().is_none_or(|other| other.size() == environment.size()) && environment.size().is_some();
-            if let Some(rank) =
-                environment.rank().filter(|&rank| is_of_job && !real.iter().any(|other| other.rank() == Some(rank)))
-            {
-                stand_ins.entry(rank).or_insert(pid);
-            }
-        }
-        ranks.extend(stand_ins.into_values());
+        ranks.extend(self.stand_ins(candidates, &ranks));
         let is_hidden = |pid: u32| {
             self.family(pid).len() == 1
                 && self.starter(pid).is_some()
@@ -138,6 +136,27 @@ impl Processes {
         let hidden: Vec<_> = candidates.iter().copied().filter(|&pid| is_other(pid) && is_hidden(pid)).collect();
         ranks.extend(hidden);
         ranks
+    }
+
+    /// For each rank that `with_mpi` lack, the outermost process that has its number and is no wrapper.
+    fn stand_ins(&self, candidates: &[u32], with_mpi: &[u32]) -> Vec<u32> {
+        let real: Vec<_> = with_mpi.iter().map(|&pid| Environment::of(pid)).collect();
+        let is_other = |pid: &u32| !with_mpi.contains(pid) && !self.is_launcher(*pid) && !self.is_daemon(*pid);
+        let is_lacking = |environment: &Environment| {
+            let is_of_job = real.first().is_none_or(|other| other.size() == environment.size());
+            environment.is_ranks() && is_of_job && !real.iter().any(|other| other.rank() == environment.rank())
+        };
+        let others = candidates.iter().copied().filter(is_other).map(|pid| (pid, Environment::of(pid)));
+        let mut numbered: Vec<_> = others.filter(|(_, environment)| is_lacking(environment)).collect();
+        // The agents of `torchrun` may be another launcher's ranks.
+        if numbered.iter().any(|(_, environment)| environment.is_torchruns()) {
+            numbered.retain(|(_, environment)| environment.is_torchruns());
+        }
+        numbered.sort_by_cached_key(|(pid, environment)| {
+            (environment.rank(), self.is_wrapper(*pid), self.ancestors(*pid).count())
+        });
+        numbered.dedup_by_key(|(_, environment)| environment.rank());
+        numbered.into_iter().map(|(pid, _)| pid).collect()
     }
 }
 

@@ -59,13 +59,16 @@ impl JobLocation {
     }
 
     fn pid(pid: u32, extent: Extent, processes: &Processes, inspector: &mut Inspector) -> Result<Self, Error> {
-        if MpiProcess::open(pid, &mut inspector.libraries)?.mpi().is_none()
-            || processes.family(pid).iter().any(|&below| processes.is_launcher(below))
-        {
+        let has_mpi = MpiProcess::open(pid, &mut inspector.libraries)?.mpi().is_some();
+        let family = processes.family(pid);
+        let mut is_rank_without_mpi =
+            || Environment::of(pid).is_ranks() && processes.ranks(&family, &mut inspector.libraries) == [pid];
+        if family.iter().any(|&below| processes.is_launcher(below)) || !(has_mpi || is_rank_without_mpi()) {
             return Ok(Self::launcher(pid, processes, inspector));
         }
         let alone = Self { local: vec![pid], ..Self::default() };
-        let Some(starter) = processes.starter(pid).filter(|_| extent == Extent::Job) else { return Ok(alone) };
+        let starter = if has_mpi { processes.starter(pid) } else { processes.spawner(pid) };
+        let Some(starter) = starter.filter(|_| extent == Extent::Job) else { return Ok(alone) };
         if processes.name(starter) == "slurmstepd"
             && let Some(found) = SlurmJob::of(&Environment::of(pid)).and_then(|step| Self::slurm(step).ok())
         {
@@ -168,6 +171,9 @@ pub fn find_jobs(inspector: &mut Inspector) -> Vec<(u32, String)> {
     for rank in processes.mpi_processes(&own, &mut inspector.libraries) {
         jobs.entry(processes.starter(rank).unwrap_or(rank)).or_default().push(rank);
     }
+    if jobs.is_empty() {
+        jobs = jobs_without_mpi(&own, &processes, inspector);
+    }
     let describe = |(starter, ranks): (u32, Vec<u32>)| {
         // Slurm's daemon is root's, and a rank leads to its step just as well.
         let pid = if procfs::owner(starter) == Some(user) && processes.name(starter) != "slurmstepd" {
@@ -178,4 +184,18 @@ pub fn find_jobs(inspector: &mut Inspector) -> Vec<(u32, String)> {
         (pid, format!("{}, with {} ranks of {} here", processes.name(starter), ranks.len(), processes.name(ranks[0])))
     };
     jobs.into_iter().map(describe).collect()
+}
+
+/// The ranks of each, by the process that started them.
+fn jobs_without_mpi(candidates: &[u32], processes: &Processes, inspector: &mut Inspector) -> BTreeMap<u32, Vec<u32>> {
+    // An interactive shell that `srun` has started is numbered too.
+    let ours: Vec<_> = processes.ancestors(std::process::id()).chain([std::process::id()]).collect();
+    let is_one_of_several = |environment: Environment| environment.is_ranks() && environment.size() > Some(1);
+    let mut jobs: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+    for &pid in candidates.iter().filter(|&&pid| !ours.contains(&pid) && is_one_of_several(Environment::of(pid))) {
+        jobs.entry(processes.spawner(pid).unwrap_or(pid)).or_default().push(pid);
+    }
+    jobs.values_mut().for_each(|members| *members = processes.ranks(members, &mut inspector.libraries));
+    jobs.retain(|_, ranks| !ranks.is_empty());
+    jobs
 }

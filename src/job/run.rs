@@ -138,10 +138,14 @@ impl Run<'_> {
             return false;
         };
         log::debug!("taking a diagnosis, since {}", alarm.reason());
-        let Ok(snapshot) = job.watch(self.options.interval, &everything).inspect_err(|error| log::debug!("{error}"))
+        let Ok(mut snapshot) =
+            job.watch(self.options.interval, &everything).inspect_err(|error| log::debug!("{error}"))
         else {
             return false;
         };
+        if alarm == Alarm::AllRanksStill && self.printed.is_none() {
+            job.add_loops(&mut snapshot);
+        }
         let diagnosis = diagnose(&snapshot);
         let sentence = self.watchdog.judge(&snapshot, &diagnosis.deadlocked, Instant::now());
         log::debug!("the verdict is {:?}, with doubts {:?}; {sentence:?}", diagnosis.verdict, diagnosis.doubts);

@@ -17,7 +17,12 @@ pub struct Described<'a> {
 
 impl Described<'_> {
     /// `site` is the basis of the stack's.
-    pub fn details(&self, symbolizer: &mut Symbolizer, site: Option<Basis>, variables: Variables) -> Option<Box<ThreadDetails>> {
+    pub fn details(
+        &self,
+        symbolizer: &mut Symbolizer,
+        site: Option<Basis>,
+        variables: Variables,
+    ) -> Option<Box<ThreadDetails>> {
         let is_wanted = variables == Variables::Locals && self.stack.site().is_some_and(|site| site.is_users());
         let locals = site.filter(|_| is_wanted).and_then(|site| self.locals(symbolizer, site));
         let details = ThreadDetails { name: self.name(), spin: None, locals: locals.unwrap_or_default() };

@@ -34,7 +34,7 @@ impl Environment {
     }
 
     fn launcher_number(&self, column: usize) -> Option<u32> {
-        let innermost = self.get(TORCHRUN).map(|_| &TORCH);
+        let innermost = self.is_torchruns().then_some(&TORCH);
         let variables = innermost.into_iter().chain(&LAUNCHERS).find(|variables| self.get(variables[0]).is_some())?;
         self.get(variables[column])?.parse().ok().filter(|&number| number < crate::ranks::MAX_RANKS)
     }
@@ -45,6 +45,10 @@ impl Environment {
 
     pub fn size(&self) -> Option<u32> {
         self.launcher_number(1)
+    }
+
+    pub fn is_torchruns(&self) -> bool {
+        self.get(TORCHRUN).is_some()
     }
 
     pub fn is_ranks(&self) -> bool {

@@ -137,7 +137,8 @@ impl<'a> RankReader<'a> {
 
     /// The process must be held still.
     pub fn read(&mut self, builder: &mut Builder, threads: Vec<ThreadState>) {
-        let threads: Vec<_> = threads.into_iter().map(|state| Unwound::new(&self.process.process, state, self.variables)).collect();
+        let threads: Vec<_> =
+            threads.into_iter().map(|state| Unwound::new(&self.process.process, state, self.variables)).collect();
         // If a stack in use is not known, the DLL is better left to its own search.
         let stacks: Option<Vec<_>> = threads.iter().map(Unwound::extent).collect();
         self.session.iter().for_each(|session| session.set_stacks(stacks.as_deref().unwrap_or_default()));

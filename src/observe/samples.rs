@@ -57,7 +57,8 @@ fn common_loop(stacks: &[&Stack]) -> Option<Spin> {
     let paths: Vec<Vec<&Frame>> = stacks.iter().map(|stack| stack.users_frames().collect()).collect();
     let mut found = None;
     for (depth, first) in paths.first()?.iter().enumerate() {
-        let in_same_function = |path: &Vec<_>| path.get(depth).copied().filter(|frame: &&Frame| frame.is_in_same_function(first)).cloned();
+        let in_same_function =
+            |path: &Vec<_>| path.get(depth).copied().filter(|frame: &&Frame| frame.is_in_same_function(first)).cloned();
         let Some(frames) = paths.iter().map(in_same_function).collect::<Option<Vec<Frame>>>() else { break };
         let last_line = frames.iter().filter_map(|frame| frame.line).max();
         let is_one_line = frames.iter().all(|frame| frame.is_at_same_line(first));
@@ -74,7 +75,11 @@ mod tests {
     use super::*;
 
     fn stack(path: &[(&str, u32)]) -> Stack {
-        let frame = |&(function, line): &(&str, u32)| Frame { function: Some(function.into()), line: Some(line), ..Frame::default() };
+        let frame = |&(function, line): &(&str, u32)| Frame {
+            function: Some(function.into()),
+            line: Some(line),
+            ..Frame::default()
+        };
         Stack { frames: path.iter().rev().map(frame).collect(), ..Stack::default() }
     }
 
@@ -83,6 +88,9 @@ mod tests {
         let first = stack(&[("main", 90), ("converge", 43), ("norm", 7)]);
         let second = stack(&[("main", 90), ("converge", 40), ("norm", 8)]);
         let spin = common_loop(&[&first, &second]).unwrap();
-        assert_eq!((spin.frame.function.as_deref(), spin.frame.line, spin.last_line), (Some("converge"), Some(40), Some(43)));
+        assert_eq!(
+            (spin.frame.function.as_deref(), spin.frame.line, spin.last_line),
+            (Some("converge"), Some(40), Some(43))
+        );
     }
 }

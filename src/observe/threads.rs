@@ -1,7 +1,7 @@
 //! Adds each thread's stack to a rank, and what the stack says about its call and its operations.
 
-use super::arguments::Call;
 use super::Variables;
+use super::arguments::Call;
 use super::details::Described;
 use super::mpi_process::MpiProcess;
 use super::python::{Interpreter, PythonThread};

@@ -1,8 +1,8 @@
 //! Queues as text.
 
-use super::notes;
 use super::totals::{self, Totals};
 use super::words::{self, printable};
+use super::{notes, threads};
 use crate::snapshot::{Communicator, Kind, Operation, OperationFlags, Phase, Place, Purpose};
 use crate::snapshot::{Queue, QueueKind, Rank, Snapshot, Status, Thread};
 use std::io::{self, Write};
@@ -36,7 +36,7 @@ pub(super) fn rank_lines<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> impl Ite
     ];
     let number = rank.rank.map_or("unknown".into(), |rank| rank.to_string());
     let heading = format!("Rank {number}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    let threads = rank.threads.iter().filter_map(|thread| thread_line(snapshot, thread));
+    let threads = rank.threads.iter().filter_map(|thread| thread_line(snapshot, rank, thread));
     let error = rank.error.iter().map(|error| format!("  no queues: {error}"));
     [heading]
         .into_iter()
@@ -46,8 +46,8 @@ pub(super) fn rank_lines<'a>(snapshot: &'a Snapshot, rank: &'a Rank) -> impl Ite
 }
 
 /// `None` for a helper, of which there is nothing to say.
-fn thread_line(snapshot: &Snapshot, thread: &Thread) -> Option<String> {
-    let (place, stuck) = (snapshot.place(thread), words::uninterruptible(thread));
+fn thread_line(snapshot: &Snapshot, rank: &Rank, thread: &Thread) -> Option<String> {
+    let (place, stuck) = (snapshot.place(thread), threads::uninterruptible(thread));
     let mut facts = vec![match (thread.call.as_deref(), place) {
         (Some(call), _) => format!("in {call}"),
         (None, Place::Mpi) => "in MPI".into(),
@@ -55,8 +55,8 @@ fn thread_line(snapshot: &Snapshot, thread: &Thread) -> Option<String> {
         _ => return None,
     }];
     facts.extend(snapshot.site(thread.stack).map(|site| format!("at {}", words::site(site))));
-    facts.extend(stuck.or_else(|| words::other_work(thread)));
-    Some(format!("  thread {} is {}", thread.tid, facts.join(", ")))
+    facts.extend(stuck.or_else(|| threads::doing(snapshot, thread)));
+    Some(format!("  {} is {}", threads::label(snapshot, rank, thread), facts.join(", ")))
 }
 
 /// What a scope stands for, if that is not the communicator, window or file that it is named after.

@@ -1,23 +1,18 @@
 //! The diagnosis as one page that needs no other file and runs no script.
 
-use super::rows::{self, Row};
-use super::stack_tree::{self, Branch};
-use super::words::{self, printable};
-use super::{dump, notes, picture, story};
-use crate::analysis::{Diagnosis, Role};
+use super::rows::Row;
+use super::stack_tree::{self, Branch, Step};
+use super::words::{self, escape};
+use super::{advice, dump, notes, picture, sections, story, variables};
+use crate::analysis::{Diagnosis, Role, Verdict};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 /// These keep the page small at any job size.
 const MAX_FINDINGS: usize = 20;
 const MAX_BRANCHES: usize = 400;
-const MAX_FORKS: usize = 32;
 const MAX_RANKS: usize = 64;
 const MAX_LINES_PER_RANK: usize = 200;
-
-pub(super) fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     let (verdict, headline) = (story::verdict(diagnosis.verdict), escape(&story::headline(diagnosis)));
@@ -38,65 +33,69 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
     )?;
     writeln!(out, "<h2>Stacks</h2>\n<section class=\"tree\">")?;
     let mut budget = MAX_BRANCHES;
-    tree(out, &stack_tree::merge(diagnosis.snapshot, MAX_FORKS), &mut budget)?;
+    tree(out, diagnosis, &stack_tree::merge(diagnosis.snapshot), &mut budget)?;
     writeln!(out, "</section>\n<h2>Queues</h2>")?;
     queues(out, diagnosis)?;
     writeln!(out, "</html>")
 }
 
-fn rows(out: &mut dyn Write, rows: &[Row]) -> io::Result<()> {
-    let row = |row: &Row| {
-        format!("<tr>{}</tr>\n", row.iter().map(|cell| format!("<td>{}</td>", escape(cell))).collect::<String>())
-    };
-    writeln!(out, "<table>\n{}</table>", rows.iter().map(row).collect::<String>())
+fn table<const N: usize>(out: &mut dyn Write, rows: impl Iterator<Item = [impl AsRef<str>; N]>) -> io::Result<()> {
+    let cell = |text: &str| format!("<td>{}</td>", escape(text));
+    let rows: String = rows.map(|row| format!("<tr>{}</tr>\n", row.map(|text| cell(text.as_ref())).concat())).collect();
+    if rows.is_empty() { Ok(()) } else { writeln!(out, "<table>\n{rows}</table>") }
 }
 
 fn findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
-    let shown = &diagnosis.findings[..diagnosis.findings.len().min(MAX_FINDINGS)];
-    for (index, finding) in shown.iter().enumerate() {
-        if index > 0 {
-            writeln!(out, "<h3>Also: {}</h3>", escape(&story::summary(diagnosis, finding)))?;
+    for section in sections::of(diagnosis, MAX_FINDINGS) {
+        if !section.label.is_empty() || !section.sentence.is_empty() {
+            writeln!(out, "<h3>{} {}</h3>", section.label, escape(&section.sentence))?;
         }
-        rows(out, &rows::of_finding(diagnosis, finding))?;
-        if index == 0 {
-            writeln!(out, "<p><b>Try:</b> {}</p>", escape(story::advice(diagnosis, finding)))?;
-        }
+        table(out, section.rows.iter().map(|Row { ranks, place, source, activity }| [ranks, place, source, activity]))?;
+        section.details.iter().try_for_each(|line| writeln!(out, "<pre>{}</pre>", escape(line)))?;
     }
-    if diagnosis.findings.len() > shown.len() {
-        writeln!(
-            out,
-            "<p>{} more findings are in <code>mpiq why --json</code>.</p>",
-            diagnosis.findings.len() - shown.len()
-        )?;
+    for listing in variables::listings(diagnosis) {
+        writeln!(out, "<h3>{}</h3>", escape(&listing.title))?;
+        table(out, listing.rows.into_iter())?;
     }
-    let victims = rows::of_role(diagnosis, Role::Victim, shown);
-    if !victims.is_empty() {
-        writeln!(out, "<h3>Behind them</h3>")?;
-        rows(out, &victims)?;
+    if let Some(finding) = diagnosis.findings.first().filter(|_| diagnosis.verdict != Verdict::Unknown) {
+        writeln!(out, "<p><b>Try:</b> {}</p>", escape(advice::of(diagnosis, finding)))?;
     }
     notes::of_diagnosis(diagnosis).iter().try_for_each(|note| writeln!(out, "<p><b>Note:</b> {}</p>", escape(note)))
 }
 
-fn tree(out: &mut dyn Write, branches: &[Branch], budget: &mut usize) -> io::Result<()> {
+fn tree(out: &mut dyn Write, diagnosis: &Diagnosis, branches: &[Branch], budget: &mut usize) -> io::Result<()> {
+    let mut ways = diagnosis.parting.iter().flat_map(|parting| &parting.ways);
+    let is_parting = branches.len() > 1 && ways.any(|way| branches.iter().any(|branch| branch.begins_at(way.frame)));
+    if is_parting {
+        writeln!(out, "<p class=\"parting\">The ranks part ways here.</p>")?;
+    }
     for (index, branch) in branches.iter().enumerate() {
         let Some(left) = budget.checked_sub(1) else {
             return writeln!(out, "<div class=\"faint\">{} more branches</div>", branches.len() - index);
         };
         *budget = left;
-        let label = format!(
-            "{} <span class=\"faint\">{}</span>",
-            escape(&branch.frames.join(" → ")),
-            words::ranks(&branch.ranks)
-        );
-        if branch.children.is_empty() {
-            writeln!(out, "<div>{label}</div>")?;
-        } else {
-            writeln!(out, "<details open><summary>{label}</summary>")?;
-            tree(out, &branch.children, budget)?;
-            writeln!(out, "</details>")?;
-        }
+        writeln!(out, "<details open class=\"branch\"><summary>{}</summary>", words::ranks(&branch.ranks))?;
+        branch.steps.iter().try_for_each(|each| writeln!(out, "{}", step(each)))?;
+        tree(out, diagnosis, &branch.children, budget)?;
+        writeln!(out, "</details>")?;
     }
     Ok(())
+}
+
+fn step(step: &Step) -> String {
+    let text = escape(&step.text());
+    match step {
+        Step::Frame(_) => {
+            format!("<div><b>{text}</b> <code>{}</code></div>", escape(step.source().unwrap_or_default()))
+        }
+        Step::Library(frames) if frames.len() > 1 => {
+            let lines: String =
+                frames.iter().map(|frame| format!("<div>{}</div>", escape(&words::frame(frame)))).collect();
+            format!("<details class=\"faint\"><summary>{text}</summary>{lines}</details>")
+        }
+        Step::Library(_) => format!("<div class=\"faint\">{text}</div>"),
+        _ => format!("<div>{text}</div>"),
+    }
 }
 
 /// The first rank of each class comes first, so that every kind of rank is there.

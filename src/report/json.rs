@@ -1,7 +1,9 @@
 //! The diagnosis as JSON. A snapshot is its own JSON report.
 
-use super::{notes, story, words};
-use crate::analysis::{Detail, Diagnosis, Doubt, Finding, FindingKind, Role, State, Verdict};
+use super::{advice, names, notes, story, threads, words};
+use crate::analysis::{
+    Detail, Diagnosis, Doubt, Finding, FindingKind, FunctionVariables, Parting, Role, State, Verdict,
+};
 use crate::snapshot::RankRanges;
 use crate::snapshot::{FORMAT, Frame, Snapshot};
 use serde::{Serialize, Serializer};
@@ -26,6 +28,10 @@ pub struct Why<'a> {
     doubts: Vec<DoubtJson<'a>>,
     notes: Vec<String>,
     groups: Vec<Group<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parting: Option<&'a Parting<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    locals: &'a [FunctionVariables<'a>],
 }
 
 #[derive(Serialize)]
@@ -43,6 +49,10 @@ struct Group<'a> {
     call: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     site: Option<&'a Frame>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library_call: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    doing: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -64,6 +74,8 @@ impl<'a> Why<'a> {
             state: class.state,
             call: class.call.map(|call| &**call),
             site: class.site,
+            library_call: class.library_call.map(names::short),
+            doing: class.outside.and_then(|thread| threads::doing(diagnosis.snapshot, thread)),
         });
         Self {
             format: FORMAT,
@@ -76,6 +88,8 @@ impl<'a> Why<'a> {
             doubts: diagnosis.doubts.iter().map(|(kind, ranks)| DoubtJson { kind: *kind, ranks }).collect(),
             notes: notes::of_diagnosis(diagnosis),
             groups: groups.collect(),
+            parting: diagnosis.parting.as_ref(),
+            locals: &diagnosis.variables,
         }
     }
 }
@@ -87,7 +101,7 @@ fn findings<S: Serializer>(diagnosis: &&Diagnosis, out: S) -> Result<S::Ok, S::E
         ranks: &finding.ranks,
         victims: &finding.victims,
         message: story::summary(diagnosis, finding),
-        advice: story::advice(diagnosis, finding),
+        advice: advice::of(diagnosis, finding),
         detail: detail(diagnosis.snapshot, finding),
     }))
 }
@@ -95,7 +109,7 @@ fn findings<S: Serializer>(diagnosis: &&Diagnosis, out: S) -> Result<S::Ok, S::E
 fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
     let scope = |scope| words::scope(snapshot, scope);
     match &finding.detail {
-        Detail::None => json!({}),
+        Detail::None | Detail::Apart => json!({}),
         Detail::NearMiss(miss) => json!({
             "sent": {"rank": miss.sender, "tag": miss.tag, "communicator": scope(miss.sent_on)},
             "wanted": {"rank": miss.receiver, "tag": miss.receive.tag, "communicator": scope(miss.received_on)},

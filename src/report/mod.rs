@@ -1,18 +1,27 @@
 //! Text, JSON, DOT and HTML. Reports print, and never decide.
 
+mod advice;
+mod columns;
 pub mod doctor;
 pub mod dot;
 pub mod dump;
 pub mod html;
 pub mod json;
+mod names;
 mod notes;
 mod picture;
 pub mod processes;
 mod rows;
+mod sections;
 mod stack_tree;
+pub mod stacks;
 mod story;
+mod style;
+mod threads;
 pub mod totals;
+mod variables;
 pub mod why;
 mod words;
 
+pub use style::{Palette, Style};
 pub use words::printable;

@@ -1,5 +1,6 @@
 //! What an answer assumes, and what could not be seen.
 
+use super::threads;
 use super::words::{self, rank_list};
 use crate::analysis::{Caveat, Diagnosis, Doubt};
 use crate::snapshot::{Name, Phase, Rank, RankRanges, Snapshot};
@@ -45,7 +46,7 @@ pub fn doubt(doubt: Doubt, ranks: &RankRanges) -> String {
 fn uninterruptible(snapshot: &Snapshot) -> Vec<String> {
     let mut groups: BTreeMap<String, Vec<u32>> = BTreeMap::new();
     for rank in &snapshot.ranks {
-        let waits = rank.threads.iter().filter_map(words::uninterruptible);
+        let waits = rank.threads.iter().filter_map(threads::uninterruptible);
         waits.for_each(|wait| groups.entry(wait).or_default().extend(rank.rank));
     }
     groups.into_iter().map(|(wait, ranks)| format!("a thread of {} is {wait}", rank_list(&ranks))).collect()
@@ -74,25 +75,42 @@ pub fn by_text<'a>(ranks: &'a [Rank], texts: impl Fn(&'a Rank) -> &'a [Name]) ->
         .collect()
 }
 
+fn few(mut lines: Vec<String>) -> Vec<String> {
+    let more = lines.len().saturating_sub(MAX_NOTES_OF_A_KIND);
+    lines.truncate(MAX_NOTES_OF_A_KIND);
+    if let Some(last) = lines.last_mut().filter(|_| more > 0) {
+        *last += &format!(" (and {more} more like this)");
+    }
+    lines
+}
+
+/// The ranks, nodes and Python frames that could not be read.
+fn unread(diagnosis: &Diagnosis) -> Vec<String> {
+    let snapshot = diagnosis.snapshot;
+    let mut notes = Vec::from_iter(
+        (!diagnosis.unread.0.is_empty()).then(|| format!("not read: {}", words::ranks(&diagnosis.unread))),
+    );
+    notes.extend(few(snapshot.problems.clone()));
+    let of_python = few(by_text(&snapshot.ranks, |rank| rank.unread_python.as_slice()));
+    notes.extend(of_python.into_iter().map(|reason| format!("cannot read the Python frames of {reason}")));
+    notes
+}
+
+pub fn of_stacks(diagnosis: &Diagnosis) -> Vec<String> {
+    let without_stacks =
+        by_text(&diagnosis.snapshot.ranks, |rank| if rank.threads.is_empty() { rank.error.as_slice() } else { &[] });
+    [unread(diagnosis), few(without_stacks)].concat()
+}
+
 pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
     let snapshot = diagnosis.snapshot;
-    let few = |mut lines: Vec<String>| {
-        let more = lines.len().saturating_sub(MAX_NOTES_OF_A_KIND);
-        lines.truncate(MAX_NOTES_OF_A_KIND);
-        lines
-            .last_mut()
-            .into_iter()
-            .filter(|_| more > 0)
-            .for_each(|last| *last += &format!(" (and {more} more like this)"));
-        lines
-    };
     let mut notes = Vec::from_iter(aborting(snapshot));
     notes.extend(diagnosis.caveats.iter().map(caveat));
     notes.extend(diagnosis.doubts.iter().map(|(kind, ranks)| doubt(*kind, ranks)));
     notes.extend(few(uninterruptible(snapshot)));
-    notes.extend((!diagnosis.unread.0.is_empty()).then(|| format!("not read: {}", words::ranks(&diagnosis.unread))));
-    notes.extend(few(snapshot.problems.clone()));
-    notes.extend(few(by_text(&snapshot.ranks, |rank| if rank.dead { &[] } else { rank.error.as_slice() })));
+    notes.extend(unread(diagnosis));
+    let is_told = |rank: &Rank| rank.dead || (diagnosis.lacks_mpi && !rank.threads.is_empty());
+    notes.extend(few(by_text(&snapshot.ranks, |rank| if is_told(rank) { &[] } else { rank.error.as_slice() })));
     let is_held = |rank: &&Rank| rank.phase == Some(Phase::Held);
     let held: Vec<_> = snapshot.ranks.iter().filter(is_held).filter_map(|rank| rank.rank).collect();
     notes.extend(

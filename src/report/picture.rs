@@ -1,15 +1,18 @@
 //! The wait-for graph as SVG: a ring of boxes, causes first.
 
-use super::html::escape;
 use super::rows;
-use crate::analysis::{Overview, Role};
+use super::words::{escape, printable};
+use crate::analysis::{Class, Overview, Role};
 use std::f64::consts::TAU;
 use std::io::{self, Write};
 
 const MAX_BOXES: usize = 16;
-const WIDTH: f64 = 190.0;
-const HEIGHT: f64 = 66.0;
-const MAX_LABEL: usize = 26;
+/// A longer line of a label goes on in the next.
+const MAX_COLUMNS: usize = 36;
+/// Of the page's font for labels, with some room to spare.
+const COLUMN_WIDTH: f64 = 7.5;
+const LINE_HEIGHT: f64 = 18.0;
+const PADDING: f64 = 16.0;
 
 type Point = (f64, f64);
 
@@ -19,9 +22,21 @@ pub fn left_out(overview: &Overview, shown: usize) -> Option<String> {
         .then(|| format!("{ranks} further ranks, in {} other places, are not drawn.", overview.classes.len() - shown))
 }
 
+fn lines(class: &Class) -> Vec<String> {
+    let wrapped = rows::label(class).map(|line| textwrap::fill(&printable(&line), MAX_COLUMNS));
+    wrapped.iter().flat_map(|text| text.lines()).map(String::from).collect()
+}
+
+/// The size of a box that holds any of the labels.
+fn box_size(labels: &[Vec<String>]) -> Point {
+    let columns = labels.iter().flatten().map(|line| textwrap::core::display_width(line)).max().unwrap_or(0);
+    let lines = labels.iter().map(Vec::len).max().unwrap_or(0);
+    (columns.max(20) as f64 * COLUMN_WIDTH + PADDING, lines as f64 * LINE_HEIGHT + PADDING)
+}
+
 /// Where a line from a box's centre towards a point leaves the box.
-fn border((x, y): Point, (to_x, to_y): Point) -> Point {
-    let scale = ((WIDTH / 2.0 + 4.0) / (to_x - x).abs()).min((HEIGHT / 2.0 + 4.0) / (to_y - y).abs());
+fn border((width, height): Point, (x, y): Point, (to_x, to_y): Point) -> Point {
+    let scale = ((width / 2.0 + 4.0) / (to_x - x).abs()).min((height / 2.0 + 4.0) / (to_y - y).abs());
     (x + (to_x - x) * scale, y + (to_y - y) * scale)
 }
 
@@ -36,12 +51,14 @@ fn role(role: Role) -> &'static str {
 pub fn write(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
     let classes = &overview.classes[..overview.classes.len().min(MAX_BOXES)];
     let count = classes.len() as f64;
-    let radius_x = if count > 1.0 { (44.0 * count).max(230.0) } else { 0.0 };
-    let radius_y = if count > 2.0 { (24.0 * count).max(120.0) } else { 0.0 };
+    let labels: Vec<_> = classes.iter().map(lines).collect();
+    let size @ (box_width, box_height) = box_size(&labels);
+    let radius_x = if count > 1.0 { box_width * (0.24 * count).max(1.1) } else { 0.0 };
+    let radius_y = if count > 2.0 { box_height * (0.37 * count).max(1.8) } else { 0.0 };
     // The first two boxes sit side by side at the top.
     let angle = |index: usize| TAU * (index as f64 - 0.5) / count;
     let centre = |index| (radius_x * angle(index).sin(), -radius_y * angle(index).cos());
-    let (half_width, half_height) = (radius_x + WIDTH / 2.0 + 10.0, radius_y + HEIGHT / 2.0 + 44.0);
+    let (half_width, half_height) = (radius_x + box_width / 2.0 + 10.0, radius_y + box_height / 2.0 + 44.0);
     let (width, height) = (2.0 * half_width, 2.0 * half_height - 30.0);
     writeln!(
         out,
@@ -54,11 +71,11 @@ pub fn write(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
     for link in overview.links.iter().filter(|link| link.from.max(link.to) < classes.len()) {
         let (from, to) = (centre(link.from), centre(link.to));
         let path = if link.from == link.to {
-            format!("M{:.0} {:.0}c-16 -44 76 -44 60 0", from.0 - 30.0, from.1 - HEIGHT / 2.0 - 2.0)
+            format!("M{:.0} {:.0}c-16 -44 76 -44 60 0", from.0 - 30.0, from.1 - box_height / 2.0 - 2.0)
         } else {
             // Bent to one side, so that the two arrows of a pair stay apart.
             let bend = ((from.0 + to.0) / 2.0 + (to.1 - from.1) * 0.1, (from.1 + to.1) / 2.0 - (to.0 - from.0) * 0.1);
-            let (start, end) = (border(from, bend), border(to, bend));
+            let (start, end) = (border(size, from, bend), border(size, to, bend));
             format!("M{:.0} {:.0}Q{:.0} {:.0} {:.0} {:.0}", start.0, start.1, bend.0, bend.1, end.0, end.1)
         };
         let is_cause = [link.from, link.to].iter().all(|&end| classes[end].role == Role::Cause);
@@ -67,8 +84,7 @@ pub fn write(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
             .concat();
         writeln!(out, r#"<path class="link{style}" d="{path}" marker-end="url(#tip)"/>"#)?;
     }
-    for (index, class) in classes.iter().enumerate() {
-        let lines = rows::label(class);
+    for (index, (class, lines)) in classes.iter().zip(&labels).enumerate() {
         let (x, y) = centre(index);
         write!(
             out,
@@ -76,10 +92,11 @@ pub fn write(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
             role(class.role),
             escape(&lines.join(", "))
         )?;
-        write!(out, r#"<rect x="{}" y="{}" width="{WIDTH}" height="{HEIGHT}" rx="8"/>"#, -WIDTH / 2.0, -HEIGHT / 2.0)?;
-        for (line, y) in lines.iter().zip([-13, 5, 23]) {
-            let cut: String = line.chars().take(MAX_LABEL).collect();
-            write!(out, r#"<text y="{y}">{}{}</text>"#, escape(&cut), if cut.len() < line.len() { "…" } else { "" })?;
+        let (left, top) = (-box_width / 2.0, -box_height / 2.0);
+        write!(out, r#"<rect x="{left}" y="{top}" width="{box_width}" height="{box_height}" rx="8"/>"#)?;
+        for (number, line) in lines.iter().enumerate() {
+            let baseline = (number as f64 - lines.len() as f64 / 2.0 + 0.75) * LINE_HEIGHT;
+            write!(out, r#"<text y="{baseline}">{}</text>"#, escape(line))?;
         }
         writeln!(out, "</g>")?;
     }

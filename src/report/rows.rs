@@ -1,15 +1,22 @@
 //! Where ranks stand, with like ranks folded into one row.
 
-use super::words;
-use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State};
-use crate::snapshot::{Name, OperationFlags, Purpose, RankRanges, Request};
+use super::{names, threads, words};
+use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State, Way};
+use crate::snapshot::{Frame, Name, OperationFlags, Purpose, RankRanges, Request, Snapshot, Stack, Thread};
 use std::collections::HashMap;
 
 const MAX_ROWS: usize = 6;
 const MAX_FRAMES: usize = 4;
+const MAX_THREADS: usize = 4;
 
-/// Ranks, call, what for, and where.
-pub type Row = [String; 4];
+#[derive(Default, PartialEq)]
+pub struct Row {
+    pub ranks: String,
+    pub place: String,
+    pub source: String,
+    /// The library's call, MPI's, and what that waits for.
+    pub activity: String,
+}
 
 fn state(state: State) -> &'static str {
     match state {
@@ -33,18 +40,37 @@ fn activity(call: Option<&Name>, its_state: State) -> &str {
     }
 }
 
+/// Such as "KSPSolve → MPI_Allreduce".
+fn calls(library_call: Option<&str>, activity: &str) -> String {
+    library_call.map_or(activity.into(), |call| format!("{} → {activity}", names::short(call)))
+}
+
 /// The ranks, their activity and their site, for a node of the graph.
 pub fn label(class: &Class) -> [String; 3] {
     let site = class.site.map(words::site).unwrap_or_default();
-    [words::ranks(&class.ranks), activity(class.call, class.state).into(), site]
+    [words::ranks(&class.ranks), calls(class.library_call, activity(class.call, class.state)), site]
+}
+
+/// The site, and the test that pytest is running there.
+fn place(stack: &Stack) -> Option<String> {
+    let is_test = |frame: &&Frame| {
+        let file = frame.file.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+        frame.is_python()
+            && file.contains("test")
+            && frame.function.as_deref().is_some_and(|name| name.starts_with("test"))
+    };
+    let test = stack.users_frames().find(is_test).and_then(|frame| frame.function.as_deref());
+    Some(words::site(stack.site()?) + &test.map(|test| format!(" in {test}")).unwrap_or_default())
 }
 
 fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
     let Some(status) = diagnosis.status(rank) else { return String::new() };
     let scope = |scope| words::scope(diagnosis.snapshot, scope);
     let own_call = status.thread.and_then(|thread| thread.call.as_ref());
-    let other_call = |call: Option<&Name>| {
-        call.filter(|&call| Some(call) != own_call).map(|call| format!("{call}: ")).unwrap_or_default()
+    let other_call = |call: Option<&Name>, made_at| {
+        let site = diagnosis.snapshot.site(made_at).filter(|site| site.is_users() && site.line.is_some());
+        let at = site.map(|site| format!(" at {}", words::site(site))).unwrap_or_default();
+        call.filter(|&call| Some(call) != own_call).map(|call| format!("{call}{at}: ")).unwrap_or_default()
     };
     match status.request {
         Some(Request::Operation { scope: on, operation, .. })
@@ -54,7 +80,8 @@ fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
         }
         Some(Request::Operation { scope: on, queue, operation }) => {
             let among = if status.candidates > 1 { format!(" (one of {})", status.candidates) } else { String::new() };
-            let (call, what) = (other_call(operation.call.as_ref()), words::operation(queue, operation));
+            let (call, what) =
+                (other_call(operation.call.as_ref(), operation.posted_at), words::operation(queue, operation));
             let unready =
                 diagnosis.unready(rank).map(|send| format!("; {} not ready", words::partitions(send.partitions)));
             format!("{call}{what}, {}{among}{}", scope(on), unready.unwrap_or_default())
@@ -65,12 +92,13 @@ fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
         Some(Request::Collective { scope: on, collective }) => {
             format!(
                 "{}{}{}",
-                other_call(Some(&collective.call)),
+                other_call(Some(&collective.call), None),
                 collective.root.map(|root| format!("root {root}, ")).unwrap_or_default(),
                 scope(on)
             )
         }
-        None => status.thread.and_then(words::other_work).unwrap_or_default(),
+        None if status.state != State::Outside => String::new(),
+        None => status.thread.and_then(|thread| threads::doing(diagnosis.snapshot, thread)).unwrap_or_default(),
     }
 }
 
@@ -85,15 +113,26 @@ fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     if !what.is_empty() && subject(diagnosis, last) != what {
         what = format!("rank {first}: {what}");
     }
-    let site = thread.and_then(|thread| diagnosis.snapshot.site(thread.stack)).map(words::site);
-    [words::ranks(ranks), call.into(), what, site.unwrap_or_default()]
+    let stack = thread.and_then(|thread| diagnosis.snapshot.stack(thread.stack));
+    let library_call = stack.and_then(|stack| stack.library_call.as_deref());
+    let is_in_mpi = thread.is_some_and(|thread| thread.blocked.is_some());
+    let calls = match library_call {
+        Some(library_call) if !is_in_mpi => format!("{call}, in {}", names::short(library_call)),
+        _ => calls(library_call, call),
+    };
+    Row {
+        ranks: words::ranks(ranks),
+        place: stack.and_then(place).unwrap_or_default(),
+        source: stack.and_then(|stack| stack.site()?.source.as_deref()).unwrap_or_default().into(),
+        activity: if what.is_empty() { calls } else { format!("{calls}, {what}") },
+    }
 }
 
 fn capped(diagnosis: &Diagnosis, groups: &[RankRanges]) -> Vec<Row> {
     let shown = if groups.len() > MAX_ROWS { MAX_ROWS - 1 } else { groups.len() };
     let mut rows: Vec<_> = groups[..shown].iter().map(|ranks| row(diagnosis, ranks)).collect();
     let rest: u64 = groups[shown..].iter().map(RankRanges::count).sum();
-    rows.extend((rest > 0).then(|| [format!("{rest} more"), String::new(), String::new(), String::new()]));
+    rows.extend((rest > 0).then(|| Row { ranks: format!("{rest} more"), ..Row::default() }));
     rows
 }
 
@@ -115,24 +154,54 @@ pub fn of_role(diagnosis: &Diagnosis, role: Role, shown: &[Finding]) -> Vec<Row>
     let is_new = |rank: &u32| shown.iter().all(|finding| finding.ranks.binary_search(rank).is_err());
     let rest = |class: &Class| class.ranks.0.iter().flat_map(|&(first, last)| first..=last).filter(is_new).collect();
     let classes = diagnosis.overview.classes.iter().filter(|class| class.role == role && class.state != State::Unread);
-    let groups: Vec<_> = classes.map(rest).filter(|ranks: &RankRanges| !ranks.0.is_empty()).collect();
+    let mut classes: Vec<_> = classes.collect();
+    // A call that the headline names must not be cut off.
+    let named = shown.first().and_then(|finding| finding.detail.awaited_call());
+    classes.sort_by_key(|class| named.is_some() && class.call != named);
+    let groups: Vec<_> = classes.into_iter().map(rest).filter(|ranks: &RankRanges| !ranks.0.is_empty()).collect();
     capped(diagnosis, &groups)
 }
 
-/// The top of the stack of the first thread that a finding blames for being outside MPI.
-pub fn outside_stack(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
-    let thread = finding
-        .ranks
-        .first()
-        .filter(|_| finding.kind == FindingKind::OutsideMpi)
-        .and_then(|&rank| diagnosis.status(rank)?.outside);
-    let Some(stack) = thread.and_then(|thread| diagnosis.snapshot.stack(thread.stack)) else { return Vec::new() };
-    let first = stack.site.unwrap_or(0).saturating_sub(1) as usize;
-    let own = stack
-        .frames
-        .iter()
-        .skip(first)
-        .enumerate()
-        .take_while(|(index, frame)| *index < 2 || frame.line.is_some() || frame.offset.is_some());
-    own.take(MAX_FRAMES).map(|(_, frame)| words::frame(frame)).collect()
+/// The line that each camp took, unless the other rows show just that.
+pub fn of_parting(diagnosis: &Diagnosis) -> Vec<Row> {
+    let ways = diagnosis.parting.as_ref().map_or(&[][..], |parting| &parting.ways);
+    let row = |way: &Way| Row {
+        ranks: words::ranks(&way.ranks),
+        place: words::site(way.frame),
+        source: way.frame.source.as_deref().unwrap_or_default().into(),
+        activity: String::new(),
+    };
+    ways.iter().filter(|_| ways.iter().any(|way| way.goes_deeper)).take(MAX_ROWS).map(row).collect()
+}
+
+/// The callers and the other threads of the first rank that a finding blames for being outside MPI.
+pub fn outside_details(diagnosis: &Diagnosis, finding: &Finding) -> Vec<String> {
+    let snapshot = diagnosis.snapshot;
+    let first = finding.ranks.first().filter(|_| finding.kind == FindingKind::OutsideMpi);
+    let Some(index) = first.and_then(|&rank| snapshot.position(rank)) else { return Vec::new() };
+    let (rank, Some(thread)) = (&snapshot.ranks[index], diagnosis.statuses[index].outside) else { return Vec::new() };
+    let frames = snapshot.stack(thread.stack).into_iter().flat_map(|stack| stack.users_frames().rev());
+    let mut lines: Vec<_> = frames.take(MAX_FRAMES).map(|frame| format!("in {}", words::frame(frame))).collect();
+    let mut others: Vec<_> = threads::of_program(snapshot, rank).filter(|other| other.tid != thread.tid).collect();
+    if others.is_empty() {
+        return lines;
+    }
+    let holder = thread.system_call.as_ref().and_then(|call| call.holder);
+    others.sort_by_key(|other| Some(other.tid) != holder);
+    let line =
+        |thread: &Thread| format!("{} is {}", threads::label(snapshot, rank, thread), whereabouts(snapshot, thread));
+    lines.iter_mut().for_each(|line| line.insert_str(0, "  "));
+    lines.insert(0, line(thread));
+    lines.extend(others.iter().take(MAX_THREADS).map(|other| line(other)));
+    lines.extend(
+        (others.len() > MAX_THREADS)
+            .then(|| format!("{} more threads are in `mpiq stacks`", others.len() - MAX_THREADS)),
+    );
+    lines
+}
+
+fn whereabouts(snapshot: &Snapshot, thread: &Thread) -> String {
+    let doing = threads::doing(snapshot, thread).or_else(|| Some(format!("in {}", thread.call.as_ref()?)));
+    let site = snapshot.site(thread.stack).map(|site| format!(", at {}", words::site(site)));
+    doing.unwrap_or("outside MPI".into()) + &site.unwrap_or_default()
 }

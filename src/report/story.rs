@@ -1,8 +1,10 @@
 //! A diagnosis in sentences.
 
-use super::words::{self, rank_list};
+use super::words::{self, is_or_are, rank_list};
+use super::{names, threads};
 use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, NearMiss, State, UnreadySend, Verdict};
-use crate::snapshot::{Kind, OperationFlags, Purpose, QueueKind, Rank, Request};
+use crate::snapshot::{OperationFlags, Purpose, QueueKind, Request};
+use std::collections::BTreeMap;
 
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
@@ -21,6 +23,10 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
     let text = match (diagnosis.verdict, diagnosis.findings.first()) {
         (Verdict::Progressing, _) => "operations completed between two looks".into(),
         (Verdict::Finished, _) => "MPI has ended in every rank".into(),
+        (Verdict::Unknown, Some(finding)) if tells_of_all_outside(diagnosis) => {
+            let mpi = if diagnosis.lacks_mpi { "this job uses no MPI" } else { "no rank is waiting in MPI" };
+            format!("{mpi}; {}", summary(diagnosis, finding))
+        }
         (Verdict::Unknown, _) if has(State::InMpi) => "what the ranks wait for cannot be seen".into(),
         (Verdict::Unknown, _) if !diagnosis.unread.0.is_empty() => {
             "the answer depends on ranks that were not read".into()
@@ -32,17 +38,56 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
     format!("{text} ({} of {} ranks read)", u64::from(diagnosis.size) - diagnosis.unread.count(), diagnosis.size)
 }
 
-fn subjects<'a>(diagnosis: &'a Diagnosis, finding: &'a Finding) -> impl Iterator<Item = Option<Request<'a>>> {
+/// Whether no rank is in MPI, so that the headline says what they do instead.
+pub fn tells_of_all_outside(diagnosis: &Diagnosis) -> bool {
+    let is_whole = diagnosis.unread.0.is_empty() || diagnosis.lacks_mpi;
+    is_whole && diagnosis.overview.classes.iter().all(|class| matches!(class.state, State::Outside | State::Unread))
+}
+
+/// Whether a finding's sentence sets its ranks against its victims.
+pub fn names_victims(diagnosis: &Diagnosis, finding: &Finding) -> bool {
+    matches!(finding.detail, Detail::Elsewhere { .. } | Detail::Mismatch { .. } | Detail::Apart)
+        || by_library_calls(diagnosis, finding).is_some()
+}
+
+/// For ranks whose collectives do not fit because they have called different functions of a library's.
+fn by_library_calls(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
+    const MAX_CAMPS: usize = 3;
+    if !matches!(finding.kind, FindingKind::CollectiveMismatch | FindingKind::CollectiveMissing) {
+        return None;
+    }
+    let mut camps: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
+    for &rank in finding.ranks.iter().chain(&finding.victims) {
+        let stack = diagnosis.snapshot.stack(diagnosis.status(rank)?.thread?.stack)?;
+        camps.entry(stack.library_call.as_deref()?).or_default().push(rank);
+    }
+    let mut camps: Vec<_> = camps.into_iter().map(|(call, ranks)| (names::short(call), ranks)).collect();
+    camps.sort_by_key(|(_, ranks)| (!ranks.contains(&finding.ranks[0]), ranks.len()));
+    let clause =
+        |(call, ranks): &(String, Vec<u32>)| format!("{} {} in {call}", rank_list(ranks), is_or_are(ranks.len()));
+    let (last, others) = camps.split_last().filter(|(_, others)| (1..MAX_CAMPS).contains(&others.len()))?;
+    let others: Vec<_> = others.iter().map(clause).collect();
+    (camps[0].0 != last.0).then(|| format!("{}, but {}", others.join(" and "), clause(last)))
+}
+
+/// Where the first of some ranks is, if they all are there.
+fn shared_site(diagnosis: &Diagnosis, ranks: &[u32]) -> Option<String> {
+    let mut sites = ranks.iter().map(|&rank| diagnosis.snapshot.site(diagnosis.status(rank)?.thread?.stack));
+    let first = sites.next()??;
+    sites.all(|site| site == Some(first)).then(|| words::site(first))
+}
+
+pub fn subjects<'a>(diagnosis: &'a Diagnosis, finding: &'a Finding) -> impl Iterator<Item = Option<Request<'a>>> {
     finding.ranks.iter().map(|&rank| diagnosis.status(rank)?.request)
 }
 
 /// A send between a finding's own ranks, or to one behind them, that lacks a partition.
-fn unready(diagnosis: &Diagnosis, finding: &Finding) -> Option<UnreadySend> {
+pub fn unready(diagnosis: &Diagnosis, finding: &Finding) -> Option<UnreadySend> {
     finding.ranks.iter().find_map(|&rank| diagnosis.unready(rank))
 }
 
 /// Whether every rank of a finding waits in one kind of the program's own messages.
-fn all_wait_in(diagnosis: &Diagnosis, finding: &Finding, wanted: QueueKind) -> bool {
+pub fn all_wait_in(diagnosis: &Diagnosis, finding: &Finding, wanted: QueueKind) -> bool {
     let is_other = OperationFlags::COLLECTIVE | OperationFlags::LOCK;
     subjects(diagnosis, finding).all(|subject| matches!(subject, Some(Request::Operation { queue, operation, .. }) if queue == wanted && !operation.flags.intersects(is_other)))
 }
@@ -51,6 +96,13 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
     let (snapshot, ranks, count) = (diagnosis.snapshot, rank_list(&finding.ranks), finding.ranks.len());
     let verb = |one: &'static str, many: &'static str| if count == 1 { one } else { many };
     match (&finding.detail, finding.kind) {
+        _ if let Some(sentence) = by_library_calls(diagnosis, finding) => sentence,
+        (Detail::Apart, _) => {
+            let doing = shared_doing(diagnosis, finding).map(|doing| doing + " ").unwrap_or_default();
+            let [odd, usual] = [&finding.ranks, &finding.victims]
+                .map(|ranks| shared_site(diagnosis, ranks).map_or("elsewhere".into(), |site| format!("at {site}")));
+            format!("{ranks} {} {doing}{odd}, but {} are {usual}", is_or_are(count), rank_list(&finding.victims))
+        }
         (Detail::NearMiss(miss), _) => near_miss(diagnosis, miss),
         (Detail::Elsewhere { call }, _) => {
             let own = diagnosis.status(finding.ranks[0]).and_then(|status| status.thread?.call.as_deref());
@@ -105,18 +157,7 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
             }
         }
         (_, FindingKind::Dead) => format!("{ranks} {} dead", verb("is", "are")),
-        (_, FindingKind::OutsideMpi) if let Some(work) = shared_other_work(diagnosis, finding) => {
-            format!("{ranks} {} {work}, and may yet go on", verb("is", "are"))
-        }
-        (_, FindingKind::OutsideMpi) => {
-            let has_both = finding
-                .ranks
-                .iter()
-                .all(|&rank| diagnosis.status(rank).is_some_and(|status| status.state != State::Outside));
-            let who =
-                if has_both { format!("a thread of {ranks} is") } else { format!("{ranks} {}", verb("is", "are")) };
-            format!("{who} outside MPI, and may yet come back")
-        }
+        (_, FindingKind::OutsideMpi) => outside(diagnosis, finding),
         _ => format!("the operations of {ranks} match, but do not complete"),
     }
 }
@@ -127,11 +168,35 @@ fn ending_call(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
     if finding.ranks.iter().all(|&rank| call_of(rank) == Some(OF_SESSION)) { OF_SESSION } else { "MPI_Finalize" }
 }
 
-/// What all of a finding's ranks do under an MPI call, if they do the same.
-fn shared_other_work(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
-    let mut works = finding.ranks.iter().map(|&rank| words::other_work(diagnosis.status(rank)?.outside?));
-    let first = works.next()??;
-    works.all(|work| work.as_ref() == Some(&first)).then_some(first)
+fn outside(diagnosis: &Diagnosis, finding: &Finding) -> String {
+    let mut statuses = finding.ranks.iter().filter_map(|&rank| diagnosis.status(rank));
+    let is_under_mpi = statuses.clone().all(|status| status.outside.is_some_and(|thread| thread.blocked.is_some()));
+    let ranks = rank_list(&finding.ranks);
+    let who = if statuses.all(|status| status.state != State::Outside) && !is_under_mpi {
+        format!("a thread of {ranks} is")
+    } else {
+        format!("{ranks} {}", is_or_are(finding.ranks.len()))
+    };
+    match shared_doing(diagnosis, finding) {
+        Some(work) if is_under_mpi => format!("{who} {work}, and may yet go on"),
+        Some(doing) if tells_of_all_outside(diagnosis) => format!("{who} {doing}"),
+        Some(doing) => format!("{who} outside MPI, {doing}"),
+        None if tells_of_all_outside(diagnosis) => format!("{who} in the program's own code"),
+        None => format!("{who} outside MPI, and may yet come back"),
+    }
+}
+
+/// What all of a finding's ranks do instead of waiting in MPI, if they do the same.
+fn shared_doing(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
+    let mut all =
+        finding.ranks.iter().map(|&rank| threads::doing(diagnosis.snapshot, diagnosis.status(rank)?.outside?));
+    let first = all.next()??;
+    all.all(|doing| doing.as_ref() == Some(&first)).then_some(first)
+}
+
+pub fn parting(diagnosis: &Diagnosis) -> Option<String> {
+    let parting = diagnosis.parting.as_ref().filter(|_| diagnosis.verdict != Verdict::Finished)?;
+    Some(format!("They part ways in {}.", words::function(parting.function, parting.file)))
 }
 
 fn near_miss(diagnosis: &Diagnosis, miss: &NearMiss) -> String {
@@ -151,68 +216,5 @@ fn near_miss(diagnosis: &Diagnosis, miss: &NearMiss) -> String {
             scope(miss.received_on),
             scope(miss.sent_on)
         )
-    }
-}
-
-pub fn advice(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
-    let is_python = |rank: &Rank| {
-        rank.executable
-            .as_deref()
-            .and_then(|path| path.rsplit('/').next())
-            .is_some_and(|name| name.starts_with("python"))
-    };
-    let in_collective = |subject: Option<Request>| match subject {
-        Some(Request::Operation { operation, .. }) => operation.flags.contains(OperationFlags::COLLECTIVE),
-        subject => subject.is_some(),
-    };
-    let has_lock = || {
-        subjects(diagnosis, finding)
-            .any(|subject| matches!(subject, Some(Request::Operation { scope, .. }) if scope.kind == Kind::Window))
-    };
-    match finding.kind {
-        FindingKind::Cycle if unready(diagnosis, finding).is_some() => {
-            "call MPI_Pready for every partition after each MPI_Start, and before waiting."
-        }
-        FindingKind::CollectiveMismatch if matches!(finding.detail, Detail::Mismatch { scope, .. } if scope.purpose == Purpose::Forming) => {
-            "give the same tag in every member of the group."
-        }
-        FindingKind::Cycle | FindingKind::CollectiveMissing if has_lock() => {
-            "end each lock or access epoch before calling anything that waits for other ranks."
-        }
-        FindingKind::Cycle if all_wait_in(diagnosis, finding, QueueKind::Sends) => {
-            "MPI_Sendrecv, or post the receives first. Small messages hide this fault, because MPI buffers them."
-        }
-        FindingKind::Cycle if all_wait_in(diagnosis, finding, QueueKind::Receives) => {
-            "MPI_Sendrecv, or MPI_Irecv and then send before waiting."
-        }
-        FindingKind::Cycle if subjects(diagnosis, finding).all(in_collective) => {
-            "call collectives in the same order, with the same root, on every rank."
-        }
-        FindingKind::Cycle => "reorder these calls, or make one of them non-blocking.",
-        FindingKind::TagMismatch => "compare how the two sides compute the tag.",
-        FindingKind::CommunicatorMismatch => {
-            "use the same communicator on both sides; a library should not assume MPI_COMM_WORLD."
-        }
-        FindingKind::CollectiveMismatch => {
-            "find the branch that leads these ranks to another call; on an error, call MPI_Abort."
-        }
-        FindingKind::CollectiveMissing => {
-            "every member must make the call; look for a condition on the rank, or an early return."
-        }
-        FindingKind::Finalized if diagnosis.snapshot.ranks.first().is_some_and(is_python) => {
-            "look for a traceback in the job's output, and run `python -m mpi4py script.py`, which aborts the job on an exception."
-        }
-        FindingKind::Finalized => {
-            "look for an error in that rank's output, and call MPI_Abort instead of MPI_Finalize on that path."
-        }
-        FindingKind::Dead => {
-            "look for a crash or an out-of-memory kill in the job's output and in that node's kernel log."
-        }
-        FindingKind::OutsideMpi => {
-            "look again later. If the stack has not changed, the fault is in that code, not in MPI."
-        }
-        FindingKind::Transport => {
-            "check the network, the file system and stopped processes, or run with another transport."
-        }
     }
 }

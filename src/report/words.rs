@@ -1,16 +1,19 @@
 //! Small things in words, the same in every report.
 
-use crate::snapshot::RankRanges;
+use super::names;
 use crate::snapshot::select::SHORT_ID;
-use crate::snapshot::{
-    Communicator, Engagement, Frame, Kind, Operation, OperationFlags, Peer, Purpose, QueueKind, Snapshot, SystemCall,
-    Thread, Unready,
-};
+use crate::snapshot::{Communicator, Frame, Kind, Operation, OperationFlags, Peer, Purpose, QueueKind};
+use crate::snapshot::{RankRanges, Snapshot, Unready};
 
 /// Text from a target as one line that cannot steer a terminal.
 pub fn printable(text: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// The same, for a page.
+pub fn escape(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 /// Rows as lines whose columns line up. A column that is empty in all rows takes no room.
@@ -48,10 +51,14 @@ pub fn rank_list(numbers: &[u32]) -> String {
     ranks(&numbers.iter().copied().collect())
 }
 
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 pub fn site(frame: &Frame) -> String {
     let module = frame.module.as_deref().unwrap_or("unknown code");
-    match (&frame.file, frame.line, &frame.function, frame.offset) {
-        (Some(file), Some(line), ..) => format!("{}:{line}", file.rsplit('/').next().unwrap_or(file)),
+    match (&frame.file, frame.line, frame.function.as_deref().map(names::short), frame.offset) {
+        (Some(file), Some(line), ..) => format!("{}:{line}", file_name(file)),
         (_, _, Some(function), Some(offset)) => format!("{function} ({module}+{offset:#x})"),
         (_, _, Some(function), None) => format!("{function} ({module})"),
         (_, _, None, Some(offset)) => format!("{module}+{offset:#x}"),
@@ -61,34 +68,24 @@ pub fn site(frame: &Frame) -> String {
 
 pub fn frame(frame: &Frame) -> String {
     match &frame.function {
-        Some(function) if frame.line.is_some() => format!("{function} at {}", site(frame)),
+        Some(function) if frame.line.is_some() => format!("{} at {}", names::short(function), site(frame)),
         _ => site(frame),
     }
 }
 
-pub fn system_call(call: &SystemCall) -> String {
-    call.file.as_ref().map_or(call.name.to_string(), |file| format!("{} of {file}", call.name))
+/// Such as "main, heat.c".
+pub fn function(name: Option<&str>, file: Option<&str>) -> String {
+    match (name, file.map(file_name)) {
+        (Some("<module>"), Some(file)) => format!("the top level of {file}"),
+        (Some(name), Some(file)) => format!("{}, {file}", names::short(name)),
+        (Some(name), None) => names::short(name),
+        (None, file) => file.unwrap_or("a function without a name").into(),
+    }
 }
 
-/// What a thread under an MPI call does instead of waiting for other ranks.
-pub fn other_work(thread: &Thread) -> Option<String> {
-    let blocked = thread.blocked.as_ref()?;
-    Some(match blocked.engagement {
-        Engagement::Callback => {
-            format!("in a callback from {}", blocked.outer_call.as_deref().or(thread.call.as_deref()).unwrap_or("MPI"))
-        }
-        Engagement::Tool => "in a PMPI tool".into(),
-        Engagement::FileIo => {
-            thread.system_call.as_deref().map_or("in the kernel".into(), |call| format!("in {}", system_call(call)))
-        }
-        Engagement::Waiting | Engagement::Resumed | Engagement::Unseen => return None,
-    })
-}
-
-/// For a thread in state D.
-pub fn uninterruptible(thread: &Thread) -> Option<String> {
-    let call = thread.system_call.as_deref().map_or("a page fault".into(), system_call);
-    thread.is_uninterruptible().then(|| format!("in an uninterruptible wait (state D) in {call}"))
+/// The verb for so many ranks.
+pub fn is_or_are(count: usize) -> &'static str {
+    if count == 1 { "is" } else { "are" }
 }
 
 pub fn scope(snapshot: &Snapshot, scope: &Communicator) -> String {

@@ -150,6 +150,11 @@ impl Rank {
         self.library.is_some() && self.library == self.executable
     }
 
+    /// Whether it is known to have loaded no MPI, or none yet.
+    pub fn lacks_mpi(&self) -> bool {
+        self.library.is_none() && self.phase == Some(Phase::NotStarted)
+    }
+
     pub fn is_recorded(&self) -> bool {
         self.capabilities.contains(Capabilities::RECORDED)
     }

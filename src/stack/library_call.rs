@@ -10,7 +10,13 @@ use crate::target::callee::callee;
 use crate::target::unwind::Backtrace;
 
 /// `entries` go from the innermost frame to the site.
-pub(super) fn find(process: &Process, owners: &Owners, trace: &Backtrace, entries: &[Entry], place: Place) -> Option<Name> {
+pub(super) fn find(
+    process: &Process,
+    owners: &Owners,
+    trace: &Backtrace,
+    entries: &[Entry],
+    place: Place,
+) -> Option<Name> {
     let (site, inside) = entries.split_last().filter(|(site, _)| site.frame.is_users())?;
     // The call instruction names a function even if that has left by a tail call.
     let called_by = |entry: &Entry| {
@@ -23,7 +29,9 @@ pub(super) fn find(process: &Process, owners: &Owners, trace: &Backtrace, entrie
             Owner::Mpi | Owner::MpiPart => false,
             _ => place != Place::Mpi,
         };
-        let symbol = owners.function_at(process, function).filter(|symbol| is_library && calls::from_symbol(symbol).is_none())?;
+        let symbol = owners
+            .function_at(process, function)
+            .filter(|symbol| is_library && calls::from_symbol(symbol).is_none())?;
         Some(Name::from(addr2line::demangle_auto(symbol.into(), None)))
     };
     let is_library = |entry: &Entry| entry.frame.code == Code::Library;

@@ -130,8 +130,10 @@ impl Owners {
     pub fn function_at<'a>(&self, process: &'a Process, address: u64) -> Option<&'a str> {
         let index = process.module_index(address)?;
         let module = &process.modules[index];
-        let in_debug_file =
-            || (self.by_module[index] != Owner::System && self.origins[index] != Origin::Interpreter).then(|| module.function_in_debug_file(address))?;
+        let in_debug_file = || {
+            (self.by_module[index] != Owner::System && self.origins[index] != Origin::Interpreter)
+                .then(|| module.function_in_debug_file(address))?
+        };
         module.function_at(address).or_else(in_debug_file)
     }
 }

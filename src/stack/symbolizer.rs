@@ -69,7 +69,8 @@ impl Symbolizer {
     /// The stack of a single return address.
     pub fn site(&mut self, process: &Process, owners: &Owners, return_address: u64) -> Stack {
         let addresses = vec![return_address.wrapping_sub(1)];
-        let subject = Subject { process, owners, addresses, program_frame: Some(0), place: Place::Unknown, script: &[] };
+        let subject =
+            Subject { process, owners, addresses, program_frame: Some(0), place: Place::Unknown, script: &[] };
         let mut entries = self.entries(&subject, None);
         self.add_source_lines(&subject, &mut entries);
         let site = site(&entries).map(|site| site as u32);
@@ -101,14 +102,22 @@ impl Symbolizer {
         for (index, &origin) in origins.iter().enumerate() {
             if is_interpreters(&index) && !runners.is_empty() {
                 let run_here = (0..runners.len()).filter(|&at| runners[at] == index);
-                let entry = |at: usize| Entry { frame: subject.script[at].frame.clone(), basis: Basis::Script(at), origin: None };
+                let entry = |at: usize| Entry {
+                    frame: subject.script[at].frame.clone(),
+                    basis: Basis::Script(at),
+                    origin: None,
+                };
                 entries.extend(run_here.map(entry));
                 continue;
             }
             let is_adopted = origin == Some(Origin::Installed) && adopted.is_some_and(|first| index >= first);
             let origin = if is_adopted { Some(Origin::User) } else { origin };
             let frames = self.native_frames(subject, index, origin).into_iter().enumerate();
-            entries.extend(frames.map(|(inlined, frame)| Entry { frame, basis: Basis::Native { index, inlined }, origin }));
+            entries.extend(frames.map(|(inlined, frame)| Entry {
+                frame,
+                basis: Basis::Native { index, inlined },
+                origin,
+            }));
         }
         entries
     }
@@ -143,7 +152,9 @@ impl Symbolizer {
         let provenance = &subject.process.provenance;
         for entry in entries.iter_mut().filter(|entry| entry.frame.is_users() && entry.frame.line.is_some()) {
             let read_at = match entry.basis {
-                Basis::Native { index, .. } => subject.process.module_at(subject.addresses[index]).and_then(|module| module.built_at()),
+                Basis::Native { index, .. } => {
+                    subject.process.module_at(subject.addresses[index]).and_then(|module| module.built_at())
+                }
                 Basis::Script(_) => provenance.started_by(),
             };
             entry.frame.source = read_at.and_then(|read_at| self.sources.line(&entry.frame, provenance, read_at));

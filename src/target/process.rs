@@ -1,7 +1,7 @@
 //! A real process, alive or from a core file: its memory and the files that it maps.
 
-use super::{AddressSpace, procfs};
 use super::modules::Module;
+use super::{AddressSpace, procfs};
 use crate::debuginfo::elf::Encoding;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -53,7 +53,13 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(provenance: Provenance, memory: Box<dyn Memory>, encoding: Encoding, machine: u16, modules: Vec<Module>) -> Self {
+    pub fn new(
+        provenance: Provenance,
+        memory: Box<dyn Memory>,
+        encoding: Encoding,
+        machine: u16,
+        modules: Vec<Module>,
+    ) -> Self {
         Self { provenance, memory, encoding, machine, modules }
     }
 

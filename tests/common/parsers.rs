@@ -39,7 +39,8 @@ pub fn snapshot(bytes: &[u8]) -> bool {
 fn report_on(mut snapshot: Snapshot) -> bool {
     let (diagnosis, out) = (diagnose(&snapshot), &mut sink());
     let written = [
-        report::why::write(out, &diagnosis, true),
+        report::why::write(out, &diagnosis, report::Style::PLAIN),
+        report::stacks::write(out, &diagnosis, report::Style::PLAIN),
         report::json::write(out, &report::json::Why::new(&diagnosis)),
         report::html::write(out, &diagnosis),
         report::dot::write(out, &diagnosis),

@@ -13,7 +13,12 @@ pub fn stack(builder: &mut Builder, place: Place, line: u32) -> StackId {
         line: Some(line),
         ..Frame::default()
     };
-    builder.stack(Stack { frames: vec![frame("step", line), frame("main", 90)], place, site: Some(0) })
+    builder.stack(Stack {
+        frames: vec![frame("step", line), frame("main", 90)],
+        place,
+        site: Some(0),
+        library_call: None,
+    })
 }
 
 /// A thread that waits in `call`, or is outside MPI.

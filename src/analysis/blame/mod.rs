@@ -4,10 +4,12 @@ mod cause;
 mod collectives;
 mod cycles;
 mod near_misses;
+mod outside;
 mod overview;
 mod stacks;
 mod stuck;
 
+pub use outside::of_all_outside;
 pub use overview::{Class, Link, Overview, Role};
 pub use stacks::of_stacks;
 

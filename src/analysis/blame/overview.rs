@@ -4,7 +4,7 @@ use crate::analysis::graph::NodeId;
 use crate::analysis::job::Job;
 use crate::analysis::terms::{Finding, State};
 use crate::analysis::waits::Waits;
-use crate::snapshot::{Frame, Name, RankRanges};
+use crate::snapshot::{Frame, Name, RankRanges, Stack, Thread};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,6 +26,9 @@ pub struct Class<'a> {
     pub state: State,
     pub call: Option<&'a Name>,
     pub site: Option<&'a Frame>,
+    pub library_call: Option<&'a str>,
+    /// The first rank's thread, if the ranks are outside MPI.
+    pub outside: Option<&'a Thread>,
 }
 
 /// Some rank of one class waits for some rank of another.
@@ -59,20 +62,21 @@ impl<'a> Overview<'a> {
         let mut members: HashMap<_, Vec<usize>> = HashMap::new();
         for (index, status) in waits.statuses.iter().enumerate() {
             let thread = status.thread.filter(|_| status.state != State::Progressing);
-            let (call, site) = (
-                thread.and_then(|thread| thread.call.as_ref()),
-                thread.and_then(|thread| job.snapshot.site(thread.stack)),
-            );
+            let call = thread.and_then(|thread| thread.call.as_ref());
+            let stack = thread.and_then(|thread| job.snapshot.stack(thread.stack));
+            let place = (stack.and_then(Stack::site), stack.and_then(|stack| stack.library_call.as_deref()));
             let own = (are_separate && roles[index] == Role::Cause && waits.is_waiter(index)).then_some(index);
-            members.entry((roles[index], status.state, call, site, own)).or_default().push(index);
+            members.entry((roles[index], status.state, call, place, own)).or_default().push(index);
         }
         let mut members: Vec<_> = members.into_iter().collect();
         members.sort_unstable_by_key(|((role, ..), indices)| (*role, indices[0]));
         let mut class_of = vec![0; job.ranks.len()];
         let mut classes = Vec::new();
-        for ((role, state, call, site, _), indices) in members {
+        for ((role, state, call, (site, library_call), _), indices) in members {
             indices.iter().for_each(|&index| class_of[index] = classes.len());
-            classes.push(Class { ranks: job.numbers(indices).into_iter().collect(), role, state, call, site });
+            let outside = waits.statuses[indices[0]].outside.filter(|_| state == State::Outside);
+            let ranks = job.numbers(indices).into_iter().collect();
+            classes.push(Class { ranks, role, state, call, site, library_call, outside });
         }
         let mut linker = Linker { waits, class_of: &class_of, shared: HashMap::new() };
         let mut links = BTreeMap::new();

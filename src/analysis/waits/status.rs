@@ -1,7 +1,11 @@
 //! Where a rank is, judged by its own threads alone.
 
+use crate::analysis::occupation::{Holder, Occupation};
 use crate::analysis::terms::{RankStatus, State};
-use crate::snapshot::{Activity, BlockedCall, CallKind, Capabilities, Phase, Place, Rank, Snapshot, Thread};
+use crate::snapshot::{
+    Activity, BlockedCall, CallKind, Capabilities, Code, Phase, Place, Rank, Snapshot, Stack, Thread,
+};
+use std::cmp::Reverse;
 
 /// A thread's call, if that may be waiting for other ranks.
 pub fn waiting_call(thread: &Thread) -> Option<&BlockedCall> {
@@ -18,18 +22,41 @@ fn is_dormant(snapshot: &Snapshot, thread: &Thread) -> bool {
     }
 }
 
+fn is_unknown(snapshot: &Snapshot, thread: &Thread) -> bool {
+    snapshot.place(thread) == Place::Unknown && thread.blocked.is_none()
+}
+
+/// Of threads that do not wait in MPI, the one that is likeliest to hold its rank up.
+fn most_telling<'a>(snapshot: &Snapshot, threads: impl Iterator<Item = &'a Thread> + Clone) -> Option<&'a Thread> {
+    let occupation = |thread| Occupation::of(snapshot, thread);
+    let foremost = threads.clone().min_by_key(|thread| {
+        let waits_for_another = occupation(thread) == Some(Occupation::OtherThread);
+        (thread.blocked.is_none(), is_unknown(snapshot, thread), waits_for_another, !thread.used_mpi, !thread.busy)
+    })?;
+    let is_locked_out = |thread: &&'a Thread| occupation(thread).is_some_and(Occupation::is_locked_out);
+    if !is_locked_out(&foremost) {
+        return Some(foremost);
+    }
+    // The thread that has got furthest has taken the lock on its way.
+    let depth = |thread: &Thread| snapshot.stack(thread.stack).map_or(0, users_depth);
+    let holds_it = |thread| occupation(thread) == Some(Occupation::Lock(Holder::Itself));
+    threads.filter(is_locked_out).min_by_key(|thread| (!holds_it(thread), Reverse(depth(thread))))
+}
+
+/// How many of the user's frames are inside the innermost parallel region, or on the whole stack.
+fn users_depth(stack: &Stack) -> usize {
+    let from_site = stack.frames.iter().skip_while(|frame| !frame.is_users());
+    from_site.take_while(|frame| frame.code != Code::Runtime).filter(|frame| frame.is_users()).count()
+}
+
 /// `InMpi` becomes `Blocked` or `Polling` once its waits are known.
 pub fn status<'a>(snapshot: &Snapshot, rank: &'a Rank) -> RankStatus<'a> {
     let inside = rank.threads.iter().find_map(|thread| Some((thread, waiting_call(thread)?)));
     // A thread that never used MPI may yet, if the thread level lets it.
     let any_may_call = inside.is_none() || !rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME);
-    let is_unknown = |thread: &Thread| snapshot.place(thread) == Place::Unknown && thread.blocked.is_none();
-    let outside = rank
-        .threads
-        .iter()
-        .filter(|thread| waiting_call(thread).is_none() && !is_dormant(snapshot, thread))
-        .filter(|thread| thread.used_mpi || thread.blocked.is_some() || any_may_call)
-        .min_by_key(|thread| (thread.blocked.is_none(), !thread.used_mpi, !thread.busy, is_unknown(thread)));
+    let is_free = |thread: &&Thread| waiting_call(thread).is_none() && !is_dormant(snapshot, thread);
+    let may_call = |thread: &&Thread| thread.used_mpi || thread.blocked.is_some() || any_may_call;
+    let outside = most_telling(snapshot, rank.threads.iter().filter(is_free).filter(may_call));
     let is_ending = |thread: &Thread, call: &BlockedCall| {
         let is_unnamed = thread.call.is_none() && call.kind == CallKind::Other;
         call.kind == CallKind::Finalize || (is_unnamed && rank.phase == Some(Phase::Finalizing))
@@ -41,7 +68,7 @@ pub fn status<'a>(snapshot: &Snapshot, rank: &'a Rank) -> RankStatus<'a> {
         Some(_) if rank.phase == Some(Phase::Held) => State::Outside,
         Some((thread, call)) if is_ending(thread, call) => State::Finalizing,
         Some(_) => State::InMpi,
-        None if outside.is_some_and(|thread| !is_unknown(thread) || rank.is_recorded()) => State::Outside,
+        None if outside.is_some_and(|thread| !is_unknown(snapshot, thread) || rank.is_recorded()) => State::Outside,
         None => State::Unread,
     };
     let thread = inside.map(|(thread, _)| thread).or(outside);

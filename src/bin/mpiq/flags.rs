@@ -3,6 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use mpiq::internal::job::{SlurmJob, Via};
+use mpiq::internal::observe::Variables;
 use mpiq::internal::snapshot::QueueKind;
 use mpiq::internal::snapshot::RankRanges;
 use std::ffi::OsString;
@@ -27,6 +28,8 @@ pub struct Flags {
 pub enum Command {
     /// Say why a job hangs
     Why(Why),
+    /// Show all ranks' stacks, merged into one tree
+    Stacks(Stacks),
     /// List communicators and message queues
     Dump(Dump),
     /// List a job's ranks, hosts and pids
@@ -127,7 +130,33 @@ pub struct Why {
     #[arg(long, value_name = "SECONDS", default_value = "0.5", value_parser = seconds)]
     pub interval: Duration,
     #[command(flatten)]
+    pub values: Values,
+    #[command(flatten)]
     pub targets: Targets,
+}
+
+#[derive(Args)]
+pub struct Stacks {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub values: Values,
+    #[command(flatten)]
+    pub targets: Targets,
+}
+
+#[derive(Args)]
+pub struct Values {
+    /// Also show the variables of your function in each rank
+    #[arg(long)]
+    locals: bool,
+}
+
+impl Values {
+    pub fn wanted(&self) -> Variables {
+        if self.locals { Variables::Locals } else { Variables::None }
+    }
 }
 
 #[derive(Args)]

@@ -13,7 +13,8 @@ mod trace;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Parser;
-use flags::{Command, Dump, Flags, Library, Reports, Targets, Why};
+use console::Term;
+use flags::{Command, Dump, Flags, Library, Reports, Stacks, Targets, Values, Why};
 use mpiq::internal::analysis::diagnose;
 use mpiq::internal::host::Dll;
 use mpiq::internal::job::{self, Extent, files};
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     }
     let result = match flags.command {
         Command::Why(flags) => why(&flags),
+        Command::Stacks(flags) => stacks(&flags),
         Command::Dump(flags) => dump(flags),
         Command::Ps { targets, json } => ps(&targets, json),
         Command::Run(flags) => Ok(run::run(flags)),
@@ -54,20 +56,38 @@ fn main() -> ExitCode {
     }))
 }
 
-fn why(flags: &Why) -> Result<u8> {
-    let mut snapshot =
-        Source::new(&flags.targets)?.snapshot(Extent::Job, Looks::Several(flags.interval), &Selection::default())?;
+/// A snapshot that can be analysed.
+fn whole_job(targets: &Targets, values: &Values, looks: Looks) -> Result<Snapshot> {
+    let mut source = Source::with_variables(targets, values.wanted())?;
+    let mut snapshot = source.snapshot(Extent::Job, looks, &Selection::default())?;
     observe::upgrade(&mut snapshot);
     if snapshot.selection.cuts_queues() {
         bail!("this snapshot holds only a part of each rank's queues; save one without --comm, --queue and --summary");
     }
-    require_any(&snapshot, |rank| {
-        rank.rank.is_some() && (rank.error.is_none() || (rank.library.is_some() && !rank.threads.is_empty()))
-    })?;
+    let has_stacks = |rank: &Rank| !rank.threads.is_empty() && (rank.library.is_some() || rank.lacks_mpi());
+    require_any(&snapshot, |rank| rank.rank.is_some() && (rank.error.is_none() || has_stacks(rank)))?;
+    Ok(snapshot)
+}
+
+fn why(flags: &Why) -> Result<u8> {
+    let snapshot = whole_job(&flags.targets, &flags.values, Looks::Several(flags.interval))?;
     let status = output::diagnosis(&diagnose(&snapshot), &flags.reports);
     // Freeing a million ranks one by one takes longer than the analysis.
     std::mem::forget(snapshot);
     status
+}
+
+fn stacks(flags: &Stacks) -> Result<u8> {
+    let snapshot = whole_job(&flags.targets, &flags.values, Looks::One(Depth::Everything))?;
+    let diagnosis = diagnose(&snapshot);
+    output::print(|out| {
+        if flags.json {
+            json::write(out, &report::stacks::Json::new(&diagnosis))
+        } else {
+            report::stacks::write(out, &diagnosis, output::style(&Term::stdout()))
+        }
+    })?;
+    Ok(if diagnosis.unread.0.is_empty() && snapshot.problems.is_empty() { DONE } else { PARTIAL })
 }
 
 fn dump(flags: Dump) -> Result<u8> {

@@ -2,9 +2,10 @@
 
 use crate::flags::Reports;
 use anyhow::{Context, Result};
+use console::Term;
 use mpiq::internal::analysis::{Diagnosis, Verdict};
-use mpiq::internal::report::{self, json};
-use std::io::{self, BufWriter, IsTerminal, Write};
+use mpiq::internal::report::{self, Palette, Style, json};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 pub const DONE: u8 = 0;
@@ -30,10 +31,13 @@ pub fn save(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Resul
     crate::replace::replace(path, write).with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn has_colour(stream: impl IsTerminal) -> bool {
-    stream.is_terminal()
+pub fn style(stream: &Term) -> Style {
+    let has_colour = stream.is_term()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    let asked_for = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let of_terminal = || stream.size_checked().map(|(_, columns)| columns.into());
+    Style::new(if has_colour { Palette::Colour } else { Palette::Plain }, asked_for.or_else(of_terminal))
 }
 
 pub fn complain(message: &str) {
@@ -47,7 +51,7 @@ pub fn diagnosis(diagnosis: &Diagnosis, reports: &Reports) -> Result<u8> {
             if reports.json {
                 json::write(out, &json::Why::new(diagnosis))
             } else {
-                report::why::write(out, diagnosis, has_colour(io::stdout()))
+                report::why::write(out, diagnosis, style(&Term::stdout()))
             }
         })?;
     }

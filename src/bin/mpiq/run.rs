@@ -52,7 +52,7 @@ impl Observer for Reporter {
 
     fn diagnosed(&mut self, diagnosis: &Diagnosis, will_end_job: bool) {
         output::complain(&format!("no progress for {} s", self.0.hang_after.as_secs_f64()));
-        let _ = why::write(&mut io::stderr().lock(), diagnosis, output::has_colour(io::stderr()));
+        let _ = why::write(&mut io::stderr().lock(), diagnosis, output::style(&console::Term::stderr()));
         let default = (diagnosis.verdict == Verdict::Deadlock)
             .then(|| PathBuf::from(format!("mpiq-{}.json", std::process::id())));
         if let Some(path) = self.0.save.clone().or(default) {

@@ -5,7 +5,7 @@ use crate::progress;
 use anyhow::{Context, Result, anyhow, bail};
 use mpiq::internal::debuginfo::elf::ElfFile;
 use mpiq::internal::job::{self, Extent, Job, JobLocation, ReadOptions, RemoteOptions};
-use mpiq::internal::observe::{Depth, Inspector, complete_sends};
+use mpiq::internal::observe::{Depth, Inspector, Variables, complete_sends};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Builder, Rank, Snapshot};
 use std::fs::File;
@@ -49,6 +49,10 @@ fn as_pid(target: &Path) -> Option<u32> {
 
 impl<'a> Source<'a> {
     pub fn new(targets: &'a Targets) -> Result<Self> {
+        Self::with_variables(targets, Variables::None)
+    }
+
+    pub fn with_variables(targets: &'a Targets, variables: Variables) -> Result<Self> {
         // Other nodes have another working folder.
         let find = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot open {}", path.display()));
         targets.exe.as_ref().map(find).transpose()?;
@@ -56,6 +60,7 @@ impl<'a> Source<'a> {
             dll: targets.dll.as_ref().map(find).transpose()?,
             debug_files: targets.debug_file.iter().map(find).collect::<Result<_>>()?,
             sysroot: targets.sysroot.as_ref().map(find).transpose()?,
+            variables,
         };
         Ok(Self {
             targets,
@@ -93,13 +98,16 @@ impl<'a> Source<'a> {
     }
 
     pub fn snapshot(&mut self, extent: Extent, looks: Looks, selection: &Selection) -> Result<Snapshot> {
-        let (snapshot, is_local) = match (self.job(extent)?, looks) {
+        let (mut snapshot, is_local) = match (self.job(extent)?, looks) {
             (Some(mut job), Looks::One(depth)) => (job.look(depth, selection)?, job.location.hosts.is_empty()),
             (Some(mut job), Looks::Several(interval)) => {
-                (job.watch(interval, selection)?, job.location.hosts.is_empty())
+                let mut snapshot = job.watch(interval, selection)?;
+                job.add_loops(&mut snapshot);
+                (snapshot, job.location.hosts.is_empty())
             }
             (None, _) => (self.read_files(selection)?, true),
         };
+        self.read_options.variables.drop_unwanted(&mut snapshot);
         let is_read = snapshot.ranks.iter().any(|rank| rank.library.is_some());
         match self
             .inspector

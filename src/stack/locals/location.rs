@@ -52,7 +52,8 @@ pub fn of_variable(unit: Unit, variable: &Die, state: &FrameState, base: Option<
 fn locate(unit: Unit, location: AttributeValue<Reader>, state: &FrameState, base: Option<u64>) -> Option<Storage> {
     let from_list = || {
         let mut list = unit.attr_locations(location.clone()).ok()??;
-        let is_here = |entry: &gimli::LocationListEntry<Reader>| (entry.range.begin..entry.range.end).contains(&state.offset);
+        let is_here =
+            |entry: &gimli::LocationListEntry<Reader>| (entry.range.begin..entry.range.end).contains(&state.offset);
         std::iter::from_fn(|| list.next().ok()?).find(is_here).map(|entry| entry.data)
     };
     let pieces = evaluate(unit, location.exprloc_value().or_else(from_list)?, state, base)?;
@@ -81,7 +82,9 @@ fn evaluate(
     loop {
         step = match step.ok()? {
             EvaluationResult::Complete => return Some(evaluation.result()),
-            EvaluationResult::RequiresMemory { address, size: size @ 1..=8, base_type, .. } if is_untyped(base_type) => {
+            EvaluationResult::RequiresMemory { address, size: size @ 1..=8, base_type, .. }
+                if is_untyped(base_type) =>
+            {
                 evaluation.resume_with_memory(Value::Generic(state.memory.uint(address, size.into())?))
             }
             EvaluationResult::RequiresRegister { register, base_type } if is_untyped(base_type) => {

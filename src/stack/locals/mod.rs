@@ -5,8 +5,8 @@ mod value;
 
 use super::lines::{Reader, Table};
 use crate::snapshot::Local;
-pub use location::FrameState;
 use gimli::{AttributeValue, Reader as _};
+pub use location::FrameState;
 use value::Type;
 
 type Unit<'a> = gimli::UnitRef<'a, Reader>;
@@ -80,7 +80,8 @@ fn is_declared_by(unit: Unit, variable: &Die, line: u32) -> bool {
 }
 
 fn local(unit: Unit, variable: &Die, state: &FrameState, base: Option<u64>) -> Option<Local> {
-    let is_hidden = [gimli::DW_AT_artificial, gimli::DW_AT_declaration].iter().any(|&at| inherited(unit, variable, at).is_some());
+    let is_hidden =
+        [gimli::DW_AT_artificial, gimli::DW_AT_declaration].iter().any(|&at| inherited(unit, variable, at).is_some());
     let name = name_of(unit, variable).filter(|_| !is_hidden)?;
     let its_type = Type::of(unit, referenced(unit, inherited(unit, variable, gimli::DW_AT_type)?)?, 0)?;
     let value = match location::of_variable(unit, variable, state, base) {

@@ -30,7 +30,8 @@ fn inner(unit: Unit, die: &Die) -> Option<Die> {
 }
 
 fn without_aliases(unit: Unit, die: Die) -> Option<Die> {
-    let aliases = [gimli::DW_TAG_typedef, gimli::DW_TAG_const_type, gimli::DW_TAG_volatile_type, gimli::DW_TAG_restrict_type];
+    let aliases =
+        [gimli::DW_TAG_typedef, gimli::DW_TAG_const_type, gimli::DW_TAG_volatile_type, gimli::DW_TAG_restrict_type];
     std::iter::successors(Some(die), |die| inner(unit, die)).take(MAX_DEPTH).find(|die| !aliases.contains(&die.tag()))
 }
 
@@ -77,7 +78,9 @@ impl Type {
             gimli::DW_TAG_string_type => number(&die, gimli::DW_AT_byte_size).map(Self::Characters),
             gimli::DW_TAG_array_type if holds_characters(unit, &die) => character_array(unit, &die),
             gimli::DW_TAG_pointer_type if holds_characters(unit, &die) => Some(Self::CString),
-            gimli::DW_TAG_reference_type => Some(Self::Reference(Self::of(unit, inner(unit, &die)?, depth + 1)?.into())),
+            gimli::DW_TAG_reference_type => {
+                Some(Self::Reference(Self::of(unit, inner(unit, &die)?, depth + 1)?.into()))
+            }
             gimli::DW_TAG_class_type | gimli::DW_TAG_structure_type => {
                 let is_string = name_of(unit, &die)?.starts_with("basic_string<char,");
                 // The strings of libc++ and of the old ABI have other sizes.
