@@ -8,7 +8,7 @@ use crate::ranks::Run;
 pub use crate::recorder_table::Tally;
 use bitflags::bitflags;
 
-pub const VERSION: i32 = 3;
+pub const VERSION: i32 = 4;
 
 /// A wildcard peer or tag.
 pub const ANY: i32 = -1;
@@ -155,6 +155,9 @@ pub struct CommunicatorFacts {
     pub collective_count: u64,
     /// The number of the last collective that returned an error, or 0.
     pub last_failed_collective: u64,
+    /// The return address of the call that made it, or 0.
+    pub made_at: u64,
+    pub made_by: CallIndex,
     pub kind: Kind,
     pub purpose: Purpose,
     pub unready: Unready,

@@ -120,6 +120,8 @@ pub fn communicator_facts(communicator: &Communicator) -> CommunicatorFacts {
         identity: communicator.identity,
         collective_count: communicator.collective_count,
         last_failed_collective: communicator.last_failed_collective,
+        made_at: communicator.made_at,
+        made_by: communicator.made_by,
         kind: communicator.kind,
         purpose: communicator.purpose,
         unready: communicator.unready,

@@ -6,7 +6,12 @@ use crate::abi::{self, Word};
 use crate::snapshot::{
     Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation, OperationFlags,
 };
-use crate::snapshot::{Freed, FreedScope, Peer, Phase, Purpose, QueueKind, Rank, Status, Thread, Traffic, Unready};
+use crate::snapshot::{
+    Freed, FreedScope, Maker, Peer, Phase, Purpose, QueueKind, Rank, StackId, Status, Thread, Traffic, Unready,
+};
+
+/// Turns a return address into a stack.
+pub type Sites<'a> = &'a mut dyn FnMut(u64) -> Option<StackId>;
 
 /// Holds a rank's names of calls.
 #[derive(Default)]
@@ -95,9 +100,12 @@ impl Converter {
         whole_name: &[u8],
         collectives: &[extension::Collective],
         traffic: &[extension::Traffic],
+        site: Sites,
     ) {
         communicator.name = name(whole_name);
         communicator.id = (facts.identity != 0).then_some(Identity(facts.identity));
+        communicator.maker =
+            self.call(facts.made_by).map(|call| Box::new(Maker { call, made_at: site(facts.made_at) }));
         communicator.kind = match facts.kind {
             extension::Kind::Intra => Kind::Intra,
             extension::Kind::Inter => Kind::Inter,

@@ -3,14 +3,12 @@
 //! Every `unsafe` block is such a call, with this session's handle and with room for the output.
 
 use super::callbacks::{self, Handle, text};
-use super::convert::Converter;
+use super::convert::{Converter, Sites};
 use super::dll::Dll;
 use crate::abi::extension::{Extent, Options, Slice, StackFacts};
 use crate::abi::{self, END_OF_LIST, NO_INFORMATION, OK};
 use crate::ranks::MAX_RANKS;
-use crate::snapshot::{
-    Builder, Communicator, Kind, OperationFlags, Purpose, Queue, QueueKind, Rank, RankList, StackId,
-};
+use crate::snapshot::{Builder, Communicator, Kind, OperationFlags, Purpose, Queue, QueueKind, Rank, RankList};
 use crate::target::Inferior;
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
@@ -116,13 +114,8 @@ impl<'a> Session<'a> {
         unsafe { call(self.handle.as_opaque()) }
     }
 
-    /// Fills in a rank, whose process must be stopped. `site` turns a return address into a stack.
-    pub fn scan(
-        &self,
-        rank: &mut Rank,
-        builder: &mut Builder,
-        site: &mut dyn FnMut(u64) -> Option<StackId>,
-    ) -> Result<Scanned, String> {
+    /// Fills in a rank, whose process must be stopped.
+    pub fn scan(&self, rank: &mut Rank, builder: &mut Builder, site: Sites) -> Result<Scanned, String> {
         self.check(self.step(self.dll.standard.mqs_update_communicator_list))?;
         let mut converter = Converter::default();
         let mut scanned = Scanned::default();
@@ -142,7 +135,7 @@ impl<'a> Session<'a> {
         let mut all = Vec::new();
         let mut more = self.more(self.step(self.dll.standard.mqs_setup_communicator_iterator))?;
         while more && let Some(found) = self.get(self.dll.standard.mqs_get_communicator)? {
-            let mut communicator = self.communicator(&found, &converter, builder, &mut scanned.handles)?;
+            let mut communicator = self.communicator(&found, &converter, builder, &mut scanned.handles, site)?;
             for kind in QueueKind::ALL {
                 self.queue(kind, &mut communicator, &converter, site)?;
             }
@@ -197,6 +190,7 @@ impl<'a> Session<'a> {
         converter: &Converter,
         builder: &mut Builder,
         handles: &mut Vec<u64>,
+        site: Sites,
     ) -> Result<Communicator, String> {
         let mut communicator = Converter::communicator(found);
         if let Some(extension) = &self.dll.extension {
@@ -214,6 +208,7 @@ impl<'a> Session<'a> {
                 self.items(facts.name),
                 self.items(facts.collectives),
                 self.items(facts.traffic),
+                site,
             );
         } else if let (Some(groups), Ok(size @ 1..=MAX_RANKS)) = (&self.dll.groups, u32::try_from(communicator.size)) {
             let mut members = vec![abi::INVALID_RANK; size as usize];
@@ -231,7 +226,7 @@ impl<'a> Session<'a> {
         kind: QueueKind,
         communicator: &mut Communicator,
         converter: &Converter,
-        site: &mut dyn FnMut(u64) -> Option<StackId>,
+        site: Sites,
     ) -> Result<(), String> {
         // SAFETY: see the module.
         let code = unsafe { (self.dll.standard.mqs_setup_operation_iterator)(self.handle.as_opaque(), kind as c_int) };

@@ -9,7 +9,7 @@
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
 /// The reader also knows version 1, whose records begin as these do.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.
@@ -283,7 +283,9 @@ pub struct Scope {
     /// For a partitioned send that has started: how many partitions are not ready, and the first.
     pub unready_count: u32,
     pub first_unready: u32,
-    pub reserved: u32,
+    /// The call that made it, or 0, and that call's return address.
+    pub made_by: u32,
+    pub made_at: u64,
 }
 
 impl Default for Scope {
@@ -305,7 +307,8 @@ impl Default for Scope {
             purpose: purpose::OBJECT,
             unready_count: 0,
             first_unready: 0,
-            reserved: 0,
+            made_by: 0,
+            made_at: 0,
         }
     }
 }

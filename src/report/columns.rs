@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 
 const GAP: &str = "  ";
 /// A line of source that would have to be cut shorter than this gets a line of its own.
-const SHORTEST_SOURCE: usize = 32;
+const SHORTEST_SOURCE: usize = 24;
 
 pub struct Columns {
     style: Style,

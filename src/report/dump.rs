@@ -2,7 +2,7 @@
 
 use super::totals::{self, Totals};
 use super::words::{self, printable};
-use super::{notes, threads};
+use super::{notes, scopes, threads};
 use crate::snapshot::{Communicator, Kind, Operation, OperationFlags, Phase, Place, Purpose};
 use crate::snapshot::{Queue, QueueKind, Rank, Snapshot, Status, Thread};
 use std::io::{self, Write};
@@ -78,7 +78,7 @@ fn scope_lines<'a>(snapshot: &'a Snapshot, scope: &'a Communicator) -> impl Iter
     };
     let mut facts = vec![format!("rank {} of {}", scope.rank, scope.size)];
     facts.extend(purpose(scope));
-    facts.extend(words::short_id(scope).map(|id| format!("id {id}")));
+    facts.extend(scopes::short_id(scope).map(|id| format!("id {id}")));
     facts.extend(members(scope.group).map(|members| format!("world ranks {members}")));
     facts.extend((scope.kind == Kind::Inter).then(|| {
         format!(
@@ -91,10 +91,12 @@ fn scope_lines<'a>(snapshot: &'a Snapshot, scope: &'a Communicator) -> impl Iter
             format!("collective {} {} {}", last.number, if last.pending { "is" } else { "was" }, last.call)
         }),
     );
-    let name = if scope.name.is_empty() && matches!(scope.kind, Kind::Intra | Kind::Inter) {
-        "(unnamed)".into()
-    } else {
-        words::scope(snapshot, scope)
+    let name = match scope.kind {
+        Kind::Intra | Kind::Inter if !scope.name.is_empty() && scope.purpose != Purpose::Forming => {
+            scope.name.to_string()
+        }
+        Kind::Intra | Kind::Inter if scope.maker.is_none() && scope.name.is_empty() => "(unnamed)".into(),
+        _ => scopes::name(snapshot, scope),
     };
     let queues = QueueKind::ALL
         .into_iter()

@@ -1,6 +1,6 @@
 //! The diagnosis as JSON. A snapshot is its own JSON report.
 
-use super::{advice, names, notes, story, threads, words};
+use super::{advice, names, notes, scopes, story, threads};
 use crate::analysis::{
     Detail, Diagnosis, Doubt, Finding, FindingKind, FunctionVariables, Parting, Role, State, Verdict,
 };
@@ -107,7 +107,7 @@ fn findings<S: Serializer>(diagnosis: &&Diagnosis, out: S) -> Result<S::Ok, S::E
 }
 
 fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
-    let scope = |scope| words::scope(snapshot, scope);
+    let scope = |scope| scopes::name(snapshot, scope);
     match &finding.detail {
         Detail::None | Detail::Apart => json!({}),
         Detail::NearMiss(miss) => json!({

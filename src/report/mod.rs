@@ -12,6 +12,7 @@ mod notes;
 mod picture;
 pub mod processes;
 mod rows;
+mod scopes;
 mod sections;
 mod stack_tree;
 pub mod stacks;

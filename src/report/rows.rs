@@ -1,8 +1,8 @@
 //! Where ranks stand, with like ranks folded into one row.
 
-use super::{names, threads, words};
+use super::{names, scopes, threads, words};
 use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State, Way};
-use crate::snapshot::{Frame, Name, OperationFlags, Purpose, RankRanges, Request, Snapshot, Stack, Thread};
+use crate::snapshot::{Code, Frame, Name, OperationFlags, Purpose, RankRanges, Request, Snapshot, Stack, Thread};
 use std::collections::HashMap;
 
 const MAX_ROWS: usize = 6;
@@ -59,13 +59,19 @@ fn place(stack: &Stack) -> Option<String> {
             && file.contains("test")
             && frame.function.as_deref().is_some_and(|name| name.starts_with("test"))
     };
+    let is_exit = |frame: &Frame| {
+        frame.function.as_deref().is_some_and(|name| name.starts_with("Py_Finalize") || name == "Py_Exit")
+    };
+    if stack.users_frames().next().is_none() && stack.frames.iter().any(is_exit) {
+        return Some("at Python's exit".into());
+    }
     let test = stack.users_frames().find(is_test).and_then(|frame| frame.function.as_deref());
     Some(words::site(stack.site()?) + &test.map(|test| format!(" in {test}")).unwrap_or_default())
 }
 
 fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
     let Some(status) = diagnosis.status(rank) else { return String::new() };
-    let scope = |scope| words::scope(diagnosis.snapshot, scope);
+    let scope = |scope| scopes::name(diagnosis.snapshot, scope);
     let own_call = status.thread.and_then(|thread| thread.call.as_ref());
     let other_call = |call: Option<&Name>, made_at| {
         let site = diagnosis.snapshot.site(made_at).filter(|site| site.is_users() && site.line.is_some());
@@ -116,9 +122,13 @@ fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     let stack = thread.and_then(|thread| diagnosis.snapshot.stack(thread.stack));
     let library_call = stack.and_then(|stack| stack.library_call.as_deref());
     let is_in_mpi = thread.is_some_and(|thread| thread.blocked.is_some());
+    let is_in_library = stack.is_some_and(|stack| {
+        stack.frames.iter().take_while(|frame| !frame.is_users()).any(|frame| frame.code == Code::Library)
+    });
     let calls = match library_call {
-        Some(library_call) if !is_in_mpi => format!("{call}, in {}", names::short(library_call)),
-        _ => calls(library_call, call),
+        _ if is_in_mpi => calls(library_call, call),
+        Some(library_call) if is_in_library || what.is_empty() => format!("{call}, in {}", names::short(library_call)),
+        _ => call.into(),
     };
     Row {
         ranks: words::ranks(ranks),
@@ -136,11 +146,11 @@ fn capped(diagnosis: &Diagnosis, groups: &[RankRanges]) -> Vec<Row> {
     rows
 }
 
-/// A finding's own ranks: each by itself if they are few, and folded by call site if not.
+/// A finding's own ranks: folded by call site and, if they are few, by what they wait for.
 pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     let mut groups: HashMap<_, Vec<u32>> = HashMap::new();
     for (&rank, status) in finding.ranks.iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
-        let own = (finding.ranks.len() <= MAX_ROWS && status.request.is_some()).then_some(rank);
+        let own = (finding.ranks.len() <= MAX_ROWS).then(|| subject(diagnosis, rank));
         let place = status.thread.map(|thread| (&thread.call, diagnosis.snapshot.site(thread.stack)));
         groups.entry((status.state, place, own)).or_default().push(rank);
     }

@@ -90,7 +90,7 @@ pub fn merge(snapshot: &Snapshot) -> Vec<Branch> {
 fn frame_steps(stack: &Stack) -> Vec<Step> {
     let mut steps = Vec::new();
     for (index, frame) in stack.frames.iter().enumerate().rev() {
-        let is_site = stack.site == Some(index as u32);
+        let is_site = stack.site == Some(index as u32) && frame.code != Code::Library;
         let without_address = || Frame { offset: None, ..frame.clone() };
         match steps.last_mut() {
             _ if frame.is_users() || is_site => steps.push(Step::Frame(frame.clone())),

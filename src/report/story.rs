@@ -1,7 +1,7 @@
 //! A diagnosis in sentences.
 
 use super::words::{self, is_or_are, rank_list};
-use super::{names, threads};
+use super::{names, scopes, threads};
 use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, NearMiss, State, UnreadySend, Verdict};
 use crate::snapshot::{OperationFlags, Purpose, QueueKind, Request};
 use std::collections::BTreeMap;
@@ -114,7 +114,7 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
         }
         (Detail::Missing { scope, call }, _) => {
             let did = if scope.purpose == Purpose::PersistentCollective { "started" } else { "entered" };
-            format!("{ranks} never {did} {} on {}", words::collective(scope, call), words::scope(snapshot, scope))
+            format!("{ranks} never {did} {} on {}", words::collective(scope, call), scopes::name(snapshot, scope))
         }
         (Detail::Mismatch { scope, number, callers }, _) => {
             let called = callers.iter().take(3).rev().map(|callers| {
@@ -125,7 +125,7 @@ pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
             let mut called: Vec<_> = called.collect();
             let majority = called.pop().unwrap_or_default();
             let number = number.map(|number| format!(" as collective {number}")).unwrap_or_default();
-            format!("{}, but {majority}{number} on {}", called.join(" and "), words::scope(snapshot, scope))
+            format!("{}, but {majority}{number} on {}", called.join(" and "), scopes::name(snapshot, scope))
         }
         (_, FindingKind::Cycle)
             if let Some(UnreadySend { sender, receiver, partitions }) = unready(diagnosis, finding) =>
@@ -201,7 +201,7 @@ pub fn parting(diagnosis: &Diagnosis) -> Option<String> {
 
 fn near_miss(diagnosis: &Diagnosis, miss: &NearMiss) -> String {
     let NearMiss { sender, receiver, tag, .. } = miss;
-    let scope = |scope| words::scope(diagnosis.snapshot, scope);
+    let scope = |scope| scopes::name(diagnosis.snapshot, scope);
     let sent = format!("rank {sender} {}", if miss.send.is_some() { "sends" } else { "sent" });
     let length = miss.bytes.map(|bytes| format!(" ({})", words::bytes(bytes))).unwrap_or_default();
     if std::ptr::eq(miss.sent_on, miss.received_on) {

@@ -1,9 +1,8 @@
 //! Small things in words, the same in every report.
 
 use super::names;
-use crate::snapshot::select::SHORT_ID;
-use crate::snapshot::{Communicator, Frame, Kind, Operation, OperationFlags, Peer, Purpose, QueueKind};
-use crate::snapshot::{RankRanges, Snapshot, Unready};
+use crate::snapshot::{Communicator, Frame, Operation, OperationFlags, Peer, Purpose, QueueKind};
+use crate::snapshot::{RankRanges, Unready};
 
 /// Text from a target as one line that cannot steer a terminal.
 pub fn printable(text: &str) -> String {
@@ -88,25 +87,6 @@ pub fn is_or_are(count: usize) -> &'static str {
     if count == 1 { "is" } else { "are" }
 }
 
-pub fn scope(snapshot: &Snapshot, scope: &Communicator) -> String {
-    let members = snapshot.group(scope.group).map(|group| match group.runs() {
-        [run] if run.stride == 1 && run.first >= 0 => {
-            ranks(&RankRanges(vec![(run.first as u32, run.first as u32 + run.count - 1)]))
-        }
-        _ if group.len() <= 1024 => ranks(&group.iter().flatten().collect()),
-        _ => format!("{} ranks", group.len()),
-    });
-    let members = members.map(|members| format!(" of {members}")).unwrap_or_default();
-    let name = if scope.name.is_empty() { String::new() } else { format!(" {}", scope.name) };
-    match scope.kind {
-        _ if scope.purpose == Purpose::Forming => format!("the group{members}"),
-        Kind::Window => format!("the window{name}{members}"),
-        Kind::File => format!("the file{name}{members}"),
-        _ if !name.is_empty() => scope.name.to_string(),
-        _ => format!("communicator{}{members}", short_id(scope).map(|id| format!(" {id}")).unwrap_or_default()),
-    }
-}
-
 /// Such as "partition 1", or "partition 1 and 2 others".
 pub fn partitions(Unready { count, first }: Unready) -> String {
     match count {
@@ -122,10 +102,6 @@ pub fn collective(scope: &Communicator, call: &str) -> String {
         Some((operation, _)) if scope.purpose == Purpose::PersistentCollective => format!("the persistent {operation}"),
         _ => call.into(),
     }
-}
-
-pub fn short_id(scope: &Communicator) -> Option<String> {
-    scope.id.map(|id| id.to_string()[..SHORT_ID].to_owned())
 }
 
 /// By world rank, with the communicator's own number where that differs.

@@ -48,6 +48,8 @@ pub struct Communicator {
     pub purpose: Purpose,
     pub unready: Unready,
     pub name: Vec<u8>,
+    pub made_by: CallIndex,
+    pub made_at: u64,
     pub rank: u32,
     pub size: u32,
     pub group: Option<Rc<RankList>>,

@@ -110,6 +110,7 @@ impl Rank {
     pub fn each_stack(&mut self, mut visit: impl FnMut(&mut StackId)) {
         self.threads.iter_mut().filter_map(|thread| thread.stack.as_mut()).for_each(&mut visit);
         for scope in self.scopes_mut() {
+            scope.maker.iter_mut().filter_map(|maker| maker.made_at.as_mut()).for_each(&mut visit);
             for kind in QueueKind::ALL {
                 let operations = scope.queue_mut(kind).seen_mut().iter_mut();
                 operations.filter_map(|operation| operation.posted_at.as_mut()).for_each(&mut visit);

@@ -15,6 +15,9 @@ pub struct Communicator {
     pub kind: Kind,
     #[serde(skip_serializing_if = "is_default")]
     pub purpose: Purpose,
+    /// Known only with the recorder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub maker: Option<Box<Maker>>,
     pub rank: i64,
     pub size: i64,
     #[serde(skip_serializing_if = "is_default")]
@@ -97,6 +100,15 @@ pub enum Purpose {
     Partitioned,
     /// The calls of `MPI_Comm_set_info` or `MPI_Win_set_info`.
     Hints,
+}
+
+/// The call that made a communicator.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Maker {
+    pub call: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub made_at: Option<StackId>,
 }
 
 /// The partitions of a send that the program has not marked as ready.

@@ -17,7 +17,10 @@ pub(super) fn find(
     entries: &[Entry],
     place: Place,
 ) -> Option<Name> {
-    let (site, inside) = entries.split_last().filter(|(site, _)| site.frame.is_users())?;
+    let (site, inside) = entries.split_last()?;
+    if !site.frame.is_users() {
+        return site.frame.function.clone().filter(|_| site.frame.code == Code::Library);
+    }
     // The call instruction names a function even if that has left by a tail call.
     let called_by = |entry: &Entry| {
         let Basis::Native { index, inlined: 0 } = entry.basis else { return None };

@@ -49,6 +49,13 @@ fn unit_path(table: &Table, offset: u64) -> Option<PathBuf> {
     Some(Path::new(&text(&unit.comp_dir).unwrap_or_default()).join(text(&unit.name)?))
 }
 
+/// There the compiler adds a `main` that calls the main program.
+fn is_fortran(file: &str) -> bool {
+    Path::new(file).extension().is_some_and(|extension| {
+        extension.as_encoded_bytes().first().is_some_and(|first| first.eq_ignore_ascii_case(&b'f'))
+    })
+}
+
 fn inlined(table: &Table, offset: u64, plain: &Frame) -> Option<Vec<Frame>> {
     let unit = unit_path(table, offset).unwrap_or_default();
     let mut found = table.find_frames(offset).skip_all_loads().ok()?;
@@ -57,7 +64,8 @@ fn inlined(table: &Table, offset: u64, plain: &Frame) -> Option<Vec<Frame>> {
         let (location, function) = (frame.location?, frame.function);
         let symbol = function.as_ref().and_then(|function| function.raw_name().ok());
         let code = match location.file {
-            _ if symbol.is_some_and(|symbol| origin::is_library_symbol(&symbol)) => Code::Library,
+            _ if symbol.as_deref().is_some_and(origin::is_library_symbol) => Code::Library,
+            Some(file) if symbol.as_deref() == Some("main") && is_fortran(file) => Code::Runtime,
             Some(file) => origin::of_source(file.as_ref(), &unit),
             None => plain.code,
         };

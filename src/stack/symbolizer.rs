@@ -178,15 +178,19 @@ impl Subject<'_> {
     }
 }
 
-/// The innermost frame of the best kind that there is.
+/// The user's innermost frame or, if there is none, the best stand-in for it.
 fn site(entries: &[Entry]) -> Option<usize> {
-    let kinds: [fn(&Entry) -> bool; 4] = [
-        |entry| entry.frame.is_users() && entry.frame.line.is_some(),
-        |entry| entry.frame.is_users() && entry.frame.function.is_some(),
-        |entry| entry.frame.code == Code::Library && entry.origin.is_some() && entry.frame.function.is_some(),
-        |entry| entry.origin.is_some_and(|origin| origin != Origin::Interpreter) && !is_start(&entry.frame),
-    ];
-    kinds.iter().find_map(|is_of_kind| entries.iter().position(is_of_kind))
+    let innermost = |is_it: fn(&Entry) -> bool| entries.iter().position(is_it);
+    let is_librarys =
+        |entry: &Entry| entry.frame.code == Code::Library && entry.origin.is_some() && entry.frame.function.is_some();
+    innermost(|entry| entry.frame.is_users() && entry.frame.line.is_some())
+        .or_else(|| innermost(|entry| entry.frame.is_users() && entry.frame.function.is_some()))
+        .or_else(|| entries.iter().rposition(is_librarys))
+        .or_else(|| {
+            innermost(|entry| {
+                entry.origin.is_some_and(|origin| origin != Origin::Interpreter) && !is_start(&entry.frame)
+            })
+        })
 }
 
 fn is_start(frame: &Frame) -> bool {

@@ -17,6 +17,17 @@ pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The number of the line that has `mark: NAME` in a file of `tests/programs`.
+pub fn marked_line(program: &str, name: &str) -> usize {
+    let source = std::fs::read_to_string(project("tests/programs").join(program)).unwrap();
+    source.lines().position(|line| line.contains(&format!("mark: {name}"))).expect("a mark") + 1
+}
+
+/// The same as `file:line`.
+pub fn mark(program: &str, name: &str) -> String {
+    format!("{program}:{}", marked_line(program, name))
+}
+
 /// The DLL that was built with this test.
 pub fn dll() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name("libmpiq.so")

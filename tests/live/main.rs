@@ -22,6 +22,8 @@ mod late;
 mod layouts;
 mod looking;
 mod mpi;
+mod outside;
+mod places;
 mod python;
 mod races;
 mod rare_calls;

@@ -168,7 +168,6 @@ impl Mpi {
             .join(&self.name)
             .join(format!("{:08x}", crc32fast::hash(flags.concat().as_bytes())));
         let source = project("tests/programs").join(source);
-        let is_fortran = source.extension().unwrap() == "F90";
         let program = folder.join(source.file_stem().unwrap());
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
         let newest_source = std::fs::read_dir(project("tests/programs"))
@@ -178,7 +177,11 @@ impl Mpi {
             .flatten();
         if modified(&program) < newest_source {
             std::fs::create_dir_all(&folder).unwrap();
-            let mut compiler = if is_fortran { self.compiler("mpifort") } else { self.c_compiler() };
+            let mut compiler = match source.extension().unwrap().to_str() {
+                Some("F90") => self.compiler("mpifort"),
+                Some("cpp") => self.compiler("mpicxx"),
+                _ => self.c_compiler(),
+            };
             compiler.args(["-g", "-O2", "-pthread", "-o"]).args([&program, &source]).args(flags).current_dir(&folder);
             Outcome::of(&mut compiler).exits(0);
         }

@@ -5,7 +5,7 @@
 
 use super::groups::{Description, mix};
 use super::pool::in_order;
-use super::records::{Scope, ScopeId};
+use super::records::{Scope, ScopeId, ThreadId};
 use super::state::Book;
 use crate::table::{self, FREED, gap, purpose};
 
@@ -107,6 +107,13 @@ impl Book {
         if let Some(scope) = self.add_scope(description, lineage, purpose::FORMING) {
             self.bind(scope, handle, name);
         }
+    }
+
+    /// Notes that the thread's current call has made the object with this handle.
+    pub fn note_maker(&mut self, thread: ThreadId, handle: usize) {
+        let Some(scope) = self.scope(handle) else { return };
+        let (maker, shown) = (&self.threads[thread].shown, &mut self.scopes[scope].shown);
+        (shown.made_by, shown.made_at) = (maker.call.into(), maker.site);
     }
 
     /// The name ends at its first zero, if it has one.

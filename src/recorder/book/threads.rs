@@ -56,6 +56,13 @@ impl Book {
         }
     }
 
+    /// Has the current call show this site, unless a tool has made it.
+    #[inline(always)]
+    pub fn credit_to_caller(&mut self, id: ThreadId, site: usize) {
+        let thread = &mut self.threads[id];
+        thread.shown.site = thread.site_above_tool.unwrap_or(site) as u64;
+    }
+
     /// Returns the one before.
     pub fn set_site_above_tool(&mut self, id: ThreadId, site: Option<usize>) -> Option<usize> {
         std::mem::replace(&mut self.threads[id].site_above_tool, site)

@@ -1,3 +1,4 @@
+pub mod callers;
 pub mod exclusive;
 pub mod loaded;
 

@@ -10,7 +10,7 @@ use crate::mpi::arguments::{Arguments, Status, StatusSpace};
 use crate::mpi::queries;
 use crate::mpi::routes::{self, Name};
 use crate::mpi::signature::Role;
-use crate::system::Frame;
+use crate::system::{Frame, callers};
 use crate::table::flag;
 
 /// The flags of an operation that lasts as long as its call.
@@ -99,6 +99,19 @@ impl Call {
                 Err(outer) => make_way(outer, site, name)?,
             }
         }
+    }
+
+    /// The same for a call whose place is kept after it has returned, when no stack can show the program's.
+    #[inline(always)]
+    pub fn enter_from_program<T>(&self, before: impl Fn(&mut Book, ThreadId) -> T) -> Option<(Turn, T)> {
+        let site = callers::programs_site(self.entry.frame);
+        self.enter(
+            #[inline(always)]
+            |book, thread| {
+                book.credit_to_caller(thread, site);
+                before(book, thread)
+            },
+        )
     }
 
     /// Makes a call that needs the book only once it has succeeded.

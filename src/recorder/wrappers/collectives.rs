@@ -33,7 +33,7 @@ pub fn leave(
 
 /// Makes a blocking call as the operation that `show` gives.
 fn blocking(call: &Call, show: impl Fn(&mut Book, ThreadId, ScopeId) -> Option<OperationId>) -> i32 {
-    let entered = call.enter(|book, thread| {
+    let entered = call.enter_from_program(|book, thread| {
         book.advance();
         let scope = book.used_scope(call.object())?;
         show(book, thread, scope)
@@ -69,7 +69,7 @@ pub struct Parent {
 }
 
 pub fn enter_as_parent(call: &Call) -> Option<(Turn, Option<Parent>)> {
-    call.enter(|book, thread| {
+    call.enter_from_program(|book, thread| {
         book.advance();
         let scope = book.used_scope(call.handle(Role::Comm))?;
         let lineage = book.next_lineage(scope);

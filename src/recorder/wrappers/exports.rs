@@ -11,7 +11,7 @@ use crate::mpi::arguments::Arguments;
 use crate::mpi::functions::with_functions;
 use crate::mpi::routes::{self, Name, Route};
 use crate::mpi::signature::{Function, Role, Signature};
-use crate::system::Frame;
+use crate::system::{Frame, callers};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 #[inline(always)]
@@ -42,7 +42,7 @@ fn find_way(entry: Entry) -> ControlFlow<i32, (usize, &'static Abi)> {
 
 fn through_tool(entry: Entry, tool: usize) -> i32 {
     let set_site = |site| abi::get().and_then(|_| with_thread(|book, thread| book.set_site_above_tool(thread, site)));
-    let earlier = set_site(Some(entry.frame.return_address));
+    let earlier = set_site(Some(callers::programs_site(entry.frame)));
     let result = entry.pass_to(tool);
     earlier.and_then(set_site);
     result

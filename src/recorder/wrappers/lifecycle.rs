@@ -6,8 +6,9 @@ use crate::book::Opening;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
 use crate::mpi::queries::{self, World};
-use crate::mpi::routes;
 use crate::mpi::signature::Role;
+use crate::mpi::{library, routes};
+use crate::system::callers;
 use crate::table::{gap, phase};
 use std::cell::Cell;
 use std::io::Write;
@@ -89,6 +90,7 @@ fn begin(world: impl FnOnce(&Abi) -> World) {
         Some(abi) => {
             with_book(|book| book.begin(&abi, BOOK.address_of_stopped()));
             shared::begin_sharing();
+            library::mpi().inspect(|mpi| callers::find_bindings(&mpi.addresses));
             abi::publish(abi);
         }
         None => _ = with_book(|book| book.note_gap(gap::UNKNOWN_ABI)),

@@ -29,8 +29,11 @@ fn made(call: &Call, result: i32) -> Option<usize> {
 /// Asks MPI about a new communicator, and adds it.
 fn add(turn: Turn, communicator: usize, lineage: Lineage) {
     let (description, name) = (describe(communicator), queries::communicator_name(communicator));
-    turn.with(|book, _| {
-        book.allocated(description).map(|description| book.add_object(description, lineage, communicator, &name))
+    turn.with(|book, thread| {
+        book.allocated(description)
+            .into_iter()
+            .for_each(|description| book.add_object(description, lineage, communicator, &name));
+        book.note_maker(thread, communicator);
     });
 }
 
@@ -66,13 +69,17 @@ pub fn duplicate(call: &Call) -> i32 {
             let (Some(Parent { scope, lineage, .. }), name) = (parent, queries::communicator_name(communicator)) else {
                 return;
             };
-            turn.with(|book, _| book.add_object(book.description(scope), lineage, communicator, &name));
+            turn.with(|book, thread| {
+                book.add_object(book.description(scope), lineage, communicator, &name);
+                book.note_maker(thread, communicator);
+            });
         });
     }
     // The new one may not be asked anything yet.
     call.forward_then(|book, thread| {
         if let Some((parent, communicator)) = book.scope(call.object()).zip(made(call, 0)) {
             book.add_object(book.description(parent), book.next_lineage(parent), communicator, b"");
+            book.note_maker(thread, communicator);
         }
         collectives::begin(call, book, thread);
     })
@@ -93,7 +100,7 @@ pub fn get_parent(call: &Call) -> i32 {
 /// first collective of a scope that then becomes the communicator.
 #[inline(never)]
 pub fn form_group(call: &Call) -> i32 {
-    let Some((turn, ())) = call.enter(|book, _| book.advance()) else { return call.forward() };
+    let Some((turn, ())) = call.enter_from_program(|book, _| book.advance()) else { return call.forward() };
     let (group, tag) = (call.handle(Role::Group), call.int(Role::Tag));
     let place = call.abi.may_be_group(group).then(|| queries::place_in_group(group)).flatten();
     let description =
@@ -114,9 +121,12 @@ pub fn form_group(call: &Call) -> i32 {
     if call.has(Role::RemoteGroup) {
         communicator.take().inspect(|&bridge| add(turn, bridge, Lineage::Counted { label: label_of(call.name(), 1) }));
     }
-    collectives::leave(call, turn, forming.map(|(_, operation)| operation), result, |book, _| {
+    collectives::leave(call, turn, forming.map(|(_, operation)| operation), result, |book, thread| {
         match (forming, communicator) {
-            (Some((scope, _)), Some(communicator)) => book.bind(scope, communicator, b""),
+            (Some((scope, _)), Some(communicator)) => {
+                book.bind(scope, communicator, b"");
+                book.note_maker(thread, communicator);
+            }
             (Some((scope, _)), None) => book.free_scope(scope),
             (None, _) => {}
         }

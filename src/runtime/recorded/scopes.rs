@@ -113,6 +113,8 @@ impl Scan<'_> {
         };
         communicator.unready.count = memory.u32(at!(record, Scope.unready_count))?;
         communicator.unready.first = memory.u32(at!(record, Scope.first_unready))?;
+        communicator.made_by = self.call(at!(record, Scope.made_by), 4)?;
+        communicator.made_at = memory.uint(at!(record, Scope.made_at), 8)?;
         Ok(())
     }
 

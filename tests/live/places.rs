@@ -1,0 +1,139 @@
+//! The user's own line, under libraries that we did not write.
+
+use crate::common::{MPIQ, Outcome, mark, marked_line, mpiq, mpiq_command, project, shell, text};
+use crate::job::{Job, launch, under_run};
+use crate::mpi::Mpi;
+use serde_json::{Value, json};
+
+const DEBIANS_PYTHON: &str = "/usr/bin/python3";
+
+fn script() -> String {
+    text(&project("tests/programs/places.py")).into()
+}
+
+fn start(mpi: &Mpi, before: &[&str], program: &[&str]) -> Job {
+    Job::spawn(&mut launch(mpi, before, 3, program)).ready(3)
+}
+
+/// The file's name and the line that `why --json` gives a rank.
+fn place(answer: &Value, rank: u64) -> String {
+    let holds_it = |group: &&Value| {
+        let mut ranges = group["ranks"].as_array().unwrap().iter();
+        ranges.any(|range| (range[0].as_u64()..=range[1].as_u64()).contains(&Some(rank)))
+    };
+    let site = &answer["groups"].as_array().unwrap().iter().find(holds_it).unwrap()["site"];
+    format!("{}:{}", site["file"].as_str().unwrap_or_default().rsplit('/').next().unwrap(), site["line"])
+}
+
+#[track_caller]
+fn assert_places(outcome: &Outcome, file: &str, library: &str) {
+    let (answer, [odd, rest]) = (outcome.json(), ["odd", "rest"].map(|camp| format!("{library}, {camp}")));
+    assert_eq!([place(&answer, 0), place(&answer, 2)], [mark(file, &odd), mark(file, &rest)], "{answer}");
+    assert_eq!(answer["parting"]["ways"][0]["frame"]["line"], marked_line(file, &odd), "{answer}");
+}
+
+/// Recorded and late.
+#[track_caller]
+fn check(mpi: &Mpi, program: &[&str], file: &str, library: &str, words: &[&str]) {
+    for before in [under_run(&[]), Vec::new()] {
+        let job = start(mpi, &before, program);
+        let saved = job.path("saved.json");
+        assert_places(&job.ask(&["why", "--json", "--locals", "--save", text(&saved)]), file, library);
+        let report = Outcome::of(mpiq_command().args(["why", "--locals", text(&saved)]).env("COLUMNS", "200"));
+        report.exits(3).says(words);
+        let narrow = Outcome::of(mpiq_command().args(["why", text(&saved)]).env("COLUMNS", "80")).stdout;
+        assert!(narrow.lines().all(|line| !line.starts_with(' ') || line.chars().count() <= 80), "{narrow}");
+        assert!(!narrow.contains("Variables in"), "{narrow}");
+    }
+}
+
+#[test]
+fn mpi4py_on_debians_python_and_condas() {
+    let words = [
+        "comm.recv(source=1)",
+        "recv → MPI_Mprobe",
+        "allreduce → MPI_",
+        "They part ways in with_mpi4py, places.py.",
+        "ranks 0 and 1: 100; rank 2: 101",
+    ];
+    let conda = Mpi::openmpi();
+    check(&Mpi::debian_openmpi(), &[DEBIANS_PYTHON, &script(), "mpi4py"], "places.py", "mpi4py", &words);
+    check(&conda, &[text(&conda.tool("python")), &script(), "mpi4py"], "places.py", "mpi4py", &words);
+}
+
+#[test]
+fn petsc4py() {
+    let petsc = shell(&project(""), "echo -n /usr/lib/petscdir/petsc3*/*real").stdout;
+    let packages = format!("{petsc}/lib/python3/dist-packages");
+    let mpi = Mpi::debian_openmpi().with("PETSC_DIR", &petsc).with("PYTHONPATH", &packages);
+    check(&mpi, &[DEBIANS_PYTHON, &script(), "petsc4py"], "places.py", "petsc4py", &["VecDot → MPI_Allreduce"]);
+}
+
+#[test]
+fn h5py() {
+    check(&Mpi::debian_openmpi(), &[DEBIANS_PYTHON, &script(), "h5py"], "places.py", "h5py", &["file.close()", "H5"]);
+}
+
+#[test]
+fn boost_mpi() {
+    let mpi = Mpi::debian_openmpi();
+    let program = mpi.compile("boost_places.cpp", &["-lboost_mpi", "-lboost_serialization"]);
+    let words = ["boost::mpi::communicator::recv → MPI_", "They part ways in Halo::exchange, boost_places.cpp."];
+    check(&mpi, &[text(&program)], "boost_places.cpp", "boost", &words);
+}
+
+#[test]
+fn fortran_with_scalapack() {
+    let mpi = Mpi::debian_openmpi();
+    let program = mpi.compile("scalapack.F90", &["-O0", "-lscalapack-openmpi"]);
+    let words = ["pdgetrf → MPI_", "blacs_barrier → MPI_Barrier", "ranks 0 and 1: 100; rank 2: 101"];
+    check(&mpi, &[text(&program)], "scalapack.F90", "scalapack", &words);
+}
+
+#[test]
+fn pytest_shows_its_test_and_cores_hold_python_frames() {
+    let test = project("tests/programs/test_places.py");
+    let pytest = [DEBIANS_PYTHON, "-m", "pytest", "-p", "no:cacheprovider", text(&test)];
+    let job = start(&Mpi::debian_openmpi(), &under_run(&[]), &pytest);
+    let row = format!("{} in test_exchange", mark("places.py", "mpi4py, odd"));
+    let (page, saved) = (job.path("page.html"), job.path("saved.json"));
+    job.ask(&["why", "--save", text(&saved)]).exits(3).says(&[&row]);
+    assert!(!job.log("saved.json").contains("\"locals\""));
+    let values = job.ask(&["why", "--locals", "--html", text(&page)]).says(&["<b>"]).stdout;
+    assert!(!values.contains('\x1b') && job.log("page.html").contains("&quot;&lt;b&gt;"), "{values}");
+    shell(job.at(), &format!("gcore -o core {} {} {}", job.pids[0], job.pids[1], job.pids[2]));
+    let cores = job.pids.iter().map(|pid| text(&job.path(&format!("core.{pid}"))).to_owned());
+    assert_places(&mpiq(["why".into(), "--json".into()].into_iter().chain(cores)), "places.py", "mpi4py");
+}
+
+#[test]
+fn a_job_without_mpi_on_the_newest_python() {
+    let (mpi, python) = (Mpi::debian_mpich(), Mpi::cached("python").tool("python"));
+    let job = start(&mpi, &[], &["sh", "-c", "\"$@\"; true", "sh", text(&python), &script(), "nothing"]);
+    let (odd, rest) = (mark("places.py", "nothing, odd"), mark("places.py", "nothing, rest"));
+    job.ask(&["stacks"]).exits(0).says(&[&format!("rank 0  with_nothing at {odd}"), "ranks 1 and 2", "reading a pipe"]);
+    mpiq(["why"]).exits(4).says(&[&format!("rank 0 is sleeping at {odd}, but ranks 1 and 2 are at {rest}"), "Stacks:"]);
+    let answer = mpiq(["why", "--json", &job.rank_pid(2)]);
+    assert_places(&answer, "places.py", "nothing");
+    assert_eq!(answer.json()["findings"][0]["ranks"], json!([0]));
+    assert_eq!(job.ask(&["stacks", "--json"]).json()["tree"][0]["ranks"], json!([[0, 2]]));
+}
+
+#[test]
+fn any_program_may_number_ranks_as_torchrun_does() {
+    let workers = r#"for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 "$@" & done; wait"#;
+    let mut agent = std::process::Command::new("sh");
+    let job = Job::spawn(agent.args(["-c", workers, "sh", DEBIANS_PYTHON, &script(), "nothing"])).ready(3);
+    assert_places(&job.ask(&["why", "--json"]), "places.py", "nothing");
+}
+
+#[test]
+fn source_that_is_newer_than_the_program_is_not_shown() {
+    let (mpi, folder) = (Mpi::debian_mpich(), tempfile::TempDir::new().unwrap());
+    shell(folder.path(), "cp $PROJECT/tests/programs/{outside.c,ready.h} .; mpicc.mpich -g -fopenmp outside.c");
+    let job = Job::spawn_in(folder, &mut launch(&mpi, &[MPIQ, "run", "--"], 2, &["./a.out", "nap"])).ready(2);
+    job.ask(&["why"]).says(&["MPI_Barrier(half);"]);
+    shell(job.at(), "sed -i '1i\\\\' outside.c");
+    let report = job.ask(&["why"]).says(&["outside.c:"]).stdout;
+    assert!(!report.contains("MPI_Barrier(half)") && !report.contains("ways[index]"), "{report}");
+}
