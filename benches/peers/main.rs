@@ -1,5 +1,5 @@
 //! mpiq beside its peers, in one run. docs/performance.md has the results.
-//! An argument picks one part: scan, dump, recorder, growth or scale. `MPIQ_TEST_CASE` picks rows of the recorder's.
+//! An argument picks one part: scan, dump, python, recorder, growth or scale. `MPIQ_TEST_CASE` picks rows of the recorder's.
 
 #[path = "../../tests/common/mod.rs"]
 mod common;
@@ -102,6 +102,21 @@ fn dump() {
     }
 }
 
+/// The same look at ranks that sleep in Python, and at ranks that sleep in C.
+fn python() {
+    let (ranks, mpi, script) = (16, Mpi::debian_mpich(), common::project("tests/programs/places.py"));
+    let sleepers = "echo $$ >draft.$PMI_RANK; mv draft.$PMI_RANK ready.$PMI_RANK; exec sleep 1000";
+    let look = |program: &[&str]| {
+        let job = Job::spawn(&mut launch(&mpi, &[], ranks, program)).ready(ranks);
+        cost(9, MPIQ, &["stacks", &job.pid()]).0 * 1e3 / ranks as f64
+    };
+    let without = look(&["sh", "-c", sleepers]);
+    for python in ["/usr/bin/python3".into(), Mpi::cached("python").tool("python")] {
+        let with = look(&[text(&python), text(&script), "nothing"]);
+        println!("python, {}: {with:.1} ms a rank, and {without:.1} ms without Python", python.display());
+    }
+}
+
 fn growth() {
     // MPICH cannot hold a million requests.
     for (name, mpi, before) in [("Open MPI", Mpi::openmpi(), vec![]), ("recorder", Mpi::openmpi_ucx(), under_run(&[]))]
@@ -148,7 +163,13 @@ fn scale() {
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let parts: [(&str, fn()); 5] =
-        [("scan", scan), ("dump", dump), ("recorder", recorder::all), ("growth", growth), ("scale", scale)];
+    let parts: [(&str, fn()); 6] = [
+        ("scan", scan),
+        ("dump", dump),
+        ("python", python),
+        ("recorder", recorder::all),
+        ("growth", growth),
+        ("scale", scale),
+    ];
     parts.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name)).for_each(|(_, run)| run());
 }

@@ -13,6 +13,7 @@ mod mpi_process;
 mod named;
 mod openmpi_types;
 mod python;
+mod python_core;
 mod rank;
 mod returns;
 mod same_queues;

@@ -1,6 +1,6 @@
 //! A process's Python frames, read by py-spy.
 
-use super::Variables;
+use super::{MpiProcess, Variables, python_core};
 use crate::snapshot::{Frame, Local};
 use crate::stack::locals::MAX_LOCALS;
 use crate::stack::{ScriptFrame, origin};
@@ -8,11 +8,9 @@ use crate::target::{AddressSpace, Process, Provenance};
 use py_spy::config::LockingStrategy;
 use py_spy::coredump::PythonCoreDump;
 use py_spy::{Config, PythonSpy, StackTrace};
+use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
 
-/// py-spy reads a whole core file into memory.
-const MAX_CORE_BYTES: u64 = 4 << 30;
 /// The search for the interpreter's state may fail while the process runs.
 const MAX_SEARCHES: usize = 3;
 /// glibc keeps a thread's id within this many bytes of the address that is its `pthread_t`.
@@ -20,7 +18,7 @@ const PTHREAD_HEAD: usize = 1024;
 
 pub enum Interpreter {
     Live(Box<PythonSpy>),
-    Core(PathBuf, Box<Config>),
+    Core(Box<PythonCoreDump>, Box<Config>),
 }
 
 pub struct PythonThread {
@@ -36,13 +34,32 @@ fn guarded<T>(read: impl FnOnce() -> anyhow::Result<T>) -> Result<T, String> {
     result.map_err(|error| error.to_string().lines().next().unwrap_or_default().into())
 }
 
+/// A program may be linked with Python and never start it, as LAMMPS often is.
+pub fn is_in_use(MpiProcess { process, owners, .. }: &MpiProcess) -> bool {
+    /// The offset of `tp_flags` in a type, and the flag that the interpreter sets as it starts.
+    const FLAGS: u64 = 168;
+    const READY: u64 = 1 << 12;
+    let has_started = |index: usize| {
+        let flags =
+            process.modules[index].symbol("PyBaseObject_Type").and_then(|object| process.uint(object + FLAGS, 8));
+        flags.is_none_or(|flags| flags & READY != 0)
+    };
+    let is_python_itself = process.modules.first().is_some_and(|program| program.name.starts_with("python"));
+    owners.interpreter().any(|index| is_python_itself || index == 0 || has_started(index))
+}
+
 impl Interpreter {
     /// This reads symbols, so it is done before the process is stopped.
-    pub fn find(provenance: &Provenance, variables: Variables) -> Result<Self, String> {
+    pub fn find(MpiProcess { process, owners, .. }: &MpiProcess, variables: Variables) -> Result<Self, String> {
         let dump_locals = (variables == Variables::Locals).into();
         let config = Config { blocking: LockingStrategy::NonBlocking, dump_locals, ..Config::default() };
-        match provenance {
-            Provenance::Core(path) => Ok(Self::Core(path.clone(), config.into())),
+        match &process.provenance {
+            Provenance::Core(path) => {
+                let modules: Vec<_> = owners.interpreter().map(|index| &process.modules[index]).collect();
+                let copy = python_core::copy(path, process, &modules).map_err(|error| error.to_string())?;
+                let core = guarded(|| PythonCoreDump::new(format!("/proc/self/fd/{}", copy.as_raw_fd())))?;
+                Ok(Self::Core(core.into(), config.into()))
+            }
             Provenance::Live(pid) => {
                 let search = || guarded(|| PythonSpy::new(*pid as i32, &config));
                 let spy = (1..MAX_SEARCHES).find_map(|_| search().ok()).map_or_else(search, Ok)?;
@@ -55,7 +72,7 @@ impl Interpreter {
     pub fn threads(&mut self, process: &Process, tids: &[i32]) -> Result<Vec<PythonThread>, String> {
         let traces = match self {
             Self::Live(spy) => guarded(|| spy.get_stack_traces()),
-            Self::Core(path, config) => read_core(path, config),
+            Self::Core(core, config) => guarded(|| core.get_stack(config)),
         };
         let thread = |trace: StackTrace| {
             let told = trace.os_thread_id.map(|tid| tid as i32).filter(|tid| tids.contains(tid));
@@ -64,13 +81,6 @@ impl Interpreter {
         };
         Ok(traces?.into_iter().filter_map(thread).collect())
     }
-}
-
-fn read_core(path: &Path, config: &Config) -> Result<Vec<StackTrace>, String> {
-    if path.metadata().is_ok_and(|core| core.len() > MAX_CORE_BYTES) {
-        return Err("the core file is over 4 GiB".into());
-    }
-    guarded(|| PythonCoreDump::new(path)?.get_stack(config))
 }
 
 /// Python before 3.11 keeps no thread ids of the kernel's.

@@ -5,7 +5,7 @@ use super::awaited::tie_requests;
 use super::environment::Environment;
 use super::layouts::Gaps;
 use super::mpi_process::MpiProcess;
-use super::python::{Interpreter, PythonThread};
+use super::python::{self, Interpreter, PythonThread};
 use super::threads::{StackTools, ThreadReader};
 use super::unwound::Unwound;
 use crate::abi::extension::Options;
@@ -75,9 +75,9 @@ impl<'a> RankReader<'a> {
     /// Does what need not wait until the process is held.
     pub fn prepare(&mut self, tools: &mut StackTools) {
         self.variables = tools.variables;
-        if self.process.owners.has_interpreter() {
+        if python::is_in_use(self.process) {
             let known = self.live_pid().and_then(|pid| tools.interpreters.remove(&pid));
-            let find = || Interpreter::find(&self.process.process.provenance, tools.variables);
+            let find = || Interpreter::find(self.process, tools.variables);
             self.interpreter = Some(known.map_or_else(find, Ok));
         }
     }

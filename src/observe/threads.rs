@@ -12,7 +12,7 @@ use crate::host::Session;
 use crate::snapshot::{BlockedCall, Builder, Capabilities, Engagement, Operation, OperationFlags, Place};
 use crate::snapshot::{Queue, QueueKind, Rank, Status, Thread};
 use crate::stack::arguments::{ArgumentFinder, Frames};
-use crate::stack::{self, Innermost, Position, Symbolizer};
+use crate::stack::{self, Innermost, Position, Seniority, Symbolizer};
 use std::collections::HashMap;
 
 /// Compiled code may keep a pointer into a request instead of one to its start.
@@ -69,8 +69,9 @@ impl ThreadReader<'_, '_> {
         let position = stack::position(process, owners, &unwound.trace);
         let python = self.python.iter().find(|python| python.tid == thread.tid);
         let script = python.map_or(&[][..], |python| &python.frames);
+        let seniority = if tids.first() == Some(&thread.tid) { Seniority::Main } else { Seniority::Other };
         let symbolizer = &mut self.tools.symbolizer;
-        let (mut stack, mut basis) = symbolizer.stack(process, owners, &unwound.trace, &position, script);
+        let (mut stack, mut basis) = symbolizer.stack(process, owners, &unwound.trace, &position, script, seniority);
         let caller = position.program_frame.and_then(|index| process.module_at(unwound.trace.frames[index].address()));
         if thread.call.is_some() && caller.is_none() {
             (stack, basis) = (symbolizer.site(process, owners, site), None);

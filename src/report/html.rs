@@ -51,7 +51,9 @@ fn findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
             writeln!(out, "<h3>{} {}</h3>", section.label, escape(&section.sentence))?;
         }
         table(out, section.rows.iter().map(|Row { ranks, place, source, activity }| [ranks, place, source, activity]))?;
-        section.details.iter().try_for_each(|line| writeln!(out, "<pre>{}</pre>", escape(line)))?;
+        if !section.details.is_empty() {
+            writeln!(out, "<pre>{}</pre>", section.details.iter().map(|line| escape(line) + "\n").collect::<String>())?;
+        }
     }
     for listing in variables::listings(diagnosis) {
         writeln!(out, "<h3>{}</h3>", escape(&listing.title))?;

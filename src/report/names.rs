@@ -6,8 +6,8 @@ const COMPILERS_ENDINGS: [&str; 8] =
 
 pub fn short(name: &str) -> String {
     let name = COMPILERS_ENDINGS.iter().filter_map(|ending| name.find(ending)).min().map_or(name, |end| &name[..end]);
-    // Python has names like `<module>`.
-    if name.contains(['(', '<']) && !name.starts_with('<') { of_cpp(name) } else { of_fortran(name) }
+    let is_pythons = name.starts_with('<') || name.contains(".<");
+    if name.contains(['(', '<']) && !is_pythons { of_cpp(name) } else { of_fortran(name) }
 }
 
 fn of_fortran(name: &str) -> String {

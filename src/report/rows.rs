@@ -48,7 +48,11 @@ fn calls(library_call: Option<&str>, activity: &str) -> String {
 /// The ranks, their activity and their site, for a node of the graph.
 pub fn label(class: &Class) -> [String; 3] {
     let site = class.site.map(words::site).unwrap_or_default();
-    [words::ranks(&class.ranks), calls(class.library_call, activity(class.call, class.state)), site]
+    [
+        words::ranks(&class.ranks),
+        calls(class.library_call.filter(|_| class.call.is_some()), activity(class.call, class.state)),
+        site,
+    ]
 }
 
 /// The site, and the test that pytest is running there.

@@ -57,7 +57,8 @@ impl Step {
 
 /// The outermost and the innermost function that have a name.
 fn folded(frames: &[Frame]) -> String {
-    let mut named = frames.iter().filter_map(|frame| frame.function.as_deref());
+    let is_decorator = |name: &&str| name.contains("<locals>");
+    let mut named = frames.iter().filter_map(|frame| frame.function.as_deref()).filter(|name| !is_decorator(name));
     let ends: Vec<_> = [named.next(), named.next_back()].into_iter().flatten().map(names::short).collect();
     match frames {
         [only] => words::frame(only),

@@ -44,7 +44,7 @@ fn occupation(occupation: Occupation) -> String {
         Occupation::Lock(Holder::Thread(tid)) => format!("waiting for a lock that thread {tid} holds"),
         Occupation::Lock(Holder::Unknown) => "waiting for a lock".into(),
         Occupation::CriticalSection => "waiting for the lock of an OpenMP critical section".into(),
-        Occupation::OtherThread => "waiting for a lock or a signal from another thread".into(),
+        Occupation::OtherThread => "waiting for another thread or a lock".into(),
         Occupation::ChildProcess => "waiting for a child process".into(),
         Occupation::Kernel(call) => in_kernel(call),
     }

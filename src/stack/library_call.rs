@@ -43,11 +43,20 @@ pub(super) fn find(
         let named = inside[..=outermost].iter().rev().filter(|entry| is_library(entry));
         called_by(&entries[outermost + 1]).or_else(|| named.into_iter().find_map(|entry| entry.frame.function.clone()))
     };
-    let of_package = || inside.iter().rfind(|entry| is_library(entry))?.frame.function.clone();
+    let of_package = || {
+        let mut functions =
+            inside.iter().rev().filter(|entry| is_library(entry)).filter_map(|entry| entry.frame.function.as_ref());
+        functions.find(|function| !function.contains("<locals>")).cloned()
+    };
     let of_mpi4py = || {
         let is_mpi4py = |entry: &Entry| entry.frame.module.as_deref().is_some_and(|module| module.starts_with("MPI."));
         let source = site.frame.source.as_deref().filter(|_| inside.last().is_some_and(is_mpi4py))?;
         script::object_method(source).map(Name::from)
     };
-    native().or_else(of_package).or_else(of_mpi4py).or_else(|| called_by(site))
+    // Outside MPI, a package's own function says more than the native one below it.
+    native()
+        .filter(|_| place == Place::Mpi || !inside.iter().any(|entry| entry.frame.is_python()))
+        .or_else(of_package)
+        .or_else(of_mpi4py)
+        .or_else(|| called_by(site))
 }

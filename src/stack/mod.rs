@@ -15,4 +15,4 @@ mod symbolizer;
 pub use owner::{Owner, Owners};
 pub use position::{Innermost, Position, is_idle_pool_call, position};
 pub use script::ScriptFrame;
-pub use symbolizer::{Basis, Symbolizer};
+pub use symbolizer::{Basis, Seniority, Symbolizer};

@@ -122,8 +122,9 @@ impl Owners {
         module.map_or(Origin::Glue, |index| self.origins[index])
     }
 
-    pub fn has_interpreter(&self) -> bool {
-        self.origins.contains(&Origin::Interpreter)
+    /// The indices of the modules that hold Python's.
+    pub fn interpreter(&self) -> impl Iterator<Item = usize> {
+        (0..self.origins.len()).filter(|&index| self.origins[index] == Origin::Interpreter)
     }
 
     /// The C library's debug info is large, and says nothing about a hang.

@@ -24,6 +24,12 @@ pub enum Basis {
     Script(usize),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Seniority {
+    Main,
+    Other,
+}
+
 pub(super) struct Entry {
     pub frame: Frame,
     pub basis: Basis,
@@ -50,12 +56,15 @@ impl Symbolizer {
         trace: &Backtrace,
         position: &Position,
         script: &[ScriptFrame],
+        seniority: Seniority,
     ) -> (Stack, Option<Basis>) {
         let addresses = trace.frames.iter().map(RawFrame::address).collect();
         let (program_frame, place) = (position.program_frame, position.place);
         let subject = Subject { process, owners, addresses, program_frame, place, script };
         let mut entries = self.entries(&subject, None);
-        if !entries.iter().any(|entry| entry.frame.is_users() && entry.frame.function.is_some()) {
+        // A thread that a library has started for itself is no application.
+        let may_be_application = seniority == Seniority::Main || place == Place::Mpi;
+        if may_be_application && !entries.iter().any(|entry| entry.frame.is_users() && entry.frame.function.is_some()) {
             self.adopt_application(&subject, &mut entries);
         }
         self.add_source_lines(&subject, &mut entries);

@@ -1,8 +1,10 @@
 //! The user's own line, under libraries that we did not write.
 
 use crate::common::{MPIQ, Outcome, mark, marked_line, mpiq, mpiq_command, project, shell, text};
+use crate::cores::{WITH_CORES, abort, gcore};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::Mpi;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 const DEBIANS_PYTHON: &str = "/usr/bin/python3";
@@ -101,9 +103,20 @@ fn pytest_shows_its_test_and_cores_hold_python_frames() {
     assert!(!job.log("saved.json").contains("\"locals\""));
     let values = job.ask(&["why", "--locals", "--html", text(&page)]).says(&["<b>"]).stdout;
     assert!(!values.contains('\x1b') && job.log("page.html").contains("&quot;&lt;b&gt;"), "{values}");
-    shell(job.at(), &format!("gcore -o core {} {} {}", job.pids[0], job.pids[1], job.pids[2]));
-    let cores = job.pids.iter().map(|pid| text(&job.path(&format!("core.{pid}"))).to_owned());
-    assert_places(&mpiq(["why".into(), "--json".into()].into_iter().chain(cores)), "places.py", "mpi4py");
+    let cores = [0, 1, 2].map(|rank| gcore(&job, rank));
+    assert_places(
+        &mpiq(["why", "--json"].into_iter().chain(cores.iter().map(|core| text(core)))),
+        "places.py",
+        "mpi4py",
+    );
+}
+
+#[test]
+fn the_kernels_core_of_the_newest_python_holds_its_frames() {
+    let python = Mpi::cached("python").tool("python");
+    let job = start(&Mpi::debian_mpich(), &WITH_CORES, &[text(&python), &script(), "nothing"]);
+    let core = abort(&job, 0, Signal::SIGABRT, "core");
+    mpiq(["stacks", "--locals", text(&core)]).exits(4).says(&[&mark("places.py", "nothing, odd"), "rank  0"]);
 }
 
 #[test]

@@ -31,7 +31,16 @@ fn most_telling<'a>(snapshot: &Snapshot, threads: impl Iterator<Item = &'a Threa
     let occupation = |thread| Occupation::of(snapshot, thread);
     let foremost = threads.clone().min_by_key(|thread| {
         let waits_for_another = occupation(thread) == Some(Occupation::OtherThread);
-        (thread.blocked.is_none(), is_unknown(snapshot, thread), waits_for_another, !thread.used_mpi, !thread.busy)
+        let is_librarys =
+            !thread.busy && snapshot.stack(thread.stack).is_none_or(|stack| stack.users_frames().next().is_none());
+        (
+            thread.blocked.is_none(),
+            is_unknown(snapshot, thread),
+            is_librarys,
+            waits_for_another,
+            !thread.used_mpi,
+            !thread.busy,
+        )
     })?;
     let is_locked_out = |thread: &&'a Thread| occupation(thread).is_some_and(Occupation::is_locked_out);
     if !is_locked_out(&foremost) {

@@ -128,14 +128,15 @@ fn ps(targets: &Targets, as_json: bool) -> Result<u8> {
     let mut found = Source::new(targets)?.snapshot(Extent::Job, Looks::One(Depth::Identity), &Selection::default())?;
     require_any(&found, |rank| rank.error.is_none() || rank.rank.is_some())?;
     for entry in &mut found.ranks {
-        let Rank { rank, host, pid, executable, error, dead, abort_string, library, .. } = std::mem::take(entry);
+        let is_found = entry.library.is_some() || (entry.lacks_mpi() && entry.rank.is_some());
+        let Rank { rank, host, pid, executable, error, dead, abort_string, .. } = std::mem::take(entry);
         // That its queues cannot be read does not matter here.
         *entry = Rank {
             rank,
             host,
             pid,
             executable,
-            error: error.filter(|_| library.is_none() || dead),
+            error: error.filter(|_| !is_found || dead),
             dead,
             abort_string,
             ..Rank::default()
