@@ -168,6 +168,15 @@ pub fn synchronises(call: &str) -> bool {
     SYNCHRONISING.contains(&stem(call))
 }
 
+pub fn is_among_neighbours(call: &str) -> bool {
+    call.contains("eighbor_")
+}
+
+/// Whether all members of a blocking collective give one count.
+pub fn has_one_count(call: &str) -> bool {
+    ["Bcast", "Reduce", "Allreduce", "Scan", "Exscan", "Reduce_scatter_block"].contains(&stem(call))
+}
+
 pub fn is_open_ended(call: &str) -> bool {
     OPEN_ENDED.contains(&stem(call))
 }

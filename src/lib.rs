@@ -49,6 +49,7 @@ pub mod internal {
         )*};
     }
     expose!(analysis, calls, debuginfo, host, job, learn, observe, report, snapshot, target);
+    pub use crate::recorder_table::OPERATORS;
 }
 
 #[cfg(test)]

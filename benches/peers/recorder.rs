@@ -41,7 +41,7 @@ fn memory() {
 pub fn all() {
     for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
         let (latency, loops) = (mpi.compile("latency.c", &[]), mpi.compile("request_loops.c", &[]));
-        for name in ["blocking", "ping-pong", "wildcard", "threads", "window"] {
+        for name in ["blocking", "ping-pong", "wildcard", "threads", "window", "allreduce", "barrier", "alltoallv"] {
             compare(&mpi, name, 61, &[text(&latency), name], str::trim);
         }
         for name in ["testany", "waitany", "testsome"] {

@@ -60,6 +60,8 @@ pub enum Purpose {
     PersistentCollective,
     Partitioned,
     Hints,
+    /// A communicator that the program has freed lately. Only its collectives are kept.
+    Freed,
 }
 
 /// The partitions of a send that the program has not marked as ready.
@@ -70,7 +72,7 @@ pub struct Unready {
     pub first: u32,
 }
 
-/// An index into [`ProcessFacts::calls`]; 0 is no call.
+/// An index into [`ProcessFacts::calls`], which names datatypes and operators too; 0 is none.
 pub type CallIndex = u16;
 pub type CallName = [u8; 40];
 
@@ -100,6 +102,7 @@ pub struct ProcessFacts {
     /// The newest communicators, windows and files that are gone.
     pub freed: Slice<FreedFacts>,
     pub freed_list: FreedList,
+    pub last_error: ErrorFacts,
     /// Changes whenever an operation starts or ends; or, with `RECEIVE_COUNT`, when a receive is posted.
     pub progress: u64,
     pub world_rank: i32,
@@ -113,6 +116,17 @@ pub struct ProcessFacts {
 pub struct FreedFacts {
     pub identity: u64,
     pub collective_count: u64,
+}
+
+/// The last error that MPI has returned to the program, if `call` is not 0.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ErrorFacts {
+    pub site: u64,
+    pub code: i32,
+    pub call: CallIndex,
+    /// One text, up to its first 0.
+    pub text: [[u8; 16]; 5],
 }
 
 /// How much of what was freed [`ProcessFacts::freed`] lists.
@@ -148,6 +162,19 @@ pub struct CommunicatorFacts {
     pub remote_group: Slice<Run>,
     pub collectives: Slice<Collective>,
     pub traffic: Slice<Traffic>,
+    /// What the collectives' [`Data`] index.
+    pub stretches: Slice<Stretch>,
+    /// The first collectives from the newest places that called any.
+    pub debuts: Slice<Collective>,
+    /// World ranks, if `has_neighbours` is not 0.
+    pub sources: Slice<i32>,
+    pub destinations: Slice<i32>,
+    pub unstarted: Slice<Unstarted>,
+    /// The first collective that a thread began while another was in one, or 0.
+    pub overlap: u64,
+    pub has_neighbours: u32,
+    /// Not 0: there were debuts before those listed.
+    pub has_older_debuts: u32,
     /// What the program calls it.
     pub handle: u64,
     /// The same in all members, and different for every other communicator; 0 if unknown.
@@ -178,6 +205,53 @@ pub struct Collective {
     pub call: CallIndex,
     /// Not 0: it has not ended.
     pub pending: u16,
+    pub operator: CallIndex,
+    /// The return address of the call, or 0.
+    pub site: u64,
+    pub sent: Data,
+    pub received: Data,
+}
+
+/// What a collective moves in one direction.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Data {
+    pub form: Form,
+    /// The basic types that it is made of.
+    pub datatype: CallIndex,
+    /// The bytes of one item, or 0.
+    pub size: u32,
+    /// Of items for each peer or, if peers differ, of stretches from `first_stretch` on.
+    pub count: u64,
+    pub first_stretch: u64,
+}
+
+#[repr(u16)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    #[default]
+    Unknown,
+    Uniform,
+    PerPeer,
+}
+
+/// Adjacent peers that have the same number of bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Stretch {
+    pub peers: u64,
+    pub bytes: u64,
+}
+
+/// A persistent send or receive that has never been started.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Unstarted {
+    pub site: u64,
+    pub world_peer: i32,
+    pub tag: i32,
+    pub call: CallIndex,
+    pub is_send: u16,
 }
 
 /// The messages exchanged with one peer whose tags fall in one class.

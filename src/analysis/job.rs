@@ -46,6 +46,11 @@ impl<'a> Job<'a> {
         self.ranks[index].scopes().find(|scope| scope.id.is_some() && scope.id == id)
     }
 
+    /// The same, even if the rank has freed it lately.
+    pub fn record(&self, index: usize, id: Option<Identity>) -> Option<&'a Communicator> {
+        self.ranks[index].record_of(id?)
+    }
+
     /// The members of a group that are in the snapshot, and whether there are others.
     pub fn members(&self, group: Option<GroupId>) -> (Vec<usize>, bool) {
         let Some(group) = self.snapshot.group(group) else { return (Vec::new(), true) };

@@ -5,7 +5,9 @@
 //! [`blame`] tells the causes of a hang from its victims.
 
 mod blame;
+pub mod dispute;
 mod graph;
+pub mod history;
 mod job;
 mod occupation;
 mod parting;
@@ -22,7 +24,8 @@ pub use terms::*;
 pub use variables::{FunctionVariables, Variable};
 
 use crate::calls;
-use crate::snapshot::{Activity, Peer, QueueKind, Rank, RankRanges, Request, Snapshot};
+use crate::snapshot::{Activity, Collective, Communicator, Peer, QueueKind, Rank, RankRanges, Request, Snapshot};
+use history::History;
 use job::Job;
 use proof::{Standstill, Strength};
 use waits::Waits;
@@ -41,6 +44,8 @@ pub struct Diagnosis<'a> {
     pub overview: Overview<'a>,
     /// Of the first finding's ranks and victims.
     pub parting: Option<Parting<'a>>,
+    /// Of the collectives that the first finding is about.
+    pub history: Option<History<'a>>,
     /// Empty unless they were asked for.
     pub variables: Vec<FunctionVariables<'a>>,
     pub size: u32,
@@ -56,6 +61,11 @@ pub struct Diagnosis<'a> {
 impl<'a> Diagnosis<'a> {
     pub fn status(&self, rank: u32) -> Option<&RankStatus<'a>> {
         self.statuses.get(self.snapshot.position(rank)?)
+    }
+
+    /// A rank's own record of one collective.
+    pub fn collective(&self, rank: u32, scope: &Communicator, number: u64) -> Option<&'a Collective> {
+        self.snapshot.ranks[self.snapshot.position(rank)?].record_of(scope.id?)?.collective(number)
     }
 
     /// What a rank's partitioned send or receive waits for, if that is a partition.
@@ -79,21 +89,29 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis<'_> {
     let job = Job::new(snapshot);
     let waits = Waits::build(&job);
     let standstill = proof::examine(&job, &waits);
-    let (verdict, findings) = match &standstill {
+    let (verdict, mut findings) = match &standstill {
         Some(standstill) => (standstill.verdict(), blame::of_standstill(&job, &waits, standstill)),
         None => without_standstill(&job, &waits),
     };
+    let is_moving = matches!(verdict, Verdict::Progressing | Verdict::Finished);
+    if !is_moving {
+        blame::add_foremost(&job, &waits, verdict, &mut findings);
+    }
+    let history = findings.first().and_then(|first| history_of(&job, &waits, first));
+    findings.first_mut().zip(history.as_ref()).into_iter().for_each(|(first, history)| break_tie(first, history));
+    let is_starting = findings.first().is_some_and(|first| matches!(first.detail, Detail::BeforeInit));
     let (doubts, deadlocked) = match standstill {
         Some(Standstill { strength: Strength::Proven, stuck, .. }) => (Vec::new(), job.ranges(|index| stuck[index])),
         Some(standstill) => (standstill.doubts, RankRanges::default()),
-        None if verdict == Verdict::Stalled && waits.has_any(&[State::InMpi]) => {
+        None if verdict == Verdict::Stalled && !is_starting && waits.has_any(&[State::InMpi]) => {
             (vec![(Doubt::HiddenQueues, job.ranges(|index| waits.state(index) == State::InMpi))], RankRanges::default())
         }
         None => Default::default(),
     };
     let unread = job.ranges(|index| waits.state(index) != State::Unread).complement(job.size);
-    let has_gaps = !unread.0.is_empty() || !snapshot.problems.is_empty();
-    let is_blind = verdict.is_hang() && waits.has_any(&[State::InMpi]);
+    let absent = job.ranks.iter().filter(|rank| rank.absent && is_starting).count() as u64;
+    let has_gaps = unread.count() > absent || !snapshot.problems.is_empty();
+    let is_blind = verdict.is_hang() && !is_starting && waits.has_any(&[State::InMpi]);
     Diagnosis {
         snapshot,
         verdict,
@@ -103,6 +121,7 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis<'_> {
         caveats: caveats(&job, &waits, verdict, &findings),
         parting: parting(&job, &waits, &findings),
         variables: variables::compare(&job, &waits.statuses),
+        history,
         findings,
         statuses: waits.statuses,
         size: job.size,
@@ -119,7 +138,9 @@ fn without_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>) -> (Verdict, Vec<Fin
     if let Some(findings) = blame::of_waiting(job, waits) {
         return (Verdict::Waiting, findings);
     }
-    if let Some(answer) = blame::of_stacks(job, waits).or_else(|| blame::of_all_outside(job, waits)) {
+    if let Some(answer) =
+        [blame::of_starting, blame::of_stacks, blame::of_all_outside].iter().find_map(|of| of(job, waits))
+    {
         return answer;
     }
     let unended = [State::Blocked, State::Polling, State::InMpi, State::Outside, State::Unread];
@@ -130,6 +151,30 @@ fn without_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>) -> (Verdict, Vec<Fin
         (Verdict::Finished, Vec::new())
     } else {
         (Verdict::Unknown, blame::of_states(job, waits))
+    }
+}
+
+fn history_of<'a>(job: &Job<'a>, waits: &Waits<'a>, first: &Finding<'a>) -> Option<History<'a>> {
+    let awaited_scope = |&rank: &u32| match waits.statuses[job.index(rank)?].request? {
+        Request::Collective { scope, .. } => Some(scope),
+        Request::Operation { .. } => None,
+    };
+    let is_of_mpi = !matches!(first.kind, FindingKind::OutsideMpi | FindingKind::Dead)
+        && !matches!(first.detail, Detail::Stopped | Detail::Overlap { .. });
+    let scope =
+        first.detail.collective_scope().or_else(|| first.ranks.iter().chain(&first.victims).find_map(awaited_scope));
+    history::find(job, scope.filter(|_| is_of_mpi)?)
+}
+
+/// Of two equal camps of several ranks, the one that has made a collective too many is the smaller change.
+fn break_tie(finding: &mut Finding, history: &History) {
+    let Some(extra) = history.camps.iter().find(|camp| camp.made_extra && camp.ranks.len() > 1) else { return };
+    let (ranks, others): (Vec<_>, Vec<_>) =
+        finding.ranks.iter().partition(|rank| extra.ranks.binary_search(rank).is_ok());
+    if finding.kind == FindingKind::CollectiveMismatch && ranks.len() == others.len() {
+        finding.ranks = ranks;
+        finding.victims.extend(others);
+        finding.victims.sort_unstable();
     }
 }
 
@@ -157,7 +202,8 @@ fn caveats(job: &Job, waits: &Waits, verdict: Verdict, findings: &[Finding]) -> 
     if verdict != Verdict::Progressing {
         let stopped = job.ranges(|index| job.ranks[index].activity == Some(Activity::Stopped));
         let not_kept = job.ranges(|index| waits.state(index) == State::InMpi && job.ranks[index].error.is_none());
-        caveats.extend((!stopped.0.is_empty()).then_some(Caveat::Stopped(stopped)));
+        let is_told = findings.first().is_some_and(|first| matches!(first.detail, Detail::Stopped));
+        caveats.extend((!stopped.0.is_empty() && !is_told).then_some(Caveat::Stopped(stopped)));
         caveats.extend((!not_kept.0.is_empty()).then_some(Caveat::NotKept(not_kept)));
     }
     caveats

@@ -1,5 +1,6 @@
 //! The terms in which a diagnosis is given.
 
+use super::dispute::Dispute;
 use crate::snapshot::{Communicator, Name, Operation, RankRanges, Request, Thread, Unready};
 use serde::Serialize;
 
@@ -34,6 +35,14 @@ pub struct Finding<'a> {
     pub ranks: Vec<u32>,
     pub victims: Vec<u32>,
     pub detail: Detail<'a>,
+    /// It is true, but follows from an earlier finding.
+    pub is_consequence: bool,
+}
+
+impl<'a> Finding<'a> {
+    pub fn new(kind: FindingKind, ranks: Vec<u32>, victims: Vec<u32>, detail: Detail<'a>) -> Self {
+        Self { kind, ranks, victims, detail, is_consequence: false }
+    }
 }
 
 #[derive(Debug)]
@@ -56,9 +65,91 @@ pub enum Detail<'a> {
         number: Option<u64>,
         callers: Vec<Callers>,
     },
+    Arguments {
+        scope: &'a Communicator,
+        number: Option<u64>,
+        call: Name,
+        dispute: Box<Dispute<'a>>,
+    },
+    /// Threads of each rank have been in collectives on one communicator at once.
+    Overlap {
+        scope: &'a Communicator,
+    },
+    /// Two camps are in collectives on different communicators, and each lacks the other. The smaller comes first.
+    Crossed(Box<[Party<'a>; 2]>),
+    /// The ranks are in a collective, and most of its members have ended.
+    Alone {
+        scope: &'a Communicator,
+        call: Name,
+        ended: Vec<u32>,
+    },
+    Message(MessageFault<'a>),
+    /// These ranks wait for any source, and all that could send have ended.
+    NoSender {
+        scope: &'a Communicator,
+        waiters: Vec<u32>,
+    },
+    Stopped,
+    /// The victims are in `MPI_Init`, and the ranks are not.
+    BeforeInit,
+    /// All members are in this collective, and their arguments agree.
+    Agreed {
+        scope: &'a Communicator,
+        call: Name,
+    },
 }
 
-impl Detail<'_> {
+/// Ranks that are in one collective.
+#[derive(Debug)]
+pub struct Party<'a> {
+    pub ranks: Vec<u32>,
+    pub call: Name,
+    pub scope: &'a Communicator,
+}
+
+/// Why one rank's send, receive or lock does not end.
+#[derive(Clone, Copy, Debug)]
+pub struct MessageFault<'a> {
+    pub waiter: u32,
+    pub peer: u32,
+    pub scope: &'a Communicator,
+    pub operation: &'a Operation,
+    pub reason: Reason<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Reason<'a> {
+    /// The peer has gone on. Another rank may have sent a message that would fit but for its source.
+    NeverSent {
+        other_sender: Option<u32>,
+    },
+    /// The peer has gone on.
+    NeverReceived,
+    /// This rank has a message from the peer that would fit, and no receive for it.
+    SentTo(u32),
+    /// This rank has sent a message that would fit but for its source.
+    SentBy(u32),
+    /// By the peer's matched probe.
+    Claimed(&'a Operation),
+    /// The peer's persistent request for the other end.
+    Unstarted(&'a Operation),
+    LockHeld,
+}
+
+impl<'a> Detail<'a> {
+    /// The communicator whose collectives it is about.
+    pub fn collective_scope(&self) -> Option<&'a Communicator> {
+        match *self {
+            Self::Missing { scope, .. }
+            | Self::Mismatch { scope, .. }
+            | Self::Arguments { scope, .. }
+            | Self::Alone { scope, .. }
+            | Self::Agreed { scope, .. } => Some(scope),
+            Self::Crossed(ref parties) => Some(parties[1].scope),
+            _ => None,
+        }
+    }
+
     /// The call that the victims wait in.
     pub fn awaited_call(&self) -> Option<&Name> {
         match self {
@@ -127,6 +218,8 @@ pub struct RankStatus<'a> {
     pub request: Option<Request<'a>>,
     /// How many requests the call waits for, or may: `request` is one of them.
     pub candidates: u32,
+    /// The rank that holds the lock, if `request` is one.
+    pub holder: Option<u32>,
     /// A thread that does not wait in MPI, and may yet call it.
     pub outside: Option<&'a Thread>,
 }

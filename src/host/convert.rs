@@ -6,12 +6,25 @@ use crate::abi::{self, Word};
 use crate::snapshot::{
     Actual, Capabilities, Collective, Communicator, Identity, Kind, Name, Operation, OperationFlags,
 };
+use crate::snapshot::{Data, Given, Length, Neighbours, ReturnedError, ScopeDetails};
 use crate::snapshot::{
     Freed, FreedScope, Maker, Peer, Phase, Purpose, QueueKind, Rank, StackId, Status, Thread, Traffic, Unready,
 };
 
 /// Turns a return address into a stack.
 pub type Sites<'a> = &'a mut dyn FnMut(u64) -> Option<StackId>;
+
+/// What a communicator's facts point to.
+pub struct Lists<'a> {
+    pub name: &'a [u8],
+    pub collectives: &'a [extension::Collective],
+    pub traffic: &'a [extension::Traffic],
+    pub stretches: &'a [extension::Stretch],
+    pub debuts: &'a [extension::Collective],
+    /// Sources and destinations.
+    pub neighbours: [&'a [i32]; 2],
+    pub unstarted: &'a [extension::Unstarted],
+}
 
 /// Holds a rank's names of calls.
 #[derive(Default)]
@@ -80,7 +93,8 @@ impl Converter {
     pub fn freed(list: FreedList, scopes: &[FreedFacts]) -> Option<Box<Freed>> {
         let scope =
             |found: &FreedFacts| FreedScope { id: Identity(found.identity), collective_count: found.collective_count };
-        let freed = Freed { scopes: scopes.iter().map(scope).collect(), is_whole: list == FreedList::All };
+        let freed =
+            Freed { scopes: scopes.iter().map(scope).collect(), is_whole: list == FreedList::All, latest: Vec::new() };
         (list != FreedList::NotKept).then(|| Box::new(freed))
     }
 
@@ -93,16 +107,8 @@ impl Converter {
         }
     }
 
-    pub fn extend(
-        &self,
-        communicator: &mut Communicator,
-        facts: &CommunicatorFacts,
-        whole_name: &[u8],
-        collectives: &[extension::Collective],
-        traffic: &[extension::Traffic],
-        site: Sites,
-    ) {
-        communicator.name = name(whole_name);
+    pub fn extend(&self, communicator: &mut Communicator, facts: &CommunicatorFacts, lists: &Lists, site: Sites) {
+        communicator.name = name(lists.name);
         communicator.id = (facts.identity != 0).then_some(Identity(facts.identity));
         communicator.maker =
             self.call(facts.made_by).map(|call| Box::new(Maker { call, made_at: site(facts.made_at) }));
@@ -113,7 +119,7 @@ impl Converter {
             extension::Kind::File => Kind::File,
         };
         communicator.purpose = match facts.purpose {
-            extension::Purpose::Object => Purpose::Object,
+            extension::Purpose::Object | extension::Purpose::Freed => Purpose::Object,
             extension::Purpose::Forming => Purpose::Forming,
             extension::Purpose::PersistentCollective => Purpose::PersistentCollective,
             extension::Purpose::Partitioned => Purpose::Partitioned,
@@ -124,14 +130,10 @@ impl Converter {
         communicator.collective_count = (facts.collective_count != 0).then_some(facts.collective_count);
         communicator.last_failed_collective = facts.last_failed_collective;
         communicator.traffic_inexact = facts.traffic_inexact != 0;
-        let collective = |found: &extension::Collective| Collective {
-            number: found.number,
-            call: self.call(found.call).unwrap_or_default(),
-            root: found.root.try_into().ok(),
-            pending: found.pending != 0,
-            waiter: found.waiter,
-        };
-        communicator.collectives = collectives.iter().map(collective).collect();
+        communicator.collectives =
+            lists.collectives.iter().map(|found| self.collective(found, lists.stretches, site)).collect();
+        communicator.details =
+            Some(self.details(facts, lists, site)).filter(|details| *details != ScopeDetails::default()).map(Box::new);
         let tally = |tally: extension::Tally| [tally.count, tally.tags, tally.squares];
         let in_job = |found: &extension::Traffic| {
             Some(Traffic {
@@ -144,7 +146,71 @@ impl Converter {
                 last_bytes: found.last_bytes,
             })
         };
-        communicator.traffic = traffic.iter().filter_map(in_job).collect();
+        communicator.traffic = lists.traffic.iter().filter_map(in_job).collect();
+    }
+
+    fn collective(&self, found: &extension::Collective, stretches: &[extension::Stretch], site: Sites) -> Collective {
+        let [sent, received] = [found.sent, found.received].map(|data| self.data(data, stretches));
+        let given = Given { operator: self.call(found.operator), sent, received };
+        Collective {
+            number: found.number,
+            call: self.call(found.call).unwrap_or_default(),
+            root: found.root.try_into().ok(),
+            pending: found.pending != 0,
+            waiter: found.waiter,
+            made_at: (found.site != 0).then(|| site(found.site)).flatten(),
+            given: (given != Given::default()).then(|| given.into()),
+        }
+    }
+
+    fn data(&self, found: extension::Data, all: &[extension::Stretch]) -> Option<Data> {
+        let length = match found.form {
+            extension::Form::Unknown => return None,
+            extension::Form::Uniform => Length::Count(found.count),
+            extension::Form::PerPeer => {
+                let stretches = all.get(found.first_stretch as usize..)?.get(..found.count as usize)?.iter();
+                let with_end = |end: &mut u32, stretch: &extension::Stretch| {
+                    *end += stretch.peers as u32;
+                    Some((*end, stretch.bytes))
+                };
+                Length::Stretches(stretches.scan(0, with_end).collect())
+            }
+        };
+        Some(Data { datatype: self.call(found.datatype), size: found.size, length })
+    }
+
+    fn details(&self, facts: &CommunicatorFacts, lists: &Lists, site: Sites) -> ScopeDetails {
+        let [sources, destinations] =
+            lists.neighbours.map(|ranks| ranks.iter().map(|&rank| rank.try_into().ok()).collect());
+        let mut details = ScopeDetails {
+            debuts: lists.debuts.iter().map(|found| self.collective(found, &[], site)).collect(),
+            has_older_debuts: facts.has_older_debuts != 0,
+            neighbours: (facts.has_neighbours != 0).then_some(Neighbours { sources, destinations }),
+            overlap: (facts.overlap != 0).then_some(facts.overlap),
+            ..ScopeDetails::default()
+        };
+        for found in lists.unstarted {
+            let list = if found.is_send != 0 { &mut details.unstarted_sends } else { &mut details.unstarted_receives };
+            let (world_peer, tag) = (peer(found.world_peer), (found.tag >= 0).then_some(found.tag));
+            list.push(Operation {
+                world_peer,
+                tag,
+                call: self.call(found.call),
+                posted_at: site(found.site),
+                ..Operation::default()
+            });
+        }
+        details
+    }
+
+    pub fn last_error(&self, found: &extension::ErrorFacts, site: Sites) -> Option<Box<ReturnedError>> {
+        let call = self.call(found.call)?;
+        Some(Box::new(ReturnedError {
+            call,
+            code: found.code,
+            text: name(found.text.as_flattened()).trim().into(),
+            made_at: site(found.site),
+        }))
     }
 
     pub fn operation(

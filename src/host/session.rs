@@ -3,9 +3,9 @@
 //! Every `unsafe` block is such a call, with this session's handle and with room for the output.
 
 use super::callbacks::{self, Handle, text};
-use super::convert::{Converter, Sites};
+use super::convert::{Converter, Lists, Sites};
 use super::dll::Dll;
-use crate::abi::extension::{Extent, Options, Slice, StackFacts};
+use crate::abi::extension::{self, Extent, Options, Slice, StackFacts};
 use crate::abi::{self, END_OF_LIST, NO_INFORMATION, OK};
 use crate::ranks::MAX_RANKS;
 use crate::snapshot::{Builder, Communicator, Kind, OperationFlags, Purpose, Queue, QueueKind, Rank, RankList};
@@ -125,6 +125,7 @@ impl<'a> Session<'a> {
             converter = Converter::new(self.items(facts.calls));
             let threads = self.items(facts.threads);
             converter.process(&facts, self.items(facts.runtime), self.items(facts.notes), threads, rank);
+            rank.last_error = converter.last_error(&facts.last_error, site);
             rank.freed = Converter::freed(facts.freed_list, self.items(facts.freed));
             scanned = Scanned {
                 world_size: facts.world_size.try_into().ok(),
@@ -135,13 +136,18 @@ impl<'a> Session<'a> {
         let mut all = Vec::new();
         let mut more = self.more(self.step(self.dll.standard.mqs_setup_communicator_iterator))?;
         while more && let Some(found) = self.get(self.dll.standard.mqs_get_communicator)? {
-            let mut communicator = self.communicator(&found, &converter, builder, &mut scanned.handles, site)?;
-            for kind in QueueKind::ALL {
-                self.queue(kind, &mut communicator, &converter, site)?;
+            let (mut communicator, facts) = self.communicator(&found, &converter, builder, site)?;
+            if facts.is_some_and(|facts| facts.purpose == extension::Purpose::Freed) {
+                rank.freed.get_or_insert_default().latest.push(communicator);
+            } else {
+                QueueKind::ALL
+                    .into_iter()
+                    .try_for_each(|kind| self.queue(kind, &mut communicator, &converter, site))?;
+                scanned.handles.extend(facts.map(|facts| facts.handle));
+                all.push(communicator);
             }
-            all.push(communicator);
             more = self.more(self.step(self.dll.standard.mqs_next_communicator))?;
-            if all.len() > MAX_ITEMS / 16 {
+            if all.len() + rank.freed.as_ref().map_or(0, |freed| freed.latest.len()) > MAX_ITEMS / 16 {
                 return Err("the DLL lists communicators without end".into());
             }
         }
@@ -189,28 +195,30 @@ impl<'a> Session<'a> {
         found: &abi::Communicator,
         converter: &Converter,
         builder: &mut Builder,
-        handles: &mut Vec<u64>,
         site: Sites,
-    ) -> Result<Communicator, String> {
+    ) -> Result<(Communicator, Option<extension::CommunicatorFacts>), String> {
         let mut communicator = Converter::communicator(found);
         if let Some(extension) = &self.dll.extension {
             let facts = self.get(extension.mpiq_get_communicator)?.ok_or("the DLL lost its communicator")?;
-            handles.push(facts.handle);
             let mut group = |runs| {
                 let mut list = RankList::default();
                 self.items(runs).iter().for_each(|&run| list.push_run(run));
                 (!list.is_empty()).then(|| builder.group(list))
             };
             (communicator.group, communicator.remote_group) = (group(facts.group), group(facts.remote_group));
-            converter.extend(
-                &mut communicator,
-                &facts,
-                self.items(facts.name),
-                self.items(facts.collectives),
-                self.items(facts.traffic),
-                site,
-            );
-        } else if let (Some(groups), Ok(size @ 1..=MAX_RANKS)) = (&self.dll.groups, u32::try_from(communicator.size)) {
+            let lists = Lists {
+                name: self.items(facts.name),
+                collectives: self.items(facts.collectives),
+                traffic: self.items(facts.traffic),
+                stretches: self.items(facts.stretches),
+                debuts: self.items(facts.debuts),
+                neighbours: [facts.sources, facts.destinations].map(|ranks| self.items(ranks)),
+                unstarted: self.items(facts.unstarted),
+            };
+            converter.extend(&mut communicator, &facts, &lists, site);
+            return Ok((communicator, Some(facts)));
+        }
+        if let (Some(groups), Ok(size @ 1..=MAX_RANKS)) = (&self.dll.groups, u32::try_from(communicator.size)) {
             let mut members = vec![abi::INVALID_RANK; size as usize];
             // SAFETY: see the module; there is room for `size` ranks.
             if unsafe { (groups.mqs_get_comm_group)(self.handle.as_opaque(), members.as_mut_ptr()) } == OK {
@@ -218,7 +226,7 @@ impl<'a> Session<'a> {
                     Some(builder.group(members.into_iter().map(|rank| rank.try_into().ok()).collect()));
             }
         }
-        Ok(communicator)
+        Ok((communicator, None))
     }
 
     fn queue(

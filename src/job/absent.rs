@@ -119,6 +119,7 @@ pub fn add_absent_ranks(snapshot: &mut Snapshot, location: &JobLocation, silent_
             pid: entry.map(|entry| entry.pid),
             executable: entry.and_then(|entry| entry.executable.clone()),
             dead: doubt.is_none(),
+            absent: silent.is_none() && stray.is_none() && !are_nodes_guessed && !have_started,
             error: Some(doubt.as_deref().unwrap_or("the process is gone").into()),
             ..Rank::default()
         });

@@ -107,7 +107,7 @@ impl<'a> RankReader<'a> {
     fn forget_queues(&mut self) {
         let rank = &mut self.rank;
         (rank.communicators, rank.windows_and_files, rank.other_scopes) = Default::default();
-        (rank.threads, rank.freed, rank.notes) = Default::default();
+        (rank.threads, rank.freed, rank.notes, rank.last_error) = Default::default();
         (self.sites, self.threads, self.python) = Default::default();
     }
 

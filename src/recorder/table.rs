@@ -16,6 +16,25 @@ pub const HISTORY: usize = 16;
 pub const TAG_CLASSES: usize = 13;
 pub const CALL_NAME_SIZE: usize = 40;
 pub const FREED: usize = 32;
+/// How many of a scope's last collectives with a count for each peer keep those counts.
+pub const PEER_COUNTS: usize = 4;
+pub const DEBUTS: usize = 8;
+pub const DATATYPE_NAMES: usize = 64;
+/// The predefined operators, in the order of [`Table::operators`].
+pub const OPERATORS: [&str; 12] = [
+    "MPI_MAX",
+    "MPI_MIN",
+    "MPI_SUM",
+    "MPI_PROD",
+    "MPI_LAND",
+    "MPI_BAND",
+    "MPI_LOR",
+    "MPI_BOR",
+    "MPI_LXOR",
+    "MPI_BXOR",
+    "MPI_MINLOC",
+    "MPI_MAXLOC",
+];
 pub const LANE_LENGTH: u32 = 256;
 
 /// Ranks and tags, whatever the MPI's own constants are.
@@ -97,6 +116,23 @@ pub struct Table {
     pub freed_count: u64,
     /// Freed scope `n`, counted from 0, is at `n % FREED`.
     pub freed: [Freed; FREED],
+    pub last_error: LastError,
+    /// Their handles.
+    pub operators: [u64; OPERATORS.len()],
+    /// Address of the names that [`Data::datatype`] counts, from 1. Each is as long as a call's.
+    pub datatype_names: u64,
+    pub datatype_count: u64,
+}
+
+/// The last error that MPI has returned to the program.
+#[repr(C)]
+pub struct LastError {
+    /// 0 if there has been none, and while it is rewritten.
+    pub call: u32,
+    pub code: i32,
+    pub site: u64,
+    /// What MPI calls the error's class.
+    pub text: [u8; 80],
 }
 
 /// What is kept of a scope that the program has freed.
@@ -146,6 +182,8 @@ pub mod flag {
     pub const IN_CALL: u16 = 512;
     /// A partitioned send, which counts as sent only once all of it is ready.
     pub const PARTITIONED: u16 = 1024;
+    /// A persistent request that has never been started.
+    pub const UNSTARTED: u16 = 2048;
 }
 
 #[repr(C)]
@@ -286,11 +324,22 @@ pub struct Scope {
     /// The call that made it, or 0, and that call's return address.
     pub made_by: u32,
     pub made_at: u64,
+    /// Goes with `history`.
+    pub given: [Given; HISTORY],
+    pub peer_counts: [PeerCounts; PEER_COUNTS],
+    /// How many different places have called collectives. Debut `n`, counted from 0, is at `n % DEBUTS`.
+    pub debut_count: u64,
+    pub debuts: [Debut; DEBUTS],
+    /// The first collective that a thread began while another was in one, or 0.
+    pub overlap: u64,
+    /// Its ranks that this one receives from and sends to in neighbourhood collectives, once it has called one.
+    pub sources: List,
+    pub destinations: List,
 }
 
 impl Default for Scope {
     fn default() -> Self {
-        let (group, history) = Default::default();
+        let (group, history, given, peer_counts, debuts, sources, destinations) = Default::default();
         Self {
             kind: 0,
             rank: 0,
@@ -309,6 +358,13 @@ impl Default for Scope {
             first_unready: 0,
             made_by: 0,
             made_at: 0,
+            given,
+            peer_counts,
+            debut_count: 0,
+            debuts,
+            overlap: 0,
+            sources,
+            destinations,
         }
     }
 }
@@ -330,6 +386,67 @@ pub struct Group {
 pub struct Collective {
     /// Counted from 1; 0 while it is rewritten.
     pub number: u64,
+    pub root: i32,
+    pub call: u32,
+}
+
+/// Where a collective was called, and what with.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Given {
+    pub site: u64,
+    /// A handle, or 0.
+    pub operator: u64,
+    /// Or the only data that the call has.
+    pub sent: Data,
+    pub received: Data,
+}
+
+pub mod form {
+    /// The call has no such data, ignores it in this rank, or it is not known.
+    pub const NONE: u16 = 0;
+    /// The same for every peer.
+    pub const UNIFORM: u16 = 1;
+    /// See [`super::PeerCounts`].
+    pub const PER_PEER: u16 = 2;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Data {
+    pub count: u64,
+    /// The bytes of one item, or 0 if there is none or they differ.
+    pub size: u32,
+    /// The basic types that it is made of, or 0 if they are not known.
+    pub datatype: u16,
+    pub form: u16,
+}
+
+/// The bytes of one collective for each member, or for each neighbour.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct PeerCounts {
+    /// 0 while it is rewritten.
+    pub number: u64,
+    pub sent: List,
+    pub received: List,
+}
+
+/// Of 64-bit items. It is not there if its address is 0.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct List {
+    pub address: u64,
+    pub length: u64,
+}
+
+/// The first collective that one place in the program called.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Debut {
+    /// 0 while it is rewritten.
+    pub number: u64,
+    pub site: u64,
     pub root: i32,
     pub call: u32,
 }

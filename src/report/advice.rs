@@ -1,68 +1,164 @@
-//! What to try, for each kind of finding.
+//! What to try, where something fits the case.
 
-use super::story::{all_wait_in, subjects, unready};
-use crate::analysis::{Detail, Diagnosis, Finding, FindingKind};
+use super::story::collectives::{are_swapped, may_have_left};
+use super::story::messages::{all_wait_in, subjects, unready};
+use super::story::{heads_the_report, underneath};
+use crate::analysis::dispute::Argument;
+use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, Holder, MessageFault, Occupation, Reason};
 use crate::snapshot::{Kind, OperationFlags, Purpose, QueueKind, Rank, Request};
 
-pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
-    let is_python = |rank: &Rank| {
-        rank.executable
-            .as_deref()
-            .and_then(|path| path.rsplit('/').next())
-            .is_some_and(|name| name.starts_with("python"))
-    };
+const EVERY_RANK: &str = "every rank must make a collective call; look for a condition on the rank.";
+const SAME_ORDER: &str = "call collectives in the same order on every rank.";
+const END_EPOCHS: &str = "end each lock or access epoch before calling anything that waits for other ranks.";
+const TRACEBACK: &str = "look for a traceback in the job's output, and run `python -m mpi4py script.py`, which aborts the job on an exception.";
+
+pub fn for_headline(diagnosis: &Diagnosis) -> Option<&'static str> {
+    of(diagnosis, diagnosis.findings.first().filter(|first| heads_the_report(diagnosis, first))?)
+}
+
+pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
+    if underneath(diagnosis, finding).is_some() {
+        return Some(EVERY_RANK);
+    }
+    Some(match (&finding.detail, finding.kind) {
+        (Detail::Stopped, _) => "resume it with `kill -CONT`, and find out what stopped it.",
+        (Detail::BeforeInit, FindingKind::Dead) => {
+            "look for that rank's error in the job's output, and for an exit or return before MPI_Init."
+        }
+        (Detail::Overlap { .. }, _) => {
+            "let one thread make the collective calls, or give each thread its own duplicate of the communicator."
+        }
+        (Detail::NoSender { waiters, .. }, _) if *waiters == finding.ranks => {
+            "count the receives against the sends. A wildcard may also take a message that was meant for a later receive."
+        }
+        (Detail::Message(fault), _) => return of_message(diagnosis, finding, fault),
+        (Detail::Arguments { dispute, .. }, _) => match dispute.argument() {
+            Argument::Count => {
+                "make each sender's count and datatype agree with its receiver's, even in a rank that has no data."
+            }
+            Argument::Datatype => "give datatypes that are made of the same basic types.",
+            Argument::Operator => "give the same operator on every rank.",
+            Argument::Neighbours => "list each edge at both its ends, or let MPI_Dist_graph_create do so.",
+        },
+        (Detail::Mismatch { scope, .. }, _) if scope.purpose == Purpose::Forming => {
+            "give the same tag in every member of the group."
+        }
+        (Detail::Mismatch { scope, number: Some(number), callers }, _)
+            if are_swapped(diagnosis, scope, *number, callers) =>
+        {
+            SAME_ORDER
+        }
+        (Detail::Mismatch { callers, .. }, _) if callers.iter().all(|other| other.call == callers[0].call) => {
+            "give the same root on every rank."
+        }
+        (Detail::Alone { .. }, _) => EVERY_RANK,
+        (Detail::Crossed(_), FindingKind::CommunicatorMismatch) => {
+            "give the same communicator on every rank, and call collectives in the same order."
+        }
+        (Detail::Crossed(_), _) => SAME_ORDER,
+        (Detail::Missing { call, .. }, _) if may_have_left(diagnosis, finding, call) => {
+            "look for a condition that skips the call, or for a count that lets a rank leave it early; `mpiq run` tells which."
+        }
+        (_, FindingKind::Cycle | FindingKind::CollectiveMissing) if waits_on_window(diagnosis, finding) => END_EPOCHS,
+        (_, FindingKind::Cycle) => return of_cycle(diagnosis, finding),
+        (_, FindingKind::TagMismatch) => "compare how the two sides compute the tag.",
+        (_, FindingKind::CommunicatorMismatch) => {
+            "use the same communicator on both sides; a library should not assume MPI_COMM_WORLD."
+        }
+        (_, FindingKind::CollectiveMismatch) => {
+            "find the branch that leads these ranks to another call; on an error, call MPI_Abort."
+        }
+        (_, FindingKind::CollectiveMissing) => {
+            "every member must make the call; look for a condition on the rank, or an early return."
+        }
+        (_, FindingKind::Finalized) if runs_python(diagnosis) => TRACEBACK,
+        (_, FindingKind::Finalized) => {
+            "look for an early return or an error in that rank's output. On an error, call MPI_Abort instead of MPI_Finalize."
+        }
+        (_, FindingKind::Dead) => {
+            "look for a crash or an out-of-memory kill in the job's output and in that node's kernel log."
+        }
+        (_, FindingKind::OutsideMpi) => return of_outside(diagnosis, finding),
+        (_, FindingKind::Transport) if diagnosis.snapshot.ranks.iter().any(Rank::is_recorded) => {
+            "look again later, in case it is only slow. Then check the network and the file system, or run with another transport."
+        }
+        (_, FindingKind::Transport) => {
+            "run it under `mpiq run`, which compares the calls' arguments and sees claimed messages. If that finds nothing, check the network."
+        }
+    })
+}
+
+fn runs_python(diagnosis: &Diagnosis) -> bool {
+    let program = diagnosis.snapshot.ranks.first().and_then(|rank| rank.executable.as_deref()?.rsplit('/').next());
+    program.is_some_and(|name| name.starts_with("python"))
+}
+
+fn waits_on_window(diagnosis: &Diagnosis, finding: &Finding) -> bool {
+    subjects(diagnosis, finding)
+        .any(|subject| matches!(subject, Some(Request::Operation { scope, .. }) if scope.kind == Kind::Window))
+}
+
+fn of_message(diagnosis: &Diagnosis, finding: &Finding, fault: &MessageFault) -> Option<&'static str> {
+    Some(match fault.reason {
+        Reason::NeverSent { .. } | Reason::NeverReceived
+            if finding.kind == FindingKind::Finalized && runs_python(diagnosis) =>
+        {
+            TRACEBACK
+        }
+        Reason::NeverSent { other_sender: Some(_) } | Reason::SentBy(_) => {
+            "check the source of this receive, and look for a condition that skips the send."
+        }
+        Reason::NeverSent { .. } if finding.ranks.len() > 1 => {
+            "look for a condition that skips the send, or one that lets the waiting rank skip the collective."
+        }
+        Reason::NeverSent { .. } => "look for a condition that skips the send, or an early return.",
+        Reason::NeverReceived => {
+            "look for a send too many, or a condition that skips the receive. Small messages hide this fault, because MPI buffers them."
+        }
+        Reason::SentTo(_) => "compare how the two sides compute the peer.",
+        Reason::Claimed(_) => {
+            "call MPI_Mrecv for each message that a matched probe returns, before waiting for another."
+        }
+        Reason::Unstarted(_) => "call MPI_Start on the request. A wait for one that is not started returns at once.",
+        Reason::LockHeld => END_EPOCHS,
+    })
+}
+
+fn of_cycle(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
     let in_collective = |subject: Option<Request>| match subject {
         Some(Request::Operation { operation, .. }) => operation.flags.contains(OperationFlags::COLLECTIVE),
         subject => subject.is_some(),
     };
-    let has_lock = || {
+    if unready(diagnosis, finding).is_some() {
+        Some("call MPI_Pready for every partition after each MPI_Start, and before waiting.")
+    } else if all_wait_in(diagnosis, finding, QueueKind::Sends) {
+        Some("MPI_Sendrecv, or post the receives first. Small messages hide this fault, because MPI buffers them.")
+    } else if all_wait_in(diagnosis, finding, QueueKind::Receives) {
+        Some(
+            "MPI_Sendrecv, or MPI_Irecv and then send before waiting. If one of them should have sent already, find what skipped that.",
+        )
+    } else {
         subjects(diagnosis, finding)
-            .any(|subject| matches!(subject, Some(Request::Operation { scope, .. }) if scope.kind == Kind::Window))
-    };
-    match finding.kind {
-        FindingKind::Cycle if unready(diagnosis, finding).is_some() => {
-            "call MPI_Pready for every partition after each MPI_Start, and before waiting."
-        }
-        FindingKind::CollectiveMismatch if matches!(finding.detail, Detail::Mismatch { scope, .. } if scope.purpose == Purpose::Forming) => {
-            "give the same tag in every member of the group."
-        }
-        FindingKind::Cycle | FindingKind::CollectiveMissing if has_lock() => {
-            "end each lock or access epoch before calling anything that waits for other ranks."
-        }
-        FindingKind::Cycle if all_wait_in(diagnosis, finding, QueueKind::Sends) => {
-            "MPI_Sendrecv, or post the receives first. Small messages hide this fault, because MPI buffers them."
-        }
-        FindingKind::Cycle if all_wait_in(diagnosis, finding, QueueKind::Receives) => {
-            "MPI_Sendrecv, or MPI_Irecv and then send before waiting."
-        }
-        FindingKind::Cycle if subjects(diagnosis, finding).all(in_collective) => {
-            "call collectives in the same order, with the same root, on every rank."
-        }
-        FindingKind::Cycle => "reorder these calls, or make one of them non-blocking.",
-        FindingKind::TagMismatch => "compare how the two sides compute the tag.",
-        FindingKind::CommunicatorMismatch => {
-            "use the same communicator on both sides; a library should not assume MPI_COMM_WORLD."
-        }
-        FindingKind::CollectiveMismatch => {
-            "find the branch that leads these ranks to another call; on an error, call MPI_Abort."
-        }
-        FindingKind::CollectiveMissing => {
-            "every member must make the call; look for a condition on the rank, or an early return."
-        }
-        FindingKind::Finalized if diagnosis.snapshot.ranks.first().is_some_and(is_python) => {
-            "look for a traceback in the job's output, and run `python -m mpi4py script.py`, which aborts the job on an exception."
-        }
-        FindingKind::Finalized => {
-            "look for an error in that rank's output, and call MPI_Abort instead of MPI_Finalize on that path."
-        }
-        FindingKind::Dead => {
-            "look for a crash or an out-of-memory kill in the job's output and in that node's kernel log."
-        }
-        FindingKind::OutsideMpi => {
-            "look again later. If the stack has not changed, the fault is in that code, not in MPI."
-        }
-        FindingKind::Transport => {
-            "check the network, the file system and stopped processes, or run with another transport."
-        }
+            .all(in_collective)
+            .then_some("call collectives in the same order, with the same root and counts, on every rank.")
     }
+}
+
+fn of_outside(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
+    let thread = diagnosis.status(finding.ranks[0])?.outside?;
+    Some(match Occupation::of(diagnosis.snapshot, thread)? {
+        Occupation::Running(_) => {
+            "look again later. If it is still in this loop, `mpiq why --locals` shows the values that keep it there."
+        }
+        Occupation::Lock(Holder::Itself) => {
+            "do not take this lock twice. In Fortran, a function that is called in a print must not print."
+        }
+        Occupation::Lock(Holder::Thread(_)) => "find out why the thread that holds the lock does not let go.",
+        Occupation::CriticalSection => "look for a critical section inside another of the same name.",
+        Occupation::Uninterruptible(_) => "check the file system that it uses.",
+        Occupation::Kernel(call) if call.descriptor == Some(0) => {
+            "most launchers give standard input to rank 0 alone, and a batch job has none. Read from a file."
+        }
+        _ => return None,
+    })
 }

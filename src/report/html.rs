@@ -4,7 +4,7 @@ use super::rows::Row;
 use super::stack_tree::{self, Branch, Step};
 use super::words::{self, escape};
 use super::{advice, dump, notes, picture, sections, story, variables};
-use crate::analysis::{Diagnosis, Role, Verdict};
+use crate::analysis::{Diagnosis, Role};
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
@@ -59,8 +59,8 @@ fn findings(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         writeln!(out, "<h3>{}</h3>", escape(&listing.title))?;
         table(out, listing.rows.into_iter())?;
     }
-    if let Some(finding) = diagnosis.findings.first().filter(|_| diagnosis.verdict != Verdict::Unknown) {
-        writeln!(out, "<p><b>Try:</b> {}</p>", escape(advice::of(diagnosis, finding)))?;
+    if let Some(advice) = advice::for_headline(diagnosis) {
+        writeln!(out, "<p><b>Try:</b> {}</p>", escape(advice))?;
     }
     notes::of_diagnosis(diagnosis).iter().try_for_each(|note| writeln!(out, "<p><b>Note:</b> {}</p>", escape(note)))
 }

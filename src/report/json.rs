@@ -1,10 +1,12 @@
 //! The diagnosis as JSON. A snapshot is its own JSON report.
 
-use super::{advice, names, notes, scopes, story, threads};
+use super::{advice, leads, names, notes, scopes, story, threads};
+use crate::analysis::history::{Camp, History};
 use crate::analysis::{
     Detail, Diagnosis, Doubt, Finding, FindingKind, FunctionVariables, Parting, Role, State, Verdict,
 };
-use crate::snapshot::RankRanges;
+use crate::analysis::{MessageFault, Reason};
+use crate::snapshot::{Collective, RankRanges, ReturnedError};
 use crate::snapshot::{FORMAT, Frame, Snapshot};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -32,6 +34,10 @@ pub struct Why<'a> {
     parting: Option<&'a Parting<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     locals: &'a [FunctionVariables<'a>],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -90,19 +96,27 @@ impl<'a> Why<'a> {
             groups: groups.collect(),
             parting: diagnosis.parting.as_ref(),
             locals: &diagnosis.variables,
+            history: diagnosis.history.as_ref().map(|found| history(diagnosis.snapshot, found)),
+            errors: errors(diagnosis.snapshot),
         }
     }
 }
 
 /// One at a time, as there may be a finding for every rank.
 fn findings<S: Serializer>(diagnosis: &&Diagnosis, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(diagnosis.findings.iter().map(|finding| FindingJson {
-        kind: finding.kind,
-        ranks: &finding.ranks,
-        victims: &finding.victims,
-        message: story::summary(diagnosis, finding),
-        advice: advice::of(diagnosis, finding),
-        detail: detail(diagnosis.snapshot, finding),
+    out.collect_seq(diagnosis.findings.iter().map(|finding| {
+        FindingJson {
+            kind: finding.kind,
+            ranks: &finding.ranks,
+            victims: &finding.victims,
+            message: [Some(story::summary(diagnosis, finding)), story::underneath(diagnosis, finding)]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("; "),
+            advice: advice::of(diagnosis, finding).unwrap_or_default(),
+            detail: detail(diagnosis.snapshot, finding),
+        }
     }))
 }
 
@@ -110,6 +124,26 @@ fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
     let scope = |scope| scopes::name(snapshot, scope);
     match &finding.detail {
         Detail::None | Detail::Apart => json!({}),
+        Detail::Stopped => json!({"reason": "stopped"}),
+        Detail::BeforeInit => json!({"reason": "before-init"}),
+        Detail::Overlap { scope: on } => json!({"reason": "threads", "communicator": scope(on)}),
+        Detail::NoSender { scope: on, waiters } => {
+            json!({"reason": "no-sender", "communicator": scope(on), "waiters": waiters})
+        }
+        Detail::Alone { scope: on, call, .. } => json!({"reason": "alone", "call": call, "communicator": scope(on)}),
+        Detail::Agreed { scope: on, call } => {
+            json!({"reason": "arguments-agree", "call": call, "communicator": scope(on)})
+        }
+        Detail::Message(fault) => message(snapshot, fault),
+        Detail::Crossed(parties) => {
+            let calls = parties
+                .iter()
+                .map(|party| json!({"call": party.call, "ranks": party.ranks, "communicator": scope(party.scope)}));
+            json!({"reason": "crossed", "calls": calls.collect::<Vec<_>>(), "call": parties[1].call, "communicator": scope(parties[1].scope)})
+        }
+        Detail::Arguments { scope: on, call, dispute, .. } => {
+            json!({"reason": "arguments", "call": call, "communicator": scope(on), "argument": dispute.argument(), "dispute": dispute})
+        }
         Detail::NearMiss(miss) => json!({
             "sent": {"rank": miss.sender, "tag": miss.tag, "communicator": scope(miss.sent_on)},
             "wanted": {"rank": miss.receiver, "tag": miss.receive.tag, "communicator": scope(miss.received_on)},
@@ -123,4 +157,34 @@ fn detail(snapshot: &Snapshot, finding: &Finding) -> Value {
             json!({"calls": calls.collect::<Vec<_>>(), "communicator": scope(on)})
         }
     }
+}
+
+fn message(snapshot: &Snapshot, fault: &MessageFault) -> Value {
+    let (reason, other) = match fault.reason {
+        Reason::NeverSent { other_sender } => ("never-sent", other_sender),
+        Reason::NeverReceived => ("never-received", None),
+        Reason::SentTo(other) => ("wrong-destination", Some(other)),
+        Reason::SentBy(other) => ("wrong-source", Some(other)),
+        Reason::Claimed(_) => ("claimed", None),
+        Reason::Unstarted(_) => ("unstarted", None),
+        Reason::LockHeld => ("lock-held", None),
+    };
+    let (communicator, tag) = (scopes::name(snapshot, fault.scope), fault.operation.tag);
+    json!({"reason": reason, "waiter": fault.waiter, "peer": fault.peer, "other": other, "tag": tag, "communicator": communicator})
+}
+
+fn errors(snapshot: &Snapshot) -> Vec<Value> {
+    let error = |(error, ranks): (&ReturnedError, _)| json!({"ranks": ranks, "call": error.call, "code": error.code, "text": error.text, "site": snapshot.site(error.made_at)});
+    leads::errors(snapshot).into_iter().map(error).collect()
+}
+
+fn history(snapshot: &Snapshot, history: &History) -> Value {
+    let call = |collective: &Collective| json!({"number": collective.number, "call": collective.call, "root": collective.root, "given": collective.given, "site": snapshot.site(collective.made_at)});
+    let camp = |camp: &Camp| {
+        let (ranks, last): (RankRanges, Vec<_>) =
+            (camp.ranks.iter().copied().collect(), camp.last.iter().map(call).collect());
+        json!({"ranks": ranks, "first": camp.first.map(call), "last": last})
+    };
+    let camps: Vec<_> = history.camps.iter().map(camp).collect();
+    json!({"communicator": scopes::name(snapshot, history.scope), "number": history.number, "camps": camps})
 }

@@ -7,6 +7,7 @@ pub mod dot;
 pub mod dump;
 pub mod html;
 pub mod json;
+mod leads;
 mod names;
 mod notes;
 mod picture;

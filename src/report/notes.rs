@@ -2,7 +2,7 @@
 
 use super::threads;
 use super::words::{self, rank_list};
-use crate::analysis::{Caveat, Diagnosis, Doubt};
+use crate::analysis::{Caveat, Detail, Diagnosis, Doubt};
 use crate::snapshot::{Name, Phase, Rank, RankRanges, Snapshot};
 use std::collections::{BTreeMap, HashMap};
 
@@ -109,7 +109,12 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
     notes.extend(diagnosis.doubts.iter().map(|(kind, ranks)| doubt(*kind, ranks)));
     notes.extend(few(uninterruptible(snapshot)));
     notes.extend(unread(diagnosis));
-    let is_told = |rank: &Rank| rank.dead || (diagnosis.lacks_mpi && !rank.threads.is_empty());
+    let is_starting = diagnosis.findings.first().is_some_and(|first| matches!(first.detail, Detail::BeforeInit));
+    let is_told = |rank: &Rank| {
+        rank.dead
+            || (diagnosis.lacks_mpi && !rank.threads.is_empty())
+            || (is_starting && (rank.absent || !rank.threads.is_empty()))
+    };
     notes.extend(few(by_text(&snapshot.ranks, |rank| if is_told(rank) { &[] } else { rank.error.as_slice() })));
     let is_held = |rank: &&Rank| rank.phase == Some(Phase::Held);
     let held: Vec<_> = snapshot.ranks.iter().filter(is_held).filter_map(|rank| rank.rank).collect();

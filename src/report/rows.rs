@@ -1,7 +1,7 @@
 //! Where ranks stand, with like ranks folded into one row.
 
 use super::{names, scopes, threads, words};
-use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State, Way};
+use crate::analysis::{Class, Detail, Diagnosis, Finding, FindingKind, Role, State, Way};
 use crate::snapshot::{Code, Frame, Name, OperationFlags, Purpose, RankRanges, Request, Snapshot, Stack, Thread};
 use std::collections::HashMap;
 
@@ -94,18 +94,17 @@ fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
                 (other_call(operation.call.as_ref(), operation.posted_at), words::operation(queue, operation));
             let unready =
                 diagnosis.unready(rank).map(|send| format!("; {} not ready", words::partitions(send.partitions)));
-            format!("{call}{what}, {}{among}{}", scope(on), unready.unwrap_or_default())
+            let holder = status.holder.map(|holder| format!("; rank {holder} holds it"));
+            format!("{call}{what}, {}{among}{}", scope(on), unready.or(holder).unwrap_or_default())
         }
         Some(Request::Collective { scope: on, .. }) if on.purpose == Purpose::Forming => {
             format!("{}, {}", on.name, scope(on))
         }
         Some(Request::Collective { scope: on, collective }) => {
-            format!(
-                "{}{}{}",
-                other_call(Some(&collective.call), None),
-                collective.root.map(|root| format!("root {root}, ")).unwrap_or_default(),
-                scope(on)
-            )
+            let root = collective.root.map(|root| format!("root {root}"));
+            let facts: Vec<_> =
+                [words::collective_bytes(collective), root, Some(scope(on))].into_iter().flatten().collect();
+            other_call(Some(&collective.call), collective.made_at) + &facts.join(", ")
         }
         None if status.state != State::Outside => String::new(),
         None => status.thread.and_then(|thread| threads::doing(diagnosis.snapshot, thread)).unwrap_or_default(),
@@ -150,10 +149,23 @@ fn capped(diagnosis: &Diagnosis, groups: &[RankRanges]) -> Vec<Row> {
     rows
 }
 
+/// Those that a finding blames, and any other that its sentence is about.
+fn named_ranks(finding: &Finding) -> Vec<u32> {
+    let others = match &finding.detail {
+        Detail::Message(fault) => &[fault.waiter, fault.peer][..],
+        Detail::NoSender { waiters, .. } => waiters,
+        _ => &[],
+    };
+    let mut ranks = [&finding.ranks, others].concat();
+    ranks.sort_unstable();
+    ranks.dedup();
+    ranks
+}
+
 /// A finding's own ranks: folded by call site and, if they are few, by what they wait for.
 pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     let mut groups: HashMap<_, Vec<u32>> = HashMap::new();
-    for (&rank, status) in finding.ranks.iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
+    for (&rank, status) in named_ranks(finding).iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
         let own = (finding.ranks.len() <= MAX_ROWS).then(|| subject(diagnosis, rank));
         let place = status.thread.map(|thread| (&thread.call, diagnosis.snapshot.site(thread.stack)));
         groups.entry((status.state, place, own)).or_default().push(rank);
@@ -164,14 +176,17 @@ pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
 }
 
 /// The ranks of one role, without those that `shown` findings have covered.
-pub fn of_role(diagnosis: &Diagnosis, role: Role, shown: &[Finding]) -> Vec<Row> {
-    let is_new = |rank: &u32| shown.iter().all(|finding| finding.ranks.binary_search(rank).is_err());
+pub fn of_role(diagnosis: &Diagnosis, role: Role, shown: &[&Finding]) -> Vec<Row> {
+    let named: Vec<_> = shown.iter().map(|finding| named_ranks(finding)).collect();
+    let is_new = |rank: &u32| named.iter().all(|ranks| ranks.binary_search(rank).is_err());
     let rest = |class: &Class| class.ranks.0.iter().flat_map(|&(first, last)| first..=last).filter(is_new).collect();
-    let classes = diagnosis.overview.classes.iter().filter(|class| class.role == role && class.state != State::Unread);
+    let classes = diagnosis.overview.classes.iter().filter(|class| {
+        (class.role == role || (role, class.role) == (Role::Victim, Role::Cause)) && class.state != State::Unread
+    });
     let mut classes: Vec<_> = classes.collect();
     // A call that the headline names must not be cut off.
-    let named = shown.first().and_then(|finding| finding.detail.awaited_call());
-    classes.sort_by_key(|class| named.is_some() && class.call != named);
+    let awaited = shown.first().and_then(|finding| finding.detail.awaited_call());
+    classes.sort_by_key(|class| awaited.is_some() && class.call != awaited);
     let groups: Vec<_> = classes.into_iter().map(rest).filter(|ranks: &RankRanges| !ranks.0.is_empty()).collect();
     capped(diagnosis, &groups)
 }

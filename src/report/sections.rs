@@ -1,7 +1,7 @@
 //! The parts of a diagnosis in the order in which they are read, for the text and the page alike.
 
 use super::rows::{self, Row};
-use super::story;
+use super::{leads, story};
 use crate::analysis::{Diagnosis, Role, Verdict};
 
 #[derive(Default)]
@@ -19,12 +19,12 @@ pub fn of(diagnosis: &Diagnosis, max_findings: usize) -> Vec<Section> {
     if diagnosis.verdict == Verdict::Finished {
         return Vec::new();
     }
-    let shown = &diagnosis.findings[..diagnosis.findings.len().min(max_findings)];
+    let worth_telling: Vec<_> = diagnosis.findings.iter().filter(|finding| !finding.is_consequence).collect();
+    let shown = &worth_telling[..worth_telling.len().min(max_findings)];
     let mut victims = rows::of_role(diagnosis, Role::Victim, shown);
     let mut sections: Vec<Section> = Vec::new();
     for (index, finding) in shown.iter().enumerate() {
-        let is_headline =
-            index == 0 && (diagnosis.verdict != Verdict::Unknown || story::tells_of_all_outside(diagnosis));
+        let is_headline = index == 0 && story::heads_the_report(diagnosis, finding);
         let mut section = Section { rows: rows::of_finding(diagnosis, finding), ..Section::default() };
         section.rows.retain(|row| !sections.iter().any(|earlier| earlier.rows.contains(row)));
         section.details = rows::outside_details(diagnosis, finding);
@@ -36,9 +36,15 @@ pub fn of(diagnosis: &Diagnosis, max_findings: usize) -> Vec<Section> {
         if is_headline && story::names_victims(diagnosis, finding) {
             sections.push(Section { rows: std::mem::take(&mut victims), ..Section::default() });
         }
+        if is_headline {
+            let underneath = |sentence| Section { label: "In MPI:", sentence, ..Section::default() };
+            sections.extend(story::underneath(diagnosis, finding).map(underneath));
+            let rows = leads::finished_calls(diagnosis, finding);
+            sections.extend((!rows.is_empty()).then(|| Section { label: "Before that:", rows, ..Section::default() }));
+        }
     }
-    if diagnosis.findings.len() > shown.len() {
-        let sentence = format!("Further findings, in --json: {}", diagnosis.findings.len() - shown.len());
+    if worth_telling.len() > shown.len() {
+        let sentence = format!("Further findings, in --json: {}", worth_telling.len() - shown.len());
         sections.push(Section { sentence, ..Section::default() });
     }
     let others = if shown.is_empty() { "Where the ranks are:" } else { "The other ranks:" };
@@ -47,5 +53,17 @@ pub fn of(diagnosis: &Diagnosis, max_findings: usize) -> Vec<Section> {
     }
     let parting = |sentence| Section { sentence, rows: rows::of_parting(diagnosis), ..Section::default() };
     sections.extend(story::parting(diagnosis).map(parting));
+    sections.extend(leads::history(diagnosis).map(|(sentence, rows)| Section {
+        label: "A lead:",
+        sentence,
+        rows,
+        ..Section::default()
+    }));
+    let errors = leads::error_rows(diagnosis.snapshot);
+    sections.extend((!errors.is_empty()).then(|| Section {
+        label: "The last error that MPI returned:",
+        rows: errors,
+        ..Section::default()
+    }));
     sections
 }

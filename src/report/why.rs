@@ -38,8 +38,5 @@ pub fn write(out: &mut dyn Write, diagnosis: &Diagnosis, style: Style) -> io::Re
     for note in notes::of_diagnosis(diagnosis).iter().take(MAX_NOTES) {
         writeln!(out, "{} {}", style.bold("Note:"), printable(note))?;
     }
-    match diagnosis.findings.first().filter(|_| diagnosis.verdict != Verdict::Unknown) {
-        Some(finding) => writeln!(out, "{} {}", style.paint("1;36", "Try:"), advice::of(diagnosis, finding)),
-        None => Ok(()),
-    }
+    advice::for_headline(diagnosis).map_or(Ok(()), |advice| writeln!(out, "{} {advice}", style.paint("1;36", "Try:")))
 }

@@ -1,7 +1,7 @@
 //! Small things in words, the same in every report.
 
 use super::names;
-use crate::snapshot::{Communicator, Frame, Operation, OperationFlags, Peer, Purpose, QueueKind};
+use crate::snapshot::{Collective, Communicator, Frame, Operation, OperationFlags, Peer, Purpose, QueueKind};
 use crate::snapshot::{RankRanges, Unready};
 
 /// Text from a target as one line that cannot steer a terminal.
@@ -94,6 +94,12 @@ pub fn partitions(Unready { count, first }: Unready) -> String {
         2 => format!("partition {first} and 1 other"),
         _ => format!("partition {first} and {} others", count - 1),
     }
+}
+
+/// What a collective moves between two members, if that is the same for all.
+pub fn collective_bytes(collective: &Collective) -> Option<String> {
+    let given = collective.given.as_ref()?;
+    given.sent.as_ref().or(given.received.as_ref())?.uniform_bytes().map(bytes)
 }
 
 /// A collective's function, or for the starts of a persistent one, the operation that those begin.

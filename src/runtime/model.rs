@@ -3,6 +3,7 @@
 use super::{Error, Result};
 pub use crate::abi::extension::{ANY, UNKNOWN, UNKNOWN_LENGTH};
 pub use crate::abi::extension::{CallIndex, CallName, Capabilities, Collective, Kind, OperationFacts, OperationFlags};
+pub use crate::abi::extension::{Data, ErrorFacts, Form, Stretch, Unstarted};
 pub use crate::abi::extension::{FreedFacts, FreedList, Phase, Purpose, Tally, ThreadFacts, Traffic, Unready};
 use crate::ranks::RankList;
 use std::hash::{Hash, Hasher};
@@ -21,6 +22,7 @@ pub struct Process {
     pub threads: Vec<ThreadFacts>,
     pub freed: Vec<FreedFacts>,
     pub freed_list: FreedList,
+    pub last_error: ErrorFacts,
     pub communicators: Vec<Communicator>,
     /// Finished receives that no longer name their communicator.
     pub unplaced: Vec<Operation>,
@@ -29,9 +31,16 @@ pub struct Process {
 impl Process {
     /// `calls` are the names that operations' `call` fields count, from 1.
     pub fn new(runtime: impl Into<String>, calls: &[&str]) -> Self {
-        let pad = |name: &&str| std::array::from_fn(|index| name.as_bytes().get(index).copied().unwrap_or(0));
-        Self { runtime: runtime.into(), calls: [""].iter().chain(calls).map(pad).collect(), ..Self::default() }
+        Self {
+            runtime: runtime.into(),
+            calls: [""].iter().chain(calls).map(|name| padded(name)).collect(),
+            ..Self::default()
+        }
     }
+}
+
+pub fn padded(name: &str) -> CallName {
+    std::array::from_fn(|index| name.as_bytes().get(index).copied().unwrap_or(0))
 }
 
 /// `None` is a queue that cannot be seen.
@@ -60,6 +69,13 @@ pub struct Communicator {
     pub collective_count: u64,
     pub last_failed_collective: u64,
     pub collectives: Vec<Collective>,
+    pub stretches: Vec<Stretch>,
+    pub debuts: Vec<Collective>,
+    pub has_older_debuts: bool,
+    /// Sources and destinations.
+    pub neighbours: Option<[Vec<i32>; 2]>,
+    pub overlap: u64,
+    pub unstarted: Vec<Unstarted>,
     pub traffic: Vec<Traffic>,
     pub traffic_inexact: bool,
 }

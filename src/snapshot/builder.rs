@@ -1,6 +1,6 @@
 //! Builds a snapshot in which each group and stack is stored once.
 
-use super::{FORMAT, GroupId, QueueKind, Rank, RankList, Snapshot, Stack, StackId};
+use super::{Communicator, FORMAT, GroupId, QueueKind, Rank, RankList, Snapshot, Stack, StackId};
 use std::collections::HashMap;
 use std::hash::Hash;
 
@@ -103,17 +103,35 @@ impl Snapshot {
 }
 
 impl Rank {
+    /// Those that it has freed too.
+    fn every_scope(&mut self) -> impl Iterator<Item = &mut Communicator> {
+        let freed = self.freed.iter_mut().flat_map(|freed| &mut freed.latest);
+        self.communicators
+            .iter_mut()
+            .flatten()
+            .chain(&mut self.windows_and_files)
+            .chain(&mut self.other_scopes)
+            .chain(freed)
+    }
+
     pub(super) fn each_group(&mut self, visit: impl FnMut(&mut GroupId)) {
-        self.scopes_mut().flat_map(|scope| [&mut scope.group, &mut scope.remote_group]).flatten().for_each(visit);
+        self.every_scope().flat_map(|scope| [&mut scope.group, &mut scope.remote_group]).flatten().for_each(visit);
     }
 
     pub fn each_stack(&mut self, mut visit: impl FnMut(&mut StackId)) {
-        self.threads.iter_mut().filter_map(|thread| thread.stack.as_mut()).for_each(&mut visit);
-        for scope in self.scopes_mut() {
-            scope.maker.iter_mut().filter_map(|maker| maker.made_at.as_mut()).for_each(&mut visit);
+        let mut visit = |stack: &mut Option<StackId>| stack.iter_mut().for_each(&mut visit);
+        self.threads.iter_mut().for_each(|thread| visit(&mut thread.stack));
+        self.last_error.iter_mut().for_each(|error| visit(&mut error.made_at));
+        for scope in self.every_scope() {
+            scope.maker.iter_mut().for_each(|maker| visit(&mut maker.made_at));
+            scope.collectives.iter_mut().for_each(|collective| visit(&mut collective.made_at));
             for kind in QueueKind::ALL {
-                let operations = scope.queue_mut(kind).seen_mut().iter_mut();
-                operations.filter_map(|operation| operation.posted_at.as_mut()).for_each(&mut visit);
+                scope.queue_mut(kind).seen_mut().iter_mut().for_each(|operation| visit(&mut operation.posted_at));
+            }
+            if let Some(details) = &mut scope.details {
+                details.debuts.iter_mut().for_each(|debut| visit(&mut debut.made_at));
+                let unstarted = details.unstarted_sends.iter_mut().chain(&mut details.unstarted_receives);
+                unstarted.for_each(|operation| visit(&mut operation.posted_at));
             }
         }
     }

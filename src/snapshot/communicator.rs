@@ -1,7 +1,7 @@
 //! A communicator, its queues, and what else was recorded on it.
 
 use super::encoding::{exact, flag_names, is_default};
-use super::{GroupId, Name, OperationFlags, StackId};
+use super::{Collective, GroupId, Name, OperationFlags, StackId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,8 @@ pub struct Communicator {
     /// For the scope of a partitioned send.
     #[serde(skip_serializing_if = "is_default")]
     pub unready: Option<Box<Unready>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub details: Option<Box<ScopeDetails>>,
 }
 
 impl Communicator {
@@ -79,6 +81,10 @@ impl Communicator {
         }
     }
 
+    pub fn collective(&self, number: u64) -> Option<&Collective> {
+        self.collectives.iter().rfind(|collective| collective.number == number)
+    }
+
     /// The group that a peer's rank indexes.
     pub fn peers(&self) -> Option<GroupId> {
         if self.kind == Kind::Inter { self.remote_group } else { self.group }
@@ -100,6 +106,35 @@ pub enum Purpose {
     Partitioned,
     /// The calls of `MPI_Comm_set_info` or `MPI_Win_set_info`.
     Hints,
+}
+
+/// What else the recorder keeps of a communicator.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScopeDetails {
+    /// The first collective from each of the newest places that called any, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub debuts: Vec<Collective>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_older_debuts: bool,
+    /// Known once the rank has called a neighbourhood collective.
+    #[serde(skip_serializing_if = "is_default")]
+    pub neighbours: Option<Neighbours>,
+    /// The first collective that a thread began while another was in one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overlap: Option<u64>,
+    /// Persistent requests that have never been started.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unstarted_sends: Vec<Operation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unstarted_receives: Vec<Operation>,
+}
+
+/// World ranks, in the order of a neighbourhood collective's counts. `None` is `MPI_PROC_NULL`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Neighbours {
+    pub sources: Vec<Option<u32>>,
+    pub destinations: Vec<Option<u32>>,
 }
 
 /// The call that made a communicator.
@@ -127,6 +162,9 @@ pub struct Freed {
     /// It has freed no others.
     #[serde(rename = "whole")]
     pub is_whole: bool,
+    /// The last few communicators among them, with their collectives.
+    #[serde(skip_serializing_if = "is_default")]
+    pub latest: Vec<Communicator>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -279,21 +317,6 @@ pub struct Actual {
     pub tag: i32,
     #[serde(skip_serializing_if = "is_default")]
     pub bytes: Option<u64>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Collective {
-    /// Counted from 1 on its communicator.
-    pub number: u64,
-    pub call: Name,
-    /// As a world rank.
-    #[serde(skip_serializing_if = "is_default")]
-    pub root: Option<u32>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub pending: bool,
-    #[serde(skip_serializing_if = "is_default")]
-    pub waiter: i32,
 }
 
 /// Wrapping sums over messages of 1, the tag, and the tag squared.

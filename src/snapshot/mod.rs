@@ -4,6 +4,7 @@
 
 mod builder;
 mod call;
+mod collective;
 mod communicator;
 mod encoding;
 mod file;
@@ -17,6 +18,7 @@ pub use crate::flags::{Capabilities, OperationFlags};
 pub use crate::ranks::RankList;
 pub use builder::Builder;
 pub use call::*;
+pub use collective::*;
 pub use communicator::*;
 pub use file::LoadError;
 pub use ranges::RankRanges;
@@ -86,6 +88,9 @@ pub struct Rank {
     /// The process is gone, which is not the same as unreadable.
     #[serde(skip_serializing_if = "is_default")]
     pub dead: bool,
+    /// No process was found for it on any of the job's nodes, but it may be yet to start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub absent: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub from_core: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -134,6 +139,22 @@ pub struct Rank {
     /// `None` where that is not kept.
     #[serde(skip_serializing_if = "is_default")]
     pub freed: Option<Box<Freed>>,
+    /// Known only with the recorder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_error: Option<Box<ReturnedError>>,
+}
+
+/// An error that MPI has returned to the program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReturnedError {
+    pub call: Name,
+    pub code: i32,
+    /// What MPI calls its class.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub made_at: Option<StackId>,
 }
 
 impl Rank {
@@ -144,6 +165,11 @@ impl Rank {
 
     pub fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Communicator> {
         self.communicators.iter_mut().flatten().chain(&mut self.windows_and_files).chain(&mut self.other_scopes)
+    }
+
+    /// Its own record of a scope, even if it has freed that lately.
+    pub fn record_of(&self, id: Identity) -> Option<&Communicator> {
+        self.scopes().chain(self.freed.iter().flat_map(|freed| &freed.latest)).find(|scope| scope.id == Some(id))
     }
 
     pub fn has_static_mpi(&self) -> bool {

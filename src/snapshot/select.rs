@@ -103,7 +103,7 @@ impl Selection {
         }
         communicator.collective_traffic.take_if(|traffic| is_default(&**traffic));
         if self.queue.is_some() || self.summary {
-            (communicator.traffic, communicator.collectives) = Default::default();
+            (communicator.traffic, communicator.collectives, communicator.details) = Default::default();
         }
     }
 

@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod fixtures;
+pub mod injected;
 pub mod parsers;
 pub mod posted;
 pub mod simulated_job;

@@ -115,7 +115,14 @@ pub fn enter_collective(rank: &mut Rank, call: &str, root: Option<u32>) {
     let number = world.collectives.len() as u64 + 1;
     world.collective_count = Some(number);
     world.collectives.reserve_exact(1);
-    world.collectives.push(Collective { number, call: call.into(), root, pending: true, waiter: TID });
+    world.collectives.push(Collective {
+        number,
+        call: call.into(),
+        root,
+        pending: true,
+        waiter: TID,
+        ..Collective::default()
+    });
 }
 
 pub const SHAPES: [&str; 4] = ["ring", "barrier", "wildcard", "pairs"];

@@ -170,11 +170,19 @@ fn equalities(known: Constants) -> Vec<(&'static str, String)> {
         ("MPI_LOCK_EXCLUSIVE", known.exclusive_lock.to_string()),
         ("MPI_ERR_BUFFER", "1".into()),
         ("MPI_ERR_ARG", known.last_argument_error.to_string()),
+        ("MPI_IN_PLACE", (known.in_place as isize).to_string()),
         ("MPI_UNDEFINED", constants::UNDEFINED.to_string()),
         ("MPI_SUCCESS", "0".into()),
-        ("MPI_ANY_TAG < 0 && MPI_PROC_NULL < 0 && MPI_MAX_OBJECT_NAME <= 512", "1".into()),
+        (
+            "MPI_ANY_TAG < 0 && MPI_PROC_NULL < 0 && MPI_MAX_OBJECT_NAME <= 1024 && MPI_MAX_ERROR_STRING <= 1024",
+            "1".into(),
+        ),
         ("sizeof(MPI_File)", "8".into()),
     ];
+    all.extend(
+        ["MPI_CART", "MPI_GRAPH", "MPI_DIST_GRAPH"].into_iter().zip(known.topologies.map(|kind| kind.to_string())),
+    );
+    all.extend(mpiq::internal::OPERATORS.into_iter().zip(known.operators.map(handle)));
     let sizes =
         ["sizeof(MPI_Comm)", "sizeof(MPI_Win)", "sizeof(MPI_Request)", "sizeof(MPI_Message)", "sizeof(MPI_Datatype)"];
     all.extend(sizes.map(|size| (size, known.handle_size.to_string())));

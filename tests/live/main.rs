@@ -17,6 +17,7 @@ mod hangs;
 mod harmless;
 mod headers;
 mod healthy;
+mod injected;
 mod job;
 mod late;
 mod layouts;

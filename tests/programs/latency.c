@@ -1,5 +1,5 @@
-/* Two ranks print the median of several trials, in nanoseconds per 4-byte message.
- * Usage: latency blocking|ping-pong|wildcard|threads|window */
+/* Two ranks print the median of several trials, in nanoseconds per 4-byte message or collective.
+ * Usage: latency blocking|ping-pong|wildcard|threads|window|allreduce|barrier|alltoallv */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,12 +41,31 @@ static void window(void)
               : MPI_Send(data + IN_FLIGHT, 1, MPI_INT, 0, 2, MPI_COMM_WORLD);
 }
 
+static void allreduce(void) { MPI_Allreduce(data, data + 1, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD); }
+
+static void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
+static void alltoallv(void)
+{
+    static const int counts[] = {1, 1}, offsets[] = {0, 1};
+    MPI_Alltoallv(data, counts, offsets, MPI_INT, data + 2, counts, offsets, MPI_INT, MPI_COMM_WORLD);
+}
+
+#define PATTERN(name, messages) {#name, name, messages}
+static const struct { const char *name; void (*run)(void); int messages; } patterns[] = {
+    PATTERN(blocking, 2), PATTERN(window, IN_FLIGHT), PATTERN(allreduce, 1), PATTERN(barrier, 1), PATTERN(alltoallv, 1),
+};
+
 static int compare(const void *one, const void *other) { return *(double *)one < *(double *)other ? -1 : 1; }
 
 int main(int argc, char **argv)
 {
-    void (*exchange)(void) = !strcmp(argv[1], "window") ? window : !strcmp(argv[1], "blocking") ? blocking : ping_pong;
-    int messages = exchange == window ? IN_FLIGHT : 2, rounds = 8000 / messages, level;
+    void (*exchange)(void) = ping_pong;
+    int messages = 2, level;
+    for (size_t index = 0; index < sizeof patterns / sizeof *patterns; index++)
+        if (!strcmp(argv[1], patterns[index].name))
+            exchange = patterns[index].run, messages = patterns[index].messages;
+    int rounds = 8000 / messages;
     double times[TRIALS];
     MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -128,6 +128,7 @@ impl View<'_> {
                 root: None,
                 pending,
                 waiter,
+                ..Collective::default()
             });
         }
     }
@@ -136,7 +137,7 @@ impl View<'_> {
         self.fill_barriers(job::world(rank), Scope::World);
         let mut copy = beside_world(rank, 2, Kind::Intra);
         self.fill_barriers(&mut copy, Scope::Copy);
-        let mut freed = Freed { scopes: Vec::new(), is_whole: true };
+        let mut freed = Freed { is_whole: true, ..Freed::default() };
         match self.machine.done(self.state, self.number).iter().find(|step| matches!(step, Step::FreeCopy { .. })) {
             Some(Step::FreeCopy { is_forgotten: true }) => freed.is_whole = false,
             Some(_) => {

@@ -1,14 +1,22 @@
 //! Tells the causes of a hang from its victims, and puts the most explanatory first.
 
+mod absences;
 mod cause;
-mod collectives;
 mod cycles;
+mod ended;
+mod foremost;
+mod meetings;
+mod messages;
+mod mismatches;
 mod near_misses;
+mod order;
 mod outside;
 mod overview;
 mod stacks;
+mod standstill;
 mod stuck;
 
+pub use foremost::{add_foremost, of_starting};
 pub use outside::of_all_outside;
 pub use overview::{Class, Link, Overview, Role};
 pub use stacks::of_stacks;
@@ -18,15 +26,16 @@ use super::job::Job;
 use super::proof::{Standstill, Strength};
 use super::terms::{Detail, Finding, FindingKind, NearMiss, State};
 use super::waits::Waits;
-use cause::{Cause, cause, with_victims};
+use cause::{Weight, cause, with_victims};
 use near_misses::near_miss_causes;
-use std::collections::HashSet;
 use stuck::StuckGraph;
 
 pub fn of_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>, standstill: &Standstill) -> Vec<Finding<'a>> {
-    let mut findings = of_stuck(job, waits, &standstill.stuck);
+    let mut findings =
+        with_victims(job, waits, StuckGraph::new(job, waits, &standstill.stuck).causes(), &standstill.stuck);
     if standstill.strength == Strength::ButForThreads {
-        let outside = of_waiting(job, waits).into_iter().flatten().next();
+        let outside =
+            of_waiting(job, waits).into_iter().flatten().find(|finding| finding.kind == FindingKind::OutsideMpi);
         // A thread that computes is likely to be what the calls wait for. An idle one is not.
         let is_busy = |&rank: &u32| {
             let thread = job.index(rank).filter(|&index| standstill.stuck[index]);
@@ -37,44 +46,6 @@ pub fn of_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>, standstill: &Standsti
         }
     }
     findings
-}
-
-fn of_stuck<'a>(job: &Job<'a>, waits: &Waits<'a>, stuck: &[bool]) -> Vec<Finding<'a>> {
-    let graph = StuckGraph::new(job, waits, stuck);
-    let mut causes = Vec::new();
-    let mut explained = HashSet::new();
-    graph.recorded_collectives(&mut causes, &mut explained);
-    graph.native_collectives(&mut causes, &mut explained);
-    // A collective needs all its members, though its algorithm may be waiting for only one.
-    let missing = causes.iter().filter(|cause| cause.kind == FindingKind::CollectiveMissing);
-    let missing: HashSet<_> = missing.flat_map(|cause| cause.ranks.iter().copied()).collect();
-    let is_waited_for = |index: &usize| {
-        missing.contains(index) || waits.graph.waiters(*index as NodeId).iter().any(|&waiter| stuck[waiter as usize])
-    };
-    let ended = waits.in_states(&[State::Finalizing, State::Finished]);
-    causes.extend(cause(
-        FindingKind::Finalized,
-        ended.into_iter().filter(|&index| stuck[index]).filter(is_waited_for).collect(),
-        Detail::None,
-    ));
-    let dead = waits.in_states(&[State::Dead]);
-    let is_secondary = !dead.iter().any(is_waited_for);
-    causes.extend(cause(FindingKind::Dead, dead, Detail::None).map(|cause| Cause { is_secondary, ..cause }));
-    let transfers = waits.transfers.iter().filter(|(index, _)| stuck[*index]);
-    let transferring: HashSet<_> = transfers.flat_map(|(index, peers)| peers.iter().chain([index]).copied()).collect();
-    causes.extend(cause(FindingKind::Transport, transferring.into_iter().collect(), Detail::None));
-    for nodes in graph.cycles.causes.iter().filter(|nodes| !nodes.iter().any(|node| explained.contains(node))) {
-        let ranks = nodes.iter().filter_map(|&node| waits.rank_at(node)).collect();
-        causes.extend(cause(FindingKind::Cycle, ranks, Detail::None));
-    }
-    let is_relevant = |miss: &NearMiss, sender: usize, receiver: usize| {
-        (stuck[receiver] && waits.is_awaited(miss.receive) && graph.is_to_blame(sender, receiver as NodeId))
-            || (stuck[sender]
-                && miss.send.is_some_and(|send| waits.is_awaited(send))
-                && graph.is_to_blame(receiver, sender as NodeId))
-    };
-    causes.extend(near_miss_causes(job, &waits.near_misses, is_relevant));
-    with_victims(job, waits, causes, stuck)
 }
 
 /// `None` unless some rank is held up by one that is outside MPI.
@@ -91,15 +62,24 @@ pub fn of_waiting<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<Vec<Finding<'a
         .into_iter()
         .filter_map(|node| waits.rank_at(node))
         .filter(|&index| waits.statuses[index].outside.is_some());
-    let mut causes = vec![cause(FindingKind::OutsideMpi, outside.collect(), Detail::None)?];
-    let is_relevant =
-        |miss: &NearMiss, sender: usize, _| waits.is_awaited(miss.receive) && waits.statuses[sender].outside.is_some();
-    let others = near_miss_causes(job, &waits.near_misses, is_relevant).into_iter().chain(cause(
-        FindingKind::Dead,
-        waits.in_states(&[State::Dead]),
-        Detail::None,
-    ));
-    causes.extend(others.map(|cause| Cause { is_secondary: true, ..cause }));
+    let mut causes = vec![cause(FindingKind::OutsideMpi, Weight::Outside, outside.collect(), Detail::None)?];
+    let is_outside = |index: usize| waits.statuses[index].outside.is_some();
+    let weigh = |miss: &NearMiss, sender: usize, _| {
+        (waits.is_awaited(miss.receive) && is_outside(sender)).then_some(Weight::Secondary)
+    };
+    causes.extend(near_miss_causes(job, &waits.near_misses, weigh));
+    causes.extend(cause(FindingKind::Dead, Weight::Secondary, waits.in_states(&[State::Dead]), Detail::None));
+    // Members that disagree will not agree when the others come back.
+    causes.extend(waits.collectives.iter().find_map(|awaited| mismatches::of_awaited(job, awaited)));
+    let obstacle = |edge| Some((edge, messages::obstacle(job, edge)?));
+    if let Some((edge, reason)) = waits.edges.iter().filter(|edge| is_outside(edge.peer)).find_map(obstacle) {
+        causes.extend(cause(
+            FindingKind::OutsideMpi,
+            Weight::Secondary,
+            vec![edge.peer],
+            messages::fault(job, edge, reason),
+        ));
+    }
     let mut findings = with_victims(job, waits, causes, &everything);
     if is_only_finalize {
         findings[0].victims = job.numbers(finalizing);
@@ -112,9 +92,9 @@ pub fn of_finalizing<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Vec<Finding<'a>> {
     let (dead, finalizing) =
         (job.numbers(waits.in_states(&[State::Dead])), job.numbers(waits.in_states(&[State::Finalizing])));
     vec![if dead.is_empty() {
-        Finding { kind: FindingKind::Transport, ranks: finalizing, victims: Vec::new(), detail: Detail::None }
+        Finding::new(FindingKind::Transport, finalizing, Vec::new(), Detail::None)
     } else {
-        Finding { kind: FindingKind::Dead, ranks: dead, victims: finalizing, detail: Detail::None }
+        Finding::new(FindingKind::Dead, dead, finalizing, Detail::None)
     }]
 }
 
@@ -125,6 +105,8 @@ pub fn of_states<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Vec<Finding<'a>> {
         (FindingKind::Finalized, &[State::Finalizing, State::Finished]),
         (FindingKind::OutsideMpi, &[State::Outside]),
     ];
-    let causes = kinds.into_iter().filter_map(|(kind, states)| cause(kind, waits.in_states(states), Detail::None));
+    let causes = kinds
+        .into_iter()
+        .filter_map(|(kind, states)| cause(kind, Weight::Secondary, waits.in_states(states), Detail::None));
     with_victims(job, waits, causes.collect(), &vec![true; waits.graph.len()])
 }

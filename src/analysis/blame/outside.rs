@@ -16,8 +16,7 @@ pub fn of_all_outside<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<(Verdict, 
     let is_stalled = outside.len() as u32 == job.size && outside.iter().all(|&index| is_locked_up(job, index));
     let (ranks, victims) = odd_and_usual(job, waits, outside);
     let detail = if victims.is_empty() { Detail::None } else { Detail::Apart };
-    let finding =
-        Finding { kind: FindingKind::OutsideMpi, ranks: job.numbers(ranks), victims: job.numbers(victims), detail };
+    let finding = Finding::new(FindingKind::OutsideMpi, job.numbers(ranks), job.numbers(victims), detail);
     Some((if is_stalled { Verdict::Stalled } else { Verdict::Unknown }, vec![finding]))
 }
 

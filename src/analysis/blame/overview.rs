@@ -53,7 +53,7 @@ impl<'a> Overview<'a> {
             .iter()
             .flat_map(|finding| finding.victims.iter().chain(&finding.ranks))
             .map(|rank| (rank, Role::Victim));
-        let foremost = findings.iter().filter(|finding| finding.kind == findings[0].kind);
+        let foremost = findings.iter().filter(|finding| finding.kind == findings[0].kind && !finding.is_consequence);
         for (&rank, role) in victims.chain(foremost.flat_map(|finding| &finding.ranks).map(|rank| (rank, Role::Cause)))
         {
             job.index(rank).into_iter().for_each(|index| roles[index] = role);

@@ -23,19 +23,15 @@ pub fn of_stacks<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<(Verdict, Vec<F
     let waiters = waits.in_states(&[State::InMpi, State::Blocked]);
     let finding = |kind, states: &[State]| {
         let (ranks, victims) = (job.numbers(waits.in_states(states)), job.numbers(waiters.iter().copied()));
-        (!ranks.is_empty()).then_some(Finding { kind, ranks, victims, detail: Detail::None })
+        (!ranks.is_empty()).then_some(Finding::new(kind, ranks, victims, Detail::None))
     };
     let free_thread = |index: usize| waits.statuses[index].outside;
     let is_at_work =
         |&index: &usize| waits.state(index) == State::Outside || free_thread(index).is_some_and(|thread| thread.busy);
     let (at_work, held_up): (Vec<_>, Vec<_>) =
         waits.in_states(&[State::Outside, State::InMpi, State::Blocked]).into_iter().partition(is_at_work);
-    let outside = (!at_work.is_empty()).then(|| Finding {
-        kind: FindingKind::OutsideMpi,
-        ranks: job.numbers(at_work),
-        victims: job.numbers(held_up),
-        detail: Detail::None,
-    });
+    let outside = (!at_work.is_empty())
+        .then(|| Finding::new(FindingKind::OutsideMpi, job.numbers(at_work), job.numbers(held_up), Detail::None));
     let (dead, ended) = (
         finding(FindingKind::Dead, &[State::Dead]),
         finding(FindingKind::Finalized, &[State::Finalizing, State::Finished]),
@@ -71,10 +67,6 @@ fn odd_callers<'a>(job: &Job, waits: &Waits<'a>, waiters: &[usize]) -> Option<Fi
     let odd: Vec<_> = waiters.iter().copied().filter(|&index| call(index) != Some(common)).collect();
     let kind =
         if odd.iter().all(in_collective) { FindingKind::CollectiveMismatch } else { FindingKind::CollectiveMissing };
-    (!odd.is_empty()).then(|| Finding {
-        kind,
-        ranks: job.numbers(odd),
-        victims: job.numbers(most),
-        detail: Detail::Elsewhere { call: common.clone() },
-    })
+    (!odd.is_empty())
+        .then(|| Finding::new(kind, job.numbers(odd), job.numbers(most), Detail::Elsewhere { call: common.clone() }))
 }

@@ -3,7 +3,10 @@
 use super::cycles::Cycles;
 use crate::analysis::graph::NodeId;
 use crate::analysis::job::Job;
-use crate::analysis::waits::Waits;
+use crate::analysis::waits::{Unreceived, Waits};
+use crate::snapshot::{Frame, Identity};
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 
 pub struct StuckGraph<'a, 'b> {
     pub job: &'b Job<'a>,
@@ -11,15 +14,42 @@ pub struct StuckGraph<'a, 'b> {
     /// By node.
     pub stuck: &'b [bool],
     pub cycles: Cycles,
+    /// These three are worked out when first needed, so that asking about every edge stays linear.
+    pub laggards: RefCell<HashMap<Option<Identity>, usize>>,
+    by_sender: OnceCell<Vec<Unreceived<'a>>>,
+    by_site: OnceCell<HashMap<&'a Frame, usize>>,
 }
 
 impl<'a, 'b> StuckGraph<'a, 'b> {
     pub fn new(job: &'b Job<'a>, waits: &'b Waits<'a>, stuck: &'b [bool]) -> Self {
-        Self { job, waits, stuck, cycles: Cycles::new(&waits.graph, stuck) }
+        let (laggards, by_sender, by_site) = Default::default();
+        Self { job, waits, stuck, cycles: Cycles::new(&waits.graph, stuck), laggards, by_sender, by_site }
     }
 
     /// Whether a rank keeps a waiter waiting by its own doing, and is not just held up elsewhere.
     pub fn is_to_blame(&self, index: usize, waiter: NodeId) -> bool {
         self.waits.has_ended(index) || self.cycles.hold_each_other_up(index as NodeId, waiter)
+    }
+
+    /// The first few of a rank's messages for which no receive is posted.
+    pub fn unreceived_from(&self, sender: u32) -> &[Unreceived<'a>] {
+        const MAX_MESSAGES: usize = 64;
+        let all = self.by_sender.get_or_init(|| {
+            let mut all = self.waits.unreceived.clone();
+            all.sort_by_key(|message| message.sender);
+            all
+        });
+        let rest = &all[all.partition_point(|message| message.sender < sender)..];
+        &rest[..rest.iter().take(MAX_MESSAGES).take_while(|message| message.sender == sender).count()]
+    }
+
+    pub fn ranks_at(&self, site: &Frame) -> usize {
+        let counts = self.by_site.get_or_init(|| {
+            let mut counts = HashMap::new();
+            let sites = self.waits.statuses.iter().filter_map(|status| self.job.snapshot.site(status.thread?.stack));
+            sites.for_each(|site| *counts.entry(site).or_default() += 1);
+            counts
+        });
+        counts.get(site).copied().unwrap_or(0)
     }
 }

@@ -53,7 +53,7 @@ pub fn attendance(job: &Job, scope: &Communicator, number: u64) -> Attendance {
             Some(count) if count < number => found.missing.push(member),
             Some(_) => found.entered.push(member),
         }
-        let Some(record) = record else { continue };
+        let Some(record) = record.or_else(|| job.record(member, scope.id)) else { continue };
         if record.last_failed_collective != scope.last_failed_collective {
             found.failed_otherwise.push(member);
         }

@@ -1,11 +1,12 @@
 //! What a recorded collective needs of its members before it can end.
 
+use super::arguments::Arguments;
 use super::attendance::{Attendance, attendance};
 use super::{AwaitedCollective, Builder, Need, Premise, waiting_call};
 use crate::analysis::graph::{Condition, NodeId};
 use crate::analysis::terms::State;
 use crate::calls;
-use crate::snapshot::{CallKind, Collective, Communicator, Kind, Purpose};
+use crate::snapshot::{CallKind, Collective, Communicator, Data, Kind, Length, Purpose};
 
 impl<'a> Builder<'a, '_> {
     pub(super) fn collective(&mut self, scope: &'a Communicator, collective: &'a Collective) -> Need {
@@ -21,6 +22,11 @@ impl<'a> Builder<'a, '_> {
             let is_gone = self.job.ranks[member].dead && self.job.scope(member, scope.id).is_none();
             is_gone && calls::stem(&collective.call) == "Ibarrier"
         };
+        let dispute = attendance
+            .mismatch
+            .is_none()
+            .then(|| Arguments::of(self.job, scope, &attendance.entered, collective.number).of_sizes())
+            .flatten();
         let need = if attendance.mismatch.is_some() {
             // A later message of any member's could be taken for one of this collective.
             Need::Possible(self.any_of(&attendance.members, attendance.has_unread))
@@ -29,6 +35,8 @@ impl<'a> Builder<'a, '_> {
             Need::Certain(self.waits.graph.add(Condition::all(missing)))
         } else if let Some(node) = self.any_absent(&attendance) {
             Need::Possible(node)
+        } else if dispute.is_some() {
+            Need::Possible(self.despite_dispute(scope, collective, &attendance))
         } else if calls::is_open_ended(&collective.call) {
             Need::Unknown
         } else {
@@ -42,9 +50,33 @@ impl<'a> Builder<'a, '_> {
                 let finalized: Vec<_> = absent.filter(is_finalized).collect();
                 finalized.into_iter().for_each(|member| self.rely(node, member, Premise::OpensNoSession));
             }
-            self.waits.collectives.push(AwaitedCollective { node, scope, call: &collective.call, attendance });
+            self.waits.collectives.push(AwaitedCollective { node, scope, collective, attendance, dispute });
+        } else if let Need::Transfer { .. } = need {
+            self.waits.full_collectives.push((scope, collective, attendance));
         }
         *self.collectives.entry(key).or_insert(need)
+    }
+
+    /// A node for a collective that all have entered with sizes that disagree. It may yet end, if it is only slow.
+    fn despite_dispute(&mut self, scope: &Communicator, collective: &Collective, attendance: &Attendance) -> NodeId {
+        let node = self.any_of(&attendance.members, attendance.has_unread);
+        let most = |data: &Data| match &data.length {
+            Length::Count(_) => data.uniform_bytes(),
+            Length::Stretches(stretches) => stretches.iter().map(|&(_, bytes)| bytes).max(),
+        };
+        for &member in &attendance.inside {
+            let own =
+                self.job.scope(member, scope.id).and_then(|own| own.collective(collective.number)?.given.as_deref());
+            let each =
+                own.and_then(|given| [&given.sent, &given.received].into_iter().flatten().filter_map(most).max());
+            self.rely(
+                node,
+                member,
+                Premise::Arrived(each.map_or(u64::MAX, |bytes| bytes.saturating_mul(scope.size as u64))),
+            );
+            self.rely(node, member, Premise::Attends);
+        }
+        node
     }
 
     /// A node for the members that could be holding a collective up, if there are any.

@@ -14,6 +14,10 @@ fn mode(lock: &Operation) -> Mode {
     if lock.flags.contains(OperationFlags::EXCLUSIVE) { Mode::Exclusive } else { Mode::Shared }
 }
 
+fn overlap(lock: &Operation, target: Peer) -> bool {
+    [lock.world_peer, target].contains(&Peer::Any) || lock.world_peer == target
+}
+
 /// All locks on a window, held or asked for.
 struct WindowLocks<'a> {
     members: Vec<usize>,
@@ -26,6 +30,14 @@ pub struct Cache<'a> {
     windows: HashMap<Option<Identity>, WindowLocks<'a>>,
     /// By window, target, and the mode that is wanted.
     needs: HashMap<(Option<Identity>, Peer, Mode), Need>,
+    holders: HashMap<(Option<Identity>, Peer, Mode), usize>,
+}
+
+impl Cache<'_> {
+    /// A rank that has taken a lock which keeps this one from being granted.
+    pub fn holder(&self, window: &Communicator, wanted: &Operation) -> Option<usize> {
+        self.holders.get(&(window.id, wanted.world_peer, mode(wanted))).copied()
+    }
 }
 
 impl<'a> Builder<'a, '_> {
@@ -36,6 +48,14 @@ impl<'a> Builder<'a, '_> {
         }
         let all = self.locks.windows.remove(&window.id).unwrap_or_else(|| self.locks_on(window));
         let need = self.contention(&all, wanted.world_peer, mode(wanted));
+        let is_in_the_way = |lock: &Operation| {
+            let is_held =
+                !lock.flags.contains(OperationFlags::AWAITED) && [mode(lock), mode(wanted)].contains(&Mode::Exclusive);
+            is_held && overlap(lock, wanted.world_peer)
+        };
+        self.locks
+            .holders
+            .extend(all.locks.iter().find(|(_, lock)| is_in_the_way(lock)).map(|&(holder, _)| (key, holder)));
         self.locks.windows.insert(window.id, all);
         *self.locks.needs.entry(key).or_insert(need)
     }
@@ -53,8 +73,7 @@ impl<'a> Builder<'a, '_> {
     /// Locks are granted lazily, so a rank that has asked for one and gone on to other calls may
     /// hold it. One that waits for the same lock does not: if it had the lock, it would be about to end.
     fn contention(&mut self, all: &WindowLocks, target: Peer, wanted: Mode) -> Need {
-        let overlaps = |lock: &Operation| [lock.world_peer, target].contains(&Peer::Any) || lock.world_peer == target;
-        let rivals: Vec<_> = all.locks.iter().filter(|(_, lock)| overlaps(lock)).collect();
+        let rivals: Vec<_> = all.locks.iter().filter(|(_, lock)| overlap(lock, target)).collect();
         // A shared request may be queued behind an exclusive one, and so behind all that this waits for.
         let conflicts = wanted == Mode::Exclusive || rivals.iter().any(|(_, lock)| mode(lock) == Mode::Exclusive);
         let may_hold = |lock: &Operation| {

@@ -2,12 +2,46 @@
 
 use super::background::is_background;
 use super::matching::Match;
-use super::{Builder, Need, Premise};
+use super::{Builder, Edge, Need, Premise};
 use crate::analysis::graph::NodeId;
+use crate::analysis::job::Job;
 use crate::analysis::terms::State;
-use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, QueueKind, Source, Status};
+use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, QueueKind, Request, Source, Status};
+
+/// Claims are looked for among this many of a rank's oldest receives.
+const MAX_SEARCHED: usize = 256;
+
+/// The receiver's record of a send's message, if it has claimed that by a matched probe and not begun to receive it.
+pub fn claim<'a>(
+    job: &Job<'a>,
+    sender: usize,
+    receiver: usize,
+    scope: &Communicator,
+    send: &Operation,
+) -> Option<&'a Operation> {
+    let is_it = |claim: &&Operation| {
+        let is_waiting = claim.flags.contains(OperationFlags::CLAIMED) && claim.bytes.is_none();
+        is_waiting && (claim.world_peer, claim.tag) == (Peer::Rank(job.number(sender)), send.tag)
+    };
+    job.scope(receiver, scope.id)?.receives.seen().iter().take(MAX_SEARCHED).find(is_it)
+}
 
 impl<'a> Builder<'a, '_> {
+    /// `None` unless the operation is known to wait for one rank's program.
+    pub(super) fn edge(&self, waiter: usize, request: Request<'a>) -> Option<Edge<'a>> {
+        let Request::Operation { scope, queue, operation } = request else { return None };
+        let edge = |peer| Edge { waiter, peer, scope, queue, operation };
+        if operation.flags.contains(OperationFlags::LOCK) {
+            return self.locks.holder(scope, operation).map(edge);
+        }
+        let peer = self
+            .job
+            .index_of(operation.world_peer)
+            .filter(|_| !operation.flags.contains(OperationFlags::COLLECTIVE))?;
+        let is_claimed = || queue == QueueKind::Sends && claim(self.job, waiter, peer, scope, operation).is_some();
+        (self.matches.of(operation) == Match::No || is_claimed()).then(|| edge(peer))
+    }
+
     pub(super) fn operation(
         &mut self,
         index: usize,
@@ -38,6 +72,9 @@ impl<'a> Builder<'a, '_> {
             // The program can see that message, and does something else.
             Match::Yes(_) if has(OperationFlags::PROBE | OperationFlags::POLLED) => Need::Unknown,
             Match::Yes(Some(peer)) => match self.job.index(peer) {
+                Some(peer) if queue == QueueKind::Sends && claim(self.job, index, peer, scope, operation).is_some() => {
+                    Need::Possible(peer as NodeId)
+                }
                 Some(peer) if self.has_done_its_part(peer, scope, queue) => Need::Transfer { peer: None, bytes },
                 Some(peer) => Need::Transfer { peer: Some(peer), bytes },
                 None => Need::Possible(self.unread()),

@@ -4,6 +4,7 @@
 //! the graph is linear in the ranks. The graph shows how things seem; what that takes for granted
 //! is noted as [`Premise`]s, and is not judged here.
 
+pub mod arguments;
 pub mod attendance;
 mod background;
 mod collectives;
@@ -15,12 +16,15 @@ mod threads;
 mod uncounted;
 mod volume;
 
+pub use matching::Unreceived;
+pub use messages::claim;
 pub use status::waiting_call;
 
+use super::dispute::Dispute;
 use super::graph::{Condition, Graph, NodeId};
 use super::job::Job;
 use super::terms::{NearMiss, RankStatus, State};
-use crate::snapshot::{Communicator, GroupId, Identity, Name, Operation};
+use crate::snapshot::{Collective, Communicator, GroupId, Identity, Operation, QueueKind};
 use attendance::Attendance;
 use matching::Matches;
 use std::collections::HashMap;
@@ -33,7 +37,12 @@ pub struct Waits<'a> {
     pub collectives: Vec<AwaitedCollective<'a>>,
     /// Ranks whose operations match and do not end, each with the peers concerned.
     pub transfers: Vec<(usize, Vec<usize>)>,
+    /// The recorded collectives that all members have entered, and that still do not end.
+    pub full_collectives: Vec<(&'a Communicator, &'a Collective, Attendance)>,
     pub near_misses: Vec<NearMiss<'a>>,
+    /// In the order of their receivers.
+    pub unreceived: Vec<Unreceived<'a>>,
+    pub edges: Vec<Edge<'a>>,
     /// The addresses of the operations that threads wait for, sorted.
     awaited: Vec<usize>,
 }
@@ -66,8 +75,19 @@ pub enum Premise {
 pub struct AwaitedCollective<'a> {
     pub node: NodeId,
     pub scope: &'a Communicator,
-    pub call: &'a Name,
+    pub collective: &'a Collective,
     pub attendance: Attendance,
+    pub dispute: Option<Dispute<'a>>,
+}
+
+/// A send, receive or lock of the program's that holds a rank up until one other rank acts.
+#[derive(Clone, Copy)]
+pub struct Edge<'a> {
+    pub waiter: usize,
+    pub peer: usize,
+    pub scope: &'a Communicator,
+    pub queue: QueueKind,
+    pub operation: &'a Operation,
 }
 
 /// What one request needs before it can end.
@@ -115,6 +135,9 @@ impl<'a> Waits<'a> {
             collectives: Vec::new(),
             transfers: Vec::new(),
             near_misses: std::mem::take(&mut matches.near_misses),
+            unreceived: std::mem::take(&mut matches.unreceived),
+            full_collectives: Vec::new(),
+            edges: Vec::new(),
             awaited: Vec::new(),
         };
         let in_flight = volume::in_flight(job, &matches);
@@ -159,6 +182,11 @@ impl<'a> Waits<'a> {
 
     pub fn is_awaited(&self, operation: &Operation) -> bool {
         self.awaited.binary_search(&std::ptr::from_ref(operation).addr()).is_ok()
+    }
+
+    pub fn unreceived_by(&self, rank: u32) -> &[Unreceived<'a>] {
+        let start = self.unreceived.partition_point(|message| message.receiver < rank);
+        &self.unreceived[start..self.unreceived.partition_point(|message| message.receiver <= rank)]
     }
 
     /// The rank that a node is, if it is one.

@@ -86,5 +86,5 @@ pub fn status<'a>(snapshot: &Snapshot, rank: &'a Rank) -> RankStatus<'a> {
         State::InMpi => outside,
         _ => None,
     };
-    RankStatus { state, thread, request: None, candidates: 0, outside }
+    RankStatus { state, thread, request: None, candidates: 0, holder: None, outside }
 }

@@ -3,7 +3,7 @@
 use super::{Builder, Need, Premise, waiting_call};
 use crate::analysis::graph::{Condition, NodeId};
 use crate::analysis::terms::{RankStatus, State};
-use crate::snapshot::{BlockedCall, CallKind, Completion, List, Request, Source, Thread};
+use crate::snapshot::{BlockedCall, CallKind, Completion, List, OperationFlags, Request, Source, Thread};
 
 type Needs<'a> = [(Need, Request<'a>)];
 
@@ -62,13 +62,29 @@ impl<'a> Builder<'a, '_> {
             None if has_unknown => return None,
             None => self.any_unfinished(index, &needs, call.needs)?,
         };
+        self.add_edges(index, &needs, call.needs);
+        let holder = self.edge(index, request).filter(|edge| edge.operation.flags.contains(OperationFlags::LOCK));
+        let holder = holder.map(|edge| self.job.number(edge.peer));
         let status = &mut self.waits.statuses[index];
         if status.request.is_none() {
             let state = if call.kind == CallKind::Poll { State::Polling } else { State::Blocked };
             let candidates = if call.kind == CallKind::SendReceive { 1 } else { needs.len() as u32 };
-            *status = RankStatus { state, thread: Some(thread), request: Some(request), candidates, ..*status };
+            *status = RankStatus { state, thread: Some(thread), request: Some(request), candidates, holder, ..*status };
         }
         Some(condition)
+    }
+
+    /// Where some requests are sure not to have ended, the others are left out, as they are in the graph.
+    fn add_edges(&mut self, index: usize, needs: &Needs<'a>, completion: Completion) {
+        const MAX_EDGES: usize = 64;
+        let has_certain =
+            completion == Completion::All && needs.iter().any(|(need, _)| matches!(need, Need::Certain(_)));
+        let counts =
+            |need: Need| matches!(need, Need::Certain(_)) || (matches!(need, Need::Possible(_)) && !has_certain);
+        let edges =
+            needs.iter().filter(|(need, _)| counts(*need)).filter_map(|&(_, request)| self.edge(index, request));
+        let edges: Vec<_> = edges.take(MAX_EDGES).collect();
+        self.waits.edges.extend(edges);
     }
 
     /// The requests that are sure not to have ended, if any, and the one that explains most.

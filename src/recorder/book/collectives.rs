@@ -4,7 +4,7 @@ use super::operations::Posting;
 use super::pool::in_order;
 use super::records::{OperationId, ScopeId, ThreadId};
 use super::state::Book;
-use crate::table::{HISTORY, NOBODY, flag, operation};
+use crate::table::{Debut, Given, HISTORY, NOBODY, ThreadRecord, flag, operation};
 
 /// How a blocking collective has ended.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,23 +17,41 @@ pub enum Fate {
 
 impl Book {
     /// Returns its number.
-    pub(super) fn count_collective(&mut self, scope: ScopeId, call: u16, root: i32) -> u64 {
-        let scope = &mut self.scopes[scope].shown;
+    pub(super) fn count_collective(&mut self, id: ScopeId, call: u16, root: i32, site: u64) -> u64 {
+        let scope = &mut self.scopes[id].shown;
         let number = scope.collective_count + 1;
         let entry = &mut scope.history[number as usize % HISTORY];
         entry.number = 0;
         in_order();
         (entry.root, entry.call) = (root, call.into());
+        scope.given[number as usize % HISTORY] = Given { site, ..Given::default() };
         in_order();
         entry.number = number;
         scope.collective_count = number;
+        self.note_debut(id, Debut { number, site, root, call: call.into() });
         number
     }
 
     /// Shows the thread's current call as the scope's next collective.
     pub fn enter_collective(&mut self, thread: ThreadId, scope: ScopeId, root: i32, flags: u16) -> Option<OperationId> {
-        let number = self.count_collective(scope, self.threads[thread].shown.call, root);
-        self.show_collective(thread, scope, number, Posting { flags, peer: root, ..Posting::default() })
+        let ThreadRecord { call, site, tid, .. } = self.threads[thread].shown;
+        let number = self.count_collective(scope, call, root, site);
+        self.note_overlap(scope, tid, number);
+        let id = self.show_collective(thread, scope, number, Posting { flags, peer: root, ..Posting::default() });
+        self.scopes[scope].last_blocking = id.filter(|_| flags & flag::IN_CALL != 0);
+        id
+    }
+
+    /// MPI forbids two threads to be in collectives on one communicator at once.
+    fn note_overlap(&mut self, scope: ScopeId, tid: i32, number: u64) {
+        let is_in_other_thread = |id: OperationId| {
+            let record = &self.operations[id];
+            let is_same = record.shown.kind == operation::COLLECTIVE && record.scope() == scope;
+            is_same && record.has(flag::IN_CALL) && record.shown.waiter != tid && record.shown.request == 0
+        };
+        if self.scopes[scope].last_blocking.is_some_and(is_in_other_thread) && self.scopes[scope].shown.overlap == 0 {
+            self.scopes[scope].shown.overlap = number;
+        }
     }
 
     fn show_collective(

@@ -35,6 +35,8 @@ impl Book {
         table.detailed_peers = self.detailed_peers.shown_address();
         table.brief_peers = self.brief_peers.shown_address();
         table.lane = address(&self.lane);
+        (table.operators, table.datatype_names) =
+            (abi.operators.map(|handle| handle as u64), address(&self.datatype_names));
         let header = &mut table.header;
         (header.call_names, header.call_count) = (address(NAMES.as_ptr()), NAMES.len() as u32);
         (header.finished_mask, header.finished_value) = (abi.finished_mask as u64, abi.finished_value as u64);

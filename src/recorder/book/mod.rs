@@ -6,11 +6,13 @@
 mod buffers;
 mod collectives;
 mod companions;
+mod given;
 mod groups;
 mod known_peers;
 mod lane;
 mod lane_exit;
 mod lifecycle;
+mod map;
 mod operations;
 mod pool;
 mod probes;
@@ -26,6 +28,7 @@ mod traffic;
 mod windows;
 
 pub use collectives::Fate;
+pub use given::Seat;
 pub use groups::{Description, Members};
 pub use lifecycle::Opening;
 pub use operations::Posting;

@@ -89,6 +89,11 @@ impl Book {
         in_order();
         let scope = record.scope();
         self.operations.give_back(id);
+        self.release_scope(scope);
+    }
+
+    #[inline(always)]
+    pub(super) fn release_scope(&mut self, scope: ScopeId) {
         let record = &mut self.scopes[scope];
         record.users -= 1;
         if record.shown.freed != 0 && record.users == 0 {

@@ -1,6 +1,7 @@
 //! The records: what the table shows of each, and then what only the recorder needs.
 
 use super::groups::Description;
+use super::map::Map;
 use super::pool::Id;
 use crate::system::Frame;
 use crate::table;
@@ -56,6 +57,15 @@ pub struct Scope {
     pub split_collective: Option<(u64, u16)>,
     /// For a partitioned send: whether each partition is ready.
     pub ready: Vec<bool>,
+    /// What `shown.peer_counts` point to, and which of them is the oldest.
+    pub amounts: [[Vec<u64>; 2]; table::PEER_COUNTS],
+    pub next_amounts: usize,
+    pub neighbours: Option<[Vec<u64>; 2]>,
+    /// Each site and function that has called a collective, and the last of them.
+    pub places: Map<u64, ()>,
+    pub last_place: u64,
+    /// The record that the last blocking collective had. It may be another operation's by now.
+    pub last_blocking: Option<OperationId>,
 }
 
 #[repr(C)]

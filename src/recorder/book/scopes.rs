@@ -141,10 +141,20 @@ impl Book {
             probe.into_iter().for_each(|probe| self.retire(probe));
         }
         self.remember_freed(scope);
-        self.scopes[scope].shown.freed = 1;
-        if self.scopes[scope].users == 0 {
-            self.drop_scope(scope);
-        }
+        let record = &mut self.scopes[scope];
+        (record.shown.freed, record.users) = (1, record.users + 1);
+        let shown = &record.shown;
+        let is_worth_keeping =
+            shown.kind == table::scope::INTRA && shown.purpose == purpose::OBJECT && shown.collective_count > 0;
+        let released = if is_worth_keeping { self.linger(scope) } else { Some(scope) };
+        released.into_iter().for_each(|released| self.release_scope(released));
+    }
+
+    /// Returns the scope that has made room for this one.
+    fn linger(&mut self, scope: ScopeId) -> Option<ScopeId> {
+        let oldest = self.lingering[0].replace(scope);
+        self.lingering.rotate_left(1);
+        oldest
     }
 
     /// Other members may still be in a collective that this one has finished.

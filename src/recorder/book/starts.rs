@@ -43,7 +43,7 @@ impl Book {
         let serial = match shown.kind {
             operation::SEND if record.has(flag::PARTITIONED) => self.start_partitions(record.scope()),
             operation::SEND => self.count_send(record.scope(), shown.peer, shown.tag, shown.bytes),
-            operation::COLLECTIVE => self.count_collective(record.scope(), shown.call, shown.peer),
+            operation::COLLECTIVE => self.count_collective(record.scope(), shown.call, shown.peer, shown.site),
             _ => 0,
         };
         self.detached_requests -= usize::from(record.has(flag::DETACHED));
@@ -51,6 +51,6 @@ impl Book {
         let shown = &mut self.operations[id].shown;
         (shown.serial, shown.order) = (serial, order);
         in_order();
-        shown.flags &= !(flag::INACTIVE | flag::DETACHED);
+        shown.flags &= !(flag::INACTIVE | flag::DETACHED | flag::UNSTARTED);
     }
 }

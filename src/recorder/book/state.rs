@@ -1,36 +1,12 @@
 //! All that the recorder keeps.
 
 use super::known_peers::KnownPeers;
+use super::map::{Map, map};
 use super::pool::Pool;
 use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
 use super::request_index::RequestIndex;
 use crate::mpi::queries::World;
 use crate::table::{self, Peer, TAG_CLASSES, Table, gap};
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
-
-#[derive(Default)]
-pub struct WordHasher(u64);
-
-impl Hasher for WordHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
-pub type Map<Key, Value> = HashMap<Key, Value, BuildHasherDefault<WordHasher>>;
-
-const fn map<Key, Value>() -> Map<Key, Value> {
-    HashMap::with_hasher(BuildHasherDefault::new())
-}
 
 const EMPTY_LANE: table::Lane = {
     let unused = table::Recent {
@@ -81,6 +57,9 @@ pub struct Book {
     pub(super) has_lost_buffered: bool,
     /// Those that are being finalized come last.
     pub(super) open_worlds: Vec<World>,
+    pub(super) datatype_names: [[u8; table::CALL_NAME_SIZE]; table::DATATYPE_NAMES],
+    /// The communicators that were freed last, oldest first. Others may still be in their last collectives.
+    pub(super) lingering: [Option<ScopeId>; 4],
 }
 
 impl Book {
@@ -114,6 +93,10 @@ impl Book {
             lane_call: table::LaneCall { frame: table::LaneCall::CLOSED, site: 0, call: 0, reserved: [0; 3] },
             freed_count: 0,
             freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
+            last_error: table::LastError { call: 0, code: 0, site: 0, text: [0; _] },
+            operators: [0; _],
+            datatype_names: 0,
+            datatype_count: 0,
         };
         Self {
             table,
@@ -136,6 +119,8 @@ impl Book {
             buffered: map(),
             has_lost_buffered: false,
             open_worlds: Vec::new(),
+            datatype_names: [[0; _]; _],
+            lingering: [None; _],
         }
     }
 

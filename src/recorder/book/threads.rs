@@ -4,7 +4,7 @@ use super::pool::{in_order, try_push};
 use super::records::{SuspendedCall, Thread, ThreadId};
 use super::state::Book;
 use crate::system::Frame;
-use crate::table::{LaneCall, RequestList, ThreadRecord, flag, gap};
+use crate::table::{LaneCall, LastError, RequestList, ThreadRecord, flag, gap};
 
 #[derive(Clone, Copy)]
 pub struct CallSite {
@@ -102,6 +102,19 @@ impl Book {
         (thread.shown.call, thread.shown.list) = (0, RequestList::default());
         let pushed = try_push(&mut thread.suspended, call);
         self.allocated(pushed)
+    }
+
+    /// Passes over a call that MPI has made itself, in the course of another.
+    pub fn note_error(&mut self, id: ThreadId, error: LastError) {
+        let thread = &self.threads[id];
+        if thread.shown.call == 0 {
+            let site = thread.site_above_tool.map_or(error.site, |site| site as u64);
+            self.table.last_error.call = 0;
+            in_order();
+            self.table.last_error = LastError { call: 0, site, ..error };
+            in_order();
+            self.table.last_error.call = error.call;
+        }
     }
 
     #[inline(always)]

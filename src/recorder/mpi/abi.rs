@@ -16,6 +16,7 @@ pub struct Abi {
     pub null_request: usize,
     null_datatype: usize,
     null_group: usize,
+    pub operators: [usize; table::OPERATORS.len()],
     /// A request whose handle, under this mask, has the value below finished as it began.
     pub finished_mask: usize,
     pub finished_value: usize,
@@ -72,6 +73,7 @@ fn resolve(mpi: &Mpi, kind: u32, constants: Constants) -> Option<Abi> {
         null_request: handle(constants.null_request)?,
         null_datatype: handle(constants.null_datatype)?,
         null_group: handle(constants.null_group)?,
+        operators: constants.operators.map(|operator| handle(operator).unwrap_or(0)),
         finished_mask: 0,
         finished_value: 1,
         request_head: None,

@@ -128,6 +128,26 @@ impl Arguments {
         self.array(Role::Index, count)
     }
 
+    /// From an array of counts that the call makes use of, and that has `length` of them. A negative one gives 0.
+    pub fn count_at(&self, role: Role, length: usize, index: usize) -> u64 {
+        let count = if self.signature.is_large {
+            self.array::<i64>(role, length).get(index).copied()
+        } else {
+            self.array::<i32>(role, length).get(index).map(|&count| count.into())
+        };
+        count.unwrap_or(0).max(0) as u64
+    }
+
+    /// The same from an array of datatypes.
+    pub fn datatype_at(&self, abi: &Abi, role: Role, length: usize, index: usize) -> usize {
+        let handle = if abi.constants.handle_size == 4 {
+            self.array::<u32>(role, length).get(index).map(|&handle| handle as usize)
+        } else {
+            self.array(role, length).get(index).copied()
+        };
+        handle.unwrap_or(0)
+    }
+
     pub fn partition_list(&self) -> &[i32] {
         self.array(Role::PartitionList, self.count(Role::Partitions) as usize)
     }

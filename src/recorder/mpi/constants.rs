@@ -33,6 +33,20 @@ pub struct Constants {
     pub exclusive_lock: i32,
     /// `MPI_ERR_ARG`. The error classes from 1 up to this one are about a call's arguments.
     pub last_argument_error: i32,
+    pub in_place: usize,
+    /// `MPI_CART`, `MPI_GRAPH` and `MPI_DIST_GRAPH`.
+    pub topologies: [i32; 3],
+    /// In the order of the table's.
+    pub operators: [Predefined; 12],
+}
+
+const fn values<const N: usize>(base: usize, offsets: [usize; N]) -> [Predefined; N] {
+    let (mut all, mut index) = ([Value(0); N], 0);
+    while index < N {
+        all[index] = Value(base + offsets[index]);
+        index += 1;
+    }
+    all
 }
 
 pub const MPICH: Constants = Constants {
@@ -51,6 +65,9 @@ pub const MPICH: Constants = Constants {
     thread_multiple: 3,
     exclusive_lock: 234,
     last_argument_error: 12,
+    in_place: usize::MAX,
+    topologies: [2, 1, 3],
+    operators: values(0x5800_0000, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]),
 };
 
 pub const OPEN_MPI: Constants = Constants {
@@ -69,6 +86,22 @@ pub const OPEN_MPI: Constants = Constants {
     thread_multiple: 3,
     exclusive_lock: 1,
     last_argument_error: 13,
+    in_place: 1,
+    topologies: [1, 2, 3],
+    operators: [
+        AddressOf(c"ompi_mpi_op_max"),
+        AddressOf(c"ompi_mpi_op_min"),
+        AddressOf(c"ompi_mpi_op_sum"),
+        AddressOf(c"ompi_mpi_op_prod"),
+        AddressOf(c"ompi_mpi_op_land"),
+        AddressOf(c"ompi_mpi_op_band"),
+        AddressOf(c"ompi_mpi_op_lor"),
+        AddressOf(c"ompi_mpi_op_bor"),
+        AddressOf(c"ompi_mpi_op_lxor"),
+        AddressOf(c"ompi_mpi_op_bxor"),
+        AddressOf(c"ompi_mpi_op_minloc"),
+        AddressOf(c"ompi_mpi_op_maxloc"),
+    ],
 };
 
 pub const STANDARD: Constants = Constants {
@@ -87,4 +120,7 @@ pub const STANDARD: Constants = Constants {
     thread_multiple: 4096,
     exclusive_lock: 301,
     last_argument_error: 13,
+    in_place: 1,
+    topologies: [211, 212, 213],
+    operators: values(0, [0x23, 0x22, 0x21, 0x24, 0x30, 0x28, 0x31, 0x29, 0x32, 0x2a, 0x38, 0x39]),
 };

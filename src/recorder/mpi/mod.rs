@@ -1,6 +1,7 @@
 pub mod abi;
 pub mod arguments;
 pub mod constants;
+pub mod datatypes;
 pub mod functions;
 pub mod library;
 pub mod queries;

@@ -3,7 +3,6 @@
 use super::abi::Abi;
 use super::arguments::Status;
 use super::library::{ask, out};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// Where to get the group of all ranks from.
 #[derive(Clone, Copy, PartialEq)]
@@ -114,71 +113,85 @@ pub fn was_cancelled(status: Status) -> bool {
     integer(|flag| ask!(c"PMPI_Test_cancelled", status.address(), flag)).is_some_and(|flag| flag != 0)
 }
 
-/// Longer than any `MPI_MAX_OBJECT_NAME`.
-type Name = [u8; 512];
+/// As long as any `MPI_MAX_OBJECT_NAME` or `MPI_MAX_ERROR_STRING`.
+const NAME_SIZE: usize = 1024;
+type Name = [u8; NAME_SIZE];
 
 pub fn communicator_name(communicator: usize) -> Name {
-    let mut name = [0; 512];
+    let mut name = [0; NAME_SIZE];
     integer(|length| ask!(c"PMPI_Comm_get_name", communicator, out(&mut name), length));
     name
 }
 
 pub fn window_name(window: usize) -> Name {
-    let mut name = [0; 512];
+    let mut name = [0; NAME_SIZE];
     integer(|length| ask!(c"PMPI_Win_get_name", window, out(&mut name), length));
     name
 }
 
-const SIZE_BITS: u32 = 16;
-/// The sizes of small datatypes. A word holds a handle above its size, so that no lock is needed.
-static SIZES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
-static HAS_MPI_ENDED: AtomicBool = AtomicBool::new(false);
-
-#[inline(always)]
-fn size_slot(datatype: usize) -> &'static AtomicUsize {
-    &SIZES[((datatype as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - SIZES.len().ilog2())) as usize]
+pub fn datatype_name(datatype: usize) -> Name {
+    let mut name = [0; NAME_SIZE];
+    integer(|length| ask!(c"PMPI_Type_get_name", datatype, out(&mut name), length));
+    name
 }
 
-/// `None` if MPI would have to be asked.
-#[inline(always)]
-pub fn known_bytes(count: u64, datatype: usize) -> Option<u64> {
-    let known = size_slot(datatype).load(Relaxed);
-    (known >> SIZE_BITS == datatype).then(|| count.saturating_mul((known % (1 << SIZE_BITS)) as u64))
-}
-
-/// `u64::MAX` if it is not known.
-#[inline(always)]
-pub fn bytes(abi: &Abi, count: u64, datatype: usize) -> u64 {
-    known_bytes(count, datatype).or_else(|| bytes_by_asking(abi, count, datatype)).unwrap_or(u64::MAX)
-}
-
-#[cold]
-fn bytes_by_asking(abi: &Abi, count: u64, datatype: usize) -> Option<u64> {
-    if count == 0 {
-        return Some(0);
+/// What MPI calls an error's class, or nothing.
+pub fn error_text(abi: &Abi, code: i32) -> Name {
+    /// Every MPI has these classes. Asking about a code of the program's own could end the job.
+    const CLASSES: std::ops::RangeInclusive<i32> = 1..=53;
+    const MPICHS_CLASS_BITS: i32 = 0x4000_007f;
+    let (class, mut text) =
+        (if abi.kind == crate::table::abi::MPICH { code & MPICHS_CLASS_BITS } else { code }, [0; NAME_SIZE]);
+    if CLASSES.contains(&class) {
+        integer(|length| ask!(c"PMPI_Error_string", class as usize, out(&mut text), length));
     }
-    if !abi.may_be_datatype(datatype) || HAS_MPI_ENDED.load(Relaxed) {
-        return None;
+    text
+}
+
+/// The ranks that this one receives from in a neighbourhood collective, and those that it sends to.
+pub fn neighbours(abi: &Abi, communicator: usize) -> Option<[Vec<i32>; 2]> {
+    let [cartesian, graph, distributed] = abi.constants.topologies;
+    let topology = integer(|kind| ask!(c"PMPI_Topo_test", communicator, kind))?;
+    let start = |list: &mut Vec<i32>| list.as_mut_ptr().expose_provenance();
+    if topology == distributed {
+        let (mut inward, mut outward) = (0, 0);
+        integer(|is_weighted| {
+            ask!(c"PMPI_Dist_graph_neighbors_count", communicator, out(&mut inward), out(&mut outward), is_weighted)
+        })?;
+        let (mut sources, mut destinations) = (room(inward)?, room(outward)?);
+        let mut weights = (room(inward)?, room(outward)?);
+        ask!(
+            c"PMPI_Dist_graph_neighbors",
+            communicator,
+            sources.len(),
+            start(&mut sources),
+            start(&mut weights.0),
+            destinations.len(),
+            start(&mut destinations),
+            start(&mut weights.1)
+        )?;
+        return Some([sources, destinations]);
     }
-    let mut size = 0i64;
-    ask!(c"PMPI_Type_size_x", datatype, out(&mut size))?;
-    let size = usize::try_from(size).ok()?;
-    if size >> SIZE_BITS == 0 && datatype.leading_zeros() >= SIZE_BITS {
-        size_slot(datatype).store(datatype << SIZE_BITS | size, Relaxed);
+    let mut both = Vec::new();
+    if topology == graph {
+        let own = rank(communicator)? as usize;
+        both = room(integer(|count| ask!(c"PMPI_Graph_neighbors_count", communicator, own, count))?)?;
+        ask!(c"PMPI_Graph_neighbors", communicator, own, both.len(), start(&mut both))?;
+    } else if topology == cartesian {
+        both = room(2 * integer(|count| ask!(c"PMPI_Cartdim_get", communicator, count))?)?;
+        for (dimension, [below, above]) in both.as_chunks_mut().0.iter_mut().enumerate() {
+            ask!(c"PMPI_Cart_shift", communicator, dimension, 1, out(below), out(above))?;
+        }
     }
-    Some(count.saturating_mul(size as u64))
+    let mut copy = room(both.len() as i32)?;
+    copy.copy_from_slice(&both);
+    [cartesian, graph].contains(&topology).then_some([both, copy])
 }
 
-/// Its handle may now be given to another datatype.
-pub fn forget_datatype(datatype: usize) {
-    size_slot(datatype).store(0, Relaxed);
-}
-
-pub fn note_start_of_mpi() {
-    HAS_MPI_ENDED.store(false, Relaxed);
-}
-
-pub fn note_end_of_mpi() {
-    HAS_MPI_ENDED.store(true, Relaxed);
-    SIZES.iter().for_each(|slot| slot.store(0, Relaxed));
+/// Even an empty one has an address of its own, since MPI gives meanings to some small ones.
+fn room(length: i32) -> Option<Vec<i32>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(usize::try_from(length).ok()? + 1).ok()?;
+    list.resize(length as usize, 0);
+    Some(list)
 }

@@ -8,12 +8,48 @@ pub const MAX_ARGUMENTS: usize = 14;
 
 const ROLE_COUNT: usize = Role::BufferSize as usize + 1;
 
+/// Between which members a collective's data goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    /// All give one count and datatype, as to a reduction. Other functions count as such too.
+    Alike,
+    ToRoot,
+    FromRoot,
+    AmongAll,
+    AmongNeighbours,
+}
+
+const fn contains(name: &[u8], part: &[u8]) -> bool {
+    let mut matched = 0;
+    while matched < part.len() && matched < name.len() && name[matched].eq_ignore_ascii_case(&part[matched]) {
+        matched += 1;
+    }
+    matched == part.len() || matches!(name, [_, rest @ ..] if contains(rest, part))
+}
+
+const fn flow(name: &[u8]) -> Flow {
+    if contains(name, b"neighbor") {
+        Flow::AmongNeighbours
+    } else if contains(name, b"scatter_block") {
+        Flow::Alike
+    } else if contains(name, b"allgather") || contains(name, b"alltoall") || contains(name, b"reduce_scatter") {
+        Flow::AmongAll
+    } else if contains(name, b"gather") {
+        Flow::ToRoot
+    } else if contains(name, b"scatter") {
+        Flow::FromRoot
+    } else {
+        Flow::Alike
+    }
+}
+
 pub struct Signature {
     /// Its index in [`NAMES`].
     pub number: u16,
     pub arity: usize,
     /// Its counts are `MPI_Count`s.
     pub is_large: bool,
+    pub flow: Flow,
     positions: [Option<u8>; ROLE_COUNT],
 }
 
@@ -25,7 +61,7 @@ impl Signature {
             position += 1;
         }
         let is_large = matches!(name.as_bytes(), [.., b'_', b'c']);
-        Self { number: function as u16, arity: roles.len(), is_large, positions }
+        Self { number: function as u16, arity: roles.len(), is_large, flow: flow(name.as_bytes()), positions }
     }
 
     #[inline(always)]

@@ -7,7 +7,7 @@ use super::shared::{with_book, with_thread};
 use crate::book::{Book, CallSite, ThreadId};
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::{Arguments, Status, StatusSpace};
-use crate::mpi::queries;
+use crate::mpi::datatypes;
 use crate::mpi::routes::{self, Name};
 use crate::mpi::signature::Role;
 use crate::system::{Frame, callers};
@@ -154,7 +154,7 @@ impl Call {
 
     #[inline(always)]
     pub fn bytes(&self, count: Role, datatype: Role) -> u64 {
-        queries::bytes(self.abi, self.count(count), self.handle(datatype))
+        datatypes::bytes(self.abi, self.count(count), self.handle(datatype))
     }
 }
 

@@ -1,17 +1,19 @@
 //! Collective calls on communicators, windows and files.
 
 use super::call::{BLOCKING, Call, Turn};
-use super::messages;
+use super::{given, messages};
 use crate::book::{Book, Fate, Lineage, OperationId, ScopeId, ThreadId};
 use crate::mpi::queries;
-use crate::mpi::signature::Role;
-use crate::table::NOBODY;
+use crate::mpi::signature::{Flow, Role};
+use crate::table::{Given, NOBODY};
 
+#[inline(always)]
 pub fn root(call: &Call) -> i32 {
     if call.has(Role::Root) { call.peer(Role::Root) } else { NOBODY }
 }
 
 /// Ends the turn of a blocking collective. `after` runs while its scope is sure to be there.
+#[inline(always)]
 pub fn leave(
     call: &Call,
     turn: Turn,
@@ -45,19 +47,49 @@ fn blocking(call: &Call, show: impl Fn(&mut Book, ThreadId, ScopeId) -> Option<O
 }
 
 /// Any collective that is no more than that. It blocks unless it gives out a request.
-#[inline(never)]
+#[inline(always)]
 pub fn enter(call: &Call) -> i32 {
-    if !call.has(Role::Request) {
-        return blocking(call, |book, thread, scope| book.enter_collective(thread, scope, root(call), BLOCKING));
+    if call.has(Role::Request) { without_blocking(call) } else { enter_and_wait(call, given::if_alike(call)) }
+}
+
+#[inline(always)]
+fn enter_and_wait(call: &Call, given: Option<Given>) -> i32 {
+    let root = root(call);
+    let entered = call.enter_from_program(|book, thread| {
+        book.advance();
+        let scope = book.used_scope(call.object())?;
+        let operation = book.enter_collective(thread, scope, root, BLOCKING)?;
+        given.inspect(|&given| book.note_given(operation, given));
+        Some(operation)
+    });
+    let Some((turn, operation)) = entered else { return call.forward() };
+    if call.signature.flow != Flow::Alike {
+        operation.and_then(|operation| given::note(call, turn, operation));
     }
-    call.forward_then(|book, thread| begin(call, book, thread))
+    let result = call.forward();
+    leave(call, turn, operation, result, |_, _| {});
+    result
+}
+
+#[inline(never)]
+fn without_blocking(call: &Call) -> i32 {
+    let Some((turn, ())) = call.enter_from_program(|_, _| {}) else { return call.forward() };
+    let result = call.forward();
+    if result == 0
+        && let Some(operation) = turn.with(|book, thread| begin(call, book, thread)).flatten()
+    {
+        given::note(call, turn, operation);
+    }
+    turn.leave(|_, _| {});
+    result
 }
 
 /// Notes a non-blocking one that MPI has accepted.
-pub fn begin(call: &Call, book: &mut Book, thread: ThreadId) {
+pub fn begin(call: &Call, book: &mut Book, thread: ThreadId) -> Option<OperationId> {
     let scope = book.used_scope(call.object());
     let operation = scope.and_then(|scope| book.enter_collective(thread, scope, root(call), 0));
     messages::file(call, book, operation);
+    operation
 }
 
 /// A blocking collective that makes something.

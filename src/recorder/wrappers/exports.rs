@@ -4,7 +4,7 @@ use super::call::{self, Call, Entry};
 use super::messages::{self, Direction, Mode};
 use super::scopes::{self, Ending};
 use super::shared::with_thread;
-use super::{collectives, completion, lane, lifecycle, making, persistent, probes, requests, windows};
+use super::{collectives, completion, errors, lane, lifecycle, making, persistent, probes, requests, windows};
 use crate::book::Patience;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
@@ -77,7 +77,7 @@ macro_rules! export {
             #[unsafe(export_name = concat!($prefix, stringify!($name)))]
             unsafe extern "C-unwind" fn wrapper($($role: usize),*) -> i32 {
                 let frame = Frame::own();
-                export!(@handle frame ($($role)*) $handlers)
+                errors::noted(SIGNATURE.number, export!(@handle frame ($($role)*) $handlers))
             }
         };
     };
@@ -96,7 +96,7 @@ macro_rules! export {
         if let Some(call) = Call::if_direct(unsafe { entry($frame, $($role),*) })
             && let Some(result) = $module::$handler(&call $(, $option)*)
         {
-            return result;
+            return errors::noted(SIGNATURE.number, result);
         }
         let $frame = Frame::own();
         // SAFETY: the same.

@@ -7,7 +7,7 @@ use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
 use super::shared::{ends_in_lane, with_open_lane};
 use crate::book::{Book, CallSite, ThreadId, in_order};
-use crate::mpi::queries;
+use crate::mpi::datatypes;
 use crate::mpi::signature::Role;
 use crate::system::Frame;
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
@@ -27,7 +27,7 @@ fn fill_in(draft: &mut Recent, call: &Call, direction: Direction, flags: u16) ->
         _ => return None,
     }
     in_order();
-    draft.bytes = queries::known_bytes(call.count(Role::Count), call.handle(Role::Datatype))?;
+    draft.bytes = datatypes::known_bytes(call.count(Role::Count), call.handle(Role::Datatype))?;
     in_order();
     (draft.kind, draft.flags, draft.call) = (direction as u32, flags, call.signature.number);
     (draft.buffer, draft.communicator) = (call.word(Role::Buffer) as u64, call.object() as u64);

@@ -5,6 +5,7 @@ use super::shared::{self, BOOK, with_book};
 use crate::book::Opening;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
+use crate::mpi::datatypes;
 use crate::mpi::queries::{self, World};
 use crate::mpi::signature::Role;
 use crate::mpi::{library, routes};
@@ -108,7 +109,7 @@ fn open(abi: &Abi, world: World) {
     // Each session has a thread level of its own.
     let allows_many_threads = matches!(world, World::Session(_))
         || queries::thread_level().is_none_or(|level| level >= abi.constants.thread_multiple);
-    queries::note_start_of_mpi();
+    datatypes::note_start_of_mpi();
     with_book(|book| book.open(abi, Opening { world, rank, size, allows_many_threads }));
     if std::env::var_os("MPIQ_HOLD").is_some_and(|hold| hold == "1") {
         with_book(|book| book.set_phase(phase::HELD));
@@ -138,13 +139,13 @@ pub fn finalize(call: &Call) -> i32 {
     turn.leave(|_, _| {});
     // Only now, since the program's callbacks may complete requests during the call.
     if let Some(report) = with_book(|book| book.close(closed)).flatten() {
-        queries::note_end_of_mpi();
+        datatypes::note_end_of_mpi();
         let _ = std::io::stderr().write_all(report.as_bytes());
     }
     result
 }
 
 pub fn free_datatype(call: &Call) -> i32 {
-    queries::forget_datatype(call.handle_at(Role::DatatypePlace));
+    datatypes::forget(call.handle_at(Role::DatatypePlace));
     call.forward()
 }

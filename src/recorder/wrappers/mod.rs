@@ -1,7 +1,9 @@
 mod call;
 mod collectives;
 mod completion;
+mod errors;
 mod exports;
+mod given;
 mod lane;
 mod lifecycle;
 mod making;

@@ -1,13 +1,13 @@
 //! Persistent requests: messages, partitioned messages and collectives.
 
 use super::call::Call;
-use super::collectives;
 use super::messages::{self, Direction, Mode};
+use super::{collectives, given};
 use crate::book::Posting;
 use crate::mpi::signature::Role;
 use crate::table::flag;
 
-const PERSISTENT: u16 = flag::PERSISTENT | flag::INACTIVE;
+const PERSISTENT: u16 = flag::PERSISTENT | flag::INACTIVE | flag::UNSTARTED;
 
 #[inline(never)]
 pub fn send(call: &Call, mode: Mode) -> i32 {
@@ -32,6 +32,7 @@ pub fn partitioned(call: &Call, direction: Direction) -> i32 {
 /// Making one is itself a collective of its communicator.
 pub fn collective(call: &Call) -> i32 {
     let Some((turn, entered)) = collectives::enter_as_parent(call) else { return call.forward() };
+    entered.and_then(|entered| given::note(call, turn, entered.operation));
     let result = call.forward();
     collectives::leave(call, turn, entered.map(|entered| entered.operation), result, |book, thread| {
         let Some(parent) = entered.filter(|_| result == 0) else { return };

@@ -2,7 +2,8 @@
 
 use super::call::{Call, Turn};
 use crate::book::{Book, Epoch, Epochs, ScopeId, ThreadId};
-use crate::mpi::queries::{self, Group};
+use crate::mpi::datatypes;
+use crate::mpi::queries::Group;
 use crate::mpi::signature::Role;
 use crate::table::{ANY, flag};
 
@@ -118,7 +119,7 @@ pub fn wait(call: &Call) -> i32 {
 #[inline(never)]
 pub fn access(call: &Call) -> i32 {
     let count = if call.has(Role::TargetCount) { call.count(Role::TargetCount) } else { 1 };
-    let bytes = queries::bytes(call.abi, count, call.handle(call.either(Role::TargetDatatype, Role::Datatype)));
+    let bytes = datatypes::bytes(call.abi, count, call.handle(call.either(Role::TargetDatatype, Role::Datatype)));
     let entered = call.enter(|book, _| {
         book.advance();
         book.scope(call.object()).inspect(|&window| book.add_access(window, target(call), bytes));

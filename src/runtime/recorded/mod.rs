@@ -8,6 +8,7 @@ macro_rules! at {
 }
 
 mod first_table;
+mod given;
 mod lane;
 mod native;
 mod operations;
@@ -18,7 +19,7 @@ mod threads;
 pub use native::add_native;
 
 use super::memory::Memory;
-use super::model::{Capabilities, Communicator, Phase, Process};
+use super::model::{Capabilities, Communicator, Kind, Phase, Process, Purpose};
 use super::{Error, Result};
 use crate::recorder_table::{self as table, gap};
 use scan::{Scan, UNKNOWN_COMMUNICATOR, Version, address};
@@ -38,6 +39,10 @@ impl Recorded {
         if scan.process.phase == Phase::NotStarted {
             return Ok(scan.process);
         }
+        if version == Version::Current {
+            scan.names()?;
+            scan.last_error()?;
+        }
         scan.threads()?;
         scan.scopes()?;
         if scan.process.phase == Phase::Finished {
@@ -50,9 +55,10 @@ impl Recorded {
         for ((index, ..), traffic) in traffic {
             process.communicators[index].traffic.push(traffic);
         }
-        let is_shown = |(index, found): &(usize, Communicator)| !freed_scopes.contains(index) || is_in_use(found);
-        let shown = process.communicators.into_iter().enumerate().filter(is_shown);
-        process.communicators = shown.map(|(_, communicator)| in_order(communicator)).collect();
+        let shown = |(index, found): (usize, Communicator)| {
+            if !freed_scopes.contains(&index) || is_in_use(&found) { Some(found) } else { as_freed(found) }
+        };
+        process.communicators = process.communicators.into_iter().enumerate().filter_map(shown).map(in_order).collect();
         Ok(process)
     }
 
@@ -126,6 +132,17 @@ impl Recorded {
 fn is_in_use(communicator: &Communicator) -> bool {
     [&communicator.sends, &communicator.receives].into_iter().flatten().any(|queue| !queue.is_empty())
         || communicator.collectives.iter().any(|collective| collective.pending != 0)
+}
+
+fn as_freed(communicator: Communicator) -> Option<Communicator> {
+    let is_plain = (communicator.kind, communicator.purpose) == (Kind::Intra, Purpose::Object);
+    let (traffic, unstarted) = Default::default();
+    (is_plain && communicator.collective_count > 0).then_some(Communicator {
+        purpose: Purpose::Freed,
+        traffic,
+        unstarted,
+        ..communicator
+    })
 }
 
 fn in_order(mut communicator: Communicator) -> Communicator {

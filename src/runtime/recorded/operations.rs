@@ -1,8 +1,7 @@
 //! The recorder's operations.
 
 use super::lane::is_same_request;
-use super::scan::{Pool, Scan};
-use super::scopes::world_root;
+use super::scan::{Pool, Scan, world_root};
 use crate::recorder_table::{self as table, TAG_CLASSES, flag, operation};
 use crate::runtime::model::{self, Operation, OperationFlags, Status};
 use crate::runtime::{Error, Result};
@@ -70,6 +69,9 @@ impl Scan<'_> {
             return Ok(None);
         }
         let mut flags = memory.uint(at!(at, Operation.flags), 2)? as u16;
+        if flags & flag::UNSTARTED != 0 {
+            self.unstarted(at, kind)?;
+        }
         let is_idle = kind == operation::NOTHING || flags & flag::INACTIVE != 0;
         if is_idle && self.listed.is_empty() {
             return Ok(None);
@@ -106,6 +108,23 @@ impl Scan<'_> {
         Ok(Some(Posted { record, scope }))
     }
 
+    fn unstarted(&mut self, at: u64, kind: u32) -> Result<()> {
+        const MAX_LISTED: usize = 64;
+        let memory = self.memory;
+        let call = self.call(at!(at, Operation.call), 2)?;
+        let scope = self.scopes.get(&memory.uint(at!(at, Operation.scope), 8)?);
+        let Some(communicator) = scope.map(|&scope| &mut self.process.communicators[scope]) else { return Ok(()) };
+        let (site, tag) = (memory.uint(at!(at, Operation.site), 8)?, memory.i32(at!(at, Operation.tag))?);
+        if let Ok(world_peer) = model::world_rank(communicator.peers(), memory.i32(at!(at, Operation.peer))?)
+            && kind != operation::NOTHING
+            && communicator.unstarted.len() < MAX_LISTED
+        {
+            let is_send = (kind == operation::SEND).into();
+            communicator.unstarted.push(model::Unstarted { site, world_peer, tag, call, is_send });
+        }
+        Ok(())
+    }
+
     /// Where an operation's message is counted. Some peers have a single class of tags.
     pub fn traffic_key(&self, scope: usize, record: &table::Operation) -> (usize, i32, u32) {
         let has_one_class = self.traffic.get(&(scope, record.peer, 0)).is_some_and(|traffic| traffic.classes == 1);
@@ -124,7 +143,17 @@ impl Scan<'_> {
         let communicator = &mut self.process.communicators[scope];
         if kind == operation::COLLECTIVE {
             let root = world_root(communicator, peer);
-            communicator.collectives.push(model::Collective { number: serial, root, waiter, call, pending: 1 });
+            let in_history =
+                communicator.collectives.iter().take(table::HISTORY).find(|known| known.number == serial).copied();
+            let known = in_history.unwrap_or(model::Collective { site: record.site, ..Default::default() });
+            communicator.collectives.push(model::Collective {
+                number: serial,
+                root,
+                waiter,
+                call,
+                pending: 1,
+                ..known
+            });
             return Ok(());
         }
         // A blocking call with a bad rank is about to fail, and a probe of old is no longer one.

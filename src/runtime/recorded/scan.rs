@@ -3,7 +3,7 @@
 use super::first_table::{self, FIRST_CHUNK};
 use crate::recorder_table as table;
 use crate::runtime::memory::{MAX_ITEMS, Memory, followable};
-use crate::runtime::model::{CallIndex, Process, Traffic};
+use crate::runtime::model::{self, CallIndex, Communicator, Process, Traffic};
 use crate::runtime::{Error, Result};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::offset_of;
@@ -34,6 +34,15 @@ pub struct Listed {
     pub is_found: bool,
 }
 
+/// Where the names of operators and datatypes are among those of calls.
+#[derive(Default)]
+pub struct Names {
+    /// The handles of the predefined ones.
+    pub operators: Vec<u64>,
+    pub first_operator: usize,
+    pub first_datatype: usize,
+}
+
 pub struct Scan<'a> {
     pub memory: &'a Memory<'a>,
     pub table: u64,
@@ -47,6 +56,7 @@ pub struct Scan<'a> {
     pub traffic: BTreeMap<(usize, i32, u32), Traffic>,
     /// By handle.
     pub listed: HashMap<u64, Listed>,
+    pub names: Names,
 }
 
 /// Addresses in the table are 64 bits wide on every machine.
@@ -56,8 +66,8 @@ pub fn address(memory: &Memory, field: u64) -> Result<u64> {
 
 impl<'a> Scan<'a> {
     pub fn new(memory: &'a Memory<'a>, table: u64, version: Version, process: Process) -> Self {
-        let (scopes, freed_scopes, traffic, listed) = Default::default();
-        Self { memory, table, version, process, scopes, freed_scopes, traffic, listed }
+        let (scopes, freed_scopes, traffic, listed, names) = Default::default();
+        Self { memory, table, version, process, scopes, freed_scopes, traffic, listed, names }
     }
 
     fn pool(&self, pool: Pool) -> Result<Option<u64>> {
@@ -115,4 +125,12 @@ impl<'a> Scan<'a> {
     pub fn note_untracked(&mut self, tid: i32) {
         self.process.threads.iter_mut().filter(|thread| thread.tid == tid).for_each(|thread| thread.untracked = 1);
     }
+}
+
+pub fn world_root(communicator: &Communicator, root: i32) -> i32 {
+    let world = match root {
+        table::ROOT => communicator.group.as_ref().and_then(|group| group.get(communicator.rank)),
+        _ => u32::try_from(root).ok().and_then(|root| communicator.peers()?.get(root)),
+    };
+    world.map_or(model::UNKNOWN, |world| world as i32)
 }

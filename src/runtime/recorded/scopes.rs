@@ -1,6 +1,6 @@
 //! Communicators, windows, files and the like, with their collectives and their counts of traffic.
 
-use super::scan::{Pool, Scan, Version, address};
+use super::scan::{Pool, Scan, Version, address, world_root};
 use crate::ranks::RankList;
 use crate::recorder_table::{self as table, TAG_CLASSES, purpose};
 use crate::runtime::model::{self, Communicator, Kind, Purpose};
@@ -34,7 +34,10 @@ impl Scan<'_> {
 
     /// `MPI_Finalize` frees whatever is left.
     pub fn free_all(&mut self) {
-        for Communicator { identity, collective_count, .. } in std::mem::take(&mut self.process.communicators) {
+        let all = std::mem::take(&mut self.process.communicators).into_iter().enumerate();
+        for (_, Communicator { identity, collective_count, .. }) in
+            all.filter(|(index, _)| !self.freed_scopes.contains(index))
+        {
             self.process.freed.push(model::FreedFacts { identity, collective_count });
         }
     }
@@ -89,7 +92,11 @@ impl Scan<'_> {
             if (1..=communicator.collective_count).contains(&number) {
                 let root = world_root(&communicator, memory.i32(at!(entry, Collective.root))?);
                 let call = self.call(at!(entry, Collective.call), 4)?;
-                communicator.collectives.push(model::Collective { number, root, call, ..Default::default() });
+                let mut collective = model::Collective { number, root, call, ..Default::default() };
+                if self.version == Version::Current {
+                    self.add_given(record, &mut communicator, &mut collective)?;
+                }
+                communicator.collectives.push(collective);
             }
         }
         if memory.u32(at!(record, Scope.freed))? != 0 {
@@ -115,7 +122,9 @@ impl Scan<'_> {
         communicator.unready.first = memory.u32(at!(record, Scope.first_unready))?;
         communicator.made_by = self.call(at!(record, Scope.made_by), 4)?;
         communicator.made_at = memory.uint(at!(record, Scope.made_at), 8)?;
-        Ok(())
+        communicator.overlap = memory.uint(at!(record, Scope.overlap), 8)?;
+        self.add_neighbours(record, communicator)?;
+        self.add_debuts(record, communicator)
     }
 
     fn tally(&self, tally: u64) -> Result<model::Tally> {
@@ -146,12 +155,4 @@ impl Scan<'_> {
         }
         Ok(())
     }
-}
-
-pub fn world_root(communicator: &Communicator, root: i32) -> i32 {
-    let world = match root {
-        table::ROOT => communicator.group.as_ref().and_then(|group| group.get(communicator.rank)),
-        _ => u32::try_from(root).ok().and_then(|root| communicator.peers()?.get(root)),
-    };
-    world.map_or(model::UNKNOWN, |world| world as i32)
 }

@@ -13,7 +13,7 @@ mod vague;
 
 use crate::analysis::job::Job;
 use crate::analysis::terms::NearMiss;
-use crate::snapshot::{Identity, Operation, OperationFlags, Peer, Queue, QueueKind, Traffic};
+use crate::snapshot::{Communicator, Identity, Operation, OperationFlags, Peer, Queue, QueueKind, Traffic};
 use lists::follow_lists;
 use near_miss::near_misses;
 use replay::replay;
@@ -34,6 +34,17 @@ pub struct Matches<'a> {
     /// By the operation's address; `No` is left out.
     found: HashMap<usize, Match>,
     pub near_misses: Vec<NearMiss<'a>>,
+    pub unreceived: Vec<Unreceived<'a>>,
+}
+
+/// Messages for which no receive is posted.
+#[derive(Clone, Copy)]
+pub struct Unreceived<'a> {
+    pub sender: u32,
+    pub receiver: u32,
+    pub tag: i32,
+    /// The receiver's.
+    pub scope: &'a Communicator,
 }
 
 impl Matches<'_> {
@@ -144,6 +155,13 @@ pub fn match_messages<'a>(job: &Job<'a>) -> Matches<'a> {
             unclaimed.extend(left.messages.into_iter().map(|((sender, tag), messages)| (sender, tag, scope, messages)));
         }
         near_misses(job, index, &unclaimed, &mut matches);
+        let receiver = job.number(index);
+        matches.unreceived.extend(unclaimed.iter().map(|&(sender, tag, scope, _)| Unreceived {
+            sender,
+            receiver,
+            tag,
+            scope,
+        }));
     }
     vague::doubt_matches(job, &mut matches);
     matches

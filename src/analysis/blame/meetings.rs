@@ -1,0 +1,120 @@
+//! The collectives that stuck ranks are in, in the same terms with and without the recorder.
+
+use super::stuck::StuckGraph;
+use crate::analysis::graph::NodeId;
+use crate::analysis::terms::State;
+use crate::calls;
+use crate::snapshot::{Communicator, Name, Request};
+use std::collections::{BTreeMap, HashSet};
+
+/// A collective that waits for members.
+pub struct Meeting<'a> {
+    pub scope: &'a Communicator,
+    pub call: &'a Name,
+    /// The ranks that are in it.
+    pub inside: Vec<usize>,
+    /// How many are known to have entered it.
+    pub entered: usize,
+    /// The ranks that it lacks, sorted.
+    pub absent: Vec<usize>,
+    /// `absent` is all of them, and not only those that it happens to wait for.
+    pub is_whole: bool,
+    /// The node that waits for them.
+    pub node: NodeId,
+}
+
+/// Ranks that are in collectives on one communicator, without counts to say in which.
+pub struct Uncounted<'a> {
+    pub scope: &'a Communicator,
+    /// Sorted.
+    pub inside: Vec<(usize, &'a Name)>,
+}
+
+impl Uncounted<'_> {
+    pub fn has(&self, index: usize) -> bool {
+        self.inside.binary_search_by_key(&index, |(index, _)| *index).is_ok()
+    }
+
+    pub fn ranks(&self) -> impl Iterator<Item = usize> {
+        self.inside.iter().map(|&(index, _)| index)
+    }
+}
+
+impl<'a> StuckGraph<'a, '_> {
+    pub fn is_in_collective(&self, index: usize) -> bool {
+        let status = &self.waits.statuses[index];
+        let call = status.thread.and_then(|thread| thread.blocked.as_ref());
+        matches!(status.request, Some(Request::Collective { .. })) || call.is_some_and(|call| call.kind.is_collective())
+    }
+
+    /// The communicator of the collective that a rank is in, unless the recorder has counted that.
+    pub fn uncounted_scope(&self, index: usize) -> Option<&'a Communicator> {
+        let (Request::Operation { scope, .. } | Request::Collective { scope, .. }) =
+            self.waits.statuses[index].request?;
+        let is_counted = self.job.ranks[index].is_recorded()
+            && matches!(self.waits.statuses[index].request, Some(Request::Collective { .. }));
+        (self.is_in_collective(index) && !is_counted).then_some(scope)
+    }
+
+    pub fn uncounted(&self) -> Vec<Uncounted<'a>> {
+        let mut by_scope = BTreeMap::new();
+        for index in (0..self.job.ranks.len()).filter(|&index| self.stuck[index]) {
+            let call = self.waits.statuses[index].thread.and_then(|thread| thread.call.as_ref());
+            if let Some((scope, call)) = self.uncounted_scope(index).zip(call) {
+                by_scope.entry(scope.id).or_insert(Uncounted { scope, inside: Vec::new() }).inside.push((index, call));
+            }
+        }
+        by_scope.into_values().collect()
+    }
+
+    /// Pairs of a waiter and a rank that it waits for. A wildcard, which the root of Open MPI's
+    /// barrier waits on, is followed for its first waiter only, to keep this linear.
+    pub fn waited_for(&self, waiters: impl Iterator<Item = usize>, wildcards: Wildcards) -> Vec<(usize, usize)> {
+        let (mut pairs, mut followed) = (Vec::new(), HashSet::new());
+        for waiter in waiters {
+            let is_shared = wildcards == Wildcards::Followed
+                || matches!(self.waits.statuses[waiter].request, Some(Request::Collective { .. }));
+            for target in self.waits.graph.targets(waiter as NodeId) {
+                let is_followed = is_shared && self.waits.rank_at(*target).is_none() && followed.insert(target);
+                let nodes = if is_followed { self.waits.graph.targets(*target) } else { std::slice::from_ref(target) };
+                pairs.extend(nodes.iter().filter_map(|&node| Some((waiter, self.waits.rank_at(node)?))));
+            }
+        }
+        pairs
+    }
+
+    /// `None` if the ranks wait only for each other.
+    pub fn meeting_of(&self, found: &Uncounted<'a>) -> Option<Meeting<'a>> {
+        let first_call = found.inside[0].1;
+        let is_whole = calls::synchronises(first_call) && found.inside.iter().all(|(_, call)| *call == first_call);
+        let mut pairs = self.waited_for(found.ranks(), if is_whole { Wildcards::Followed } else { Wildcards::Ignored });
+        pairs.retain(|&(_, target)| !found.has(target));
+        let to_blame = pairs.iter().find(|&&(waiter, target)| self.is_to_blame(target, waiter as NodeId));
+        let &(waiter, _) = to_blame.or(pairs.first())?;
+        let mut absent: Vec<_> = pairs.iter().map(|&(_, target)| target).collect();
+        if is_whole {
+            let is_elsewhere =
+                |&index: &usize| !found.has(index) && !matches!(self.waits.state(index), State::InMpi | State::Unread);
+            absent.extend(self.job.all_members(found.scope).0.into_iter().filter(is_elsewhere));
+        }
+        absent.sort_unstable();
+        absent.dedup();
+        let call = found.inside[found.inside.partition_point(|(index, _)| *index < waiter)].1;
+        let inside = found.ranks().collect();
+        Some(Meeting {
+            scope: found.scope,
+            call,
+            inside,
+            entered: found.inside.len(),
+            absent,
+            is_whole,
+            node: waiter as NodeId,
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wildcards {
+    Followed,
+    Ignored,
+}

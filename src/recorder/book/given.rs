@@ -1,0 +1,108 @@
+//! What collectives were given, and the places that called them.
+
+use super::pool::{address, in_order};
+use super::records::{OperationId, ScopeId};
+use super::state::Book;
+use crate::mpi::datatypes::Name;
+use crate::table::{DATATYPE_NAMES, DEBUTS, Debut, Given, HISTORY, List, PEER_COUNTS, PeerCounts, scope};
+
+/// A rank's place in a collective.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub rank: usize,
+    pub size: usize,
+    /// How many sources and destinations it has, if it has been asked.
+    pub neighbours: Option<[usize; 2]>,
+}
+
+/// The bytes for each peer that a collective sends, and those that it receives.
+pub type Amounts = [Vec<u64>; 2];
+
+fn shown(items: &[u64]) -> List {
+    List { address: address(items.as_ptr()), length: items.len() as u64 }
+}
+
+impl Book {
+    /// `None` on an intercommunicator, whose two groups give different arguments.
+    pub fn seat(&self, collective: OperationId) -> Option<Seat> {
+        let scope = &self.scopes[self.operations[collective].scope()];
+        let neighbours = scope.neighbours.as_ref().map(|lists| lists.each_ref().map(Vec::len));
+        let seat = Seat { rank: scope.shown.rank as usize, size: scope.shown.group.size as usize, neighbours };
+        (scope.shown.kind == scope::INTRA).then_some(seat)
+    }
+
+    /// Its site is there already.
+    #[inline(always)]
+    pub fn note_given(&mut self, collective: OperationId, given: Given) {
+        let record = &self.operations[collective];
+        let (scope, slot) = (&mut self.scopes[record.scope()].shown, record.shown.serial as usize % HISTORY);
+        if scope.kind == scope::INTRA && scope.history[slot].number == record.shown.serial {
+            let Given { operator, sent, received, .. } = &mut scope.given[slot];
+            (*operator, *sent, *received) = (given.operator, given.sent, given.received);
+        }
+    }
+
+    /// The lists of the oldest collective that has any, to be filled anew.
+    pub fn take_amounts(&mut self, collective: OperationId) -> Amounts {
+        let scope = &mut self.scopes[self.operations[collective].scope()];
+        scope.shown.peer_counts[scope.next_amounts].number = 0;
+        in_order();
+        std::mem::take(&mut scope.amounts[scope.next_amounts])
+    }
+
+    pub fn note_amounts(&mut self, collective: OperationId, amounts: Amounts) {
+        let record = &self.operations[collective];
+        let scope = &mut self.scopes[record.scope()];
+        let slot = scope.next_amounts;
+        scope.shown.peer_counts[slot] =
+            PeerCounts { number: 0, sent: shown(&amounts[0]), received: shown(&amounts[1]) };
+        in_order();
+        (scope.amounts[slot], scope.next_amounts) = (amounts, (slot + 1) % PEER_COUNTS);
+        scope.shown.peer_counts[slot].number = record.shown.serial;
+    }
+
+    pub fn note_neighbours(&mut self, collective: OperationId, lists: [Vec<u64>; 2]) {
+        let scope = &mut self.scopes[self.operations[collective].scope()];
+        if scope.neighbours.is_none() {
+            let [sources, destinations] = scope.neighbours.insert(lists).each_ref().map(|list| shown(list));
+            (scope.shown.sources.length, scope.shown.destinations) = (sources.length, destinations);
+            in_order();
+            scope.shown.sources.address = sources.address;
+        }
+    }
+
+    /// 0 if there is no room for another.
+    pub fn number_datatype(&mut self, name: &Name) -> u16 {
+        let count = self.table.datatype_count as usize;
+        if let Some(index) = self.datatype_names[..count].iter().position(|known| known == name) {
+            return index as u16 + 1;
+        } else if count == DATATYPE_NAMES {
+            return 0;
+        }
+        self.datatype_names[count] = *name;
+        in_order();
+        self.table.datatype_count += 1;
+        count as u16 + 1
+    }
+
+    /// Notes a collective if it is the first from its place. The history forgets it long before the hang may come.
+    #[inline(always)]
+    pub(super) fn note_debut(&mut self, scope: ScopeId, debut: Debut) {
+        let place = debut.site ^ u64::from(debut.call) << 48;
+        let scope = &mut self.scopes[scope];
+        if std::mem::replace(&mut scope.last_place, place) == place
+            || scope.places.contains_key(&place)
+            || scope.places.try_reserve(1).is_err()
+        {
+            return;
+        }
+        scope.places.insert(place, ());
+        let entry = &mut scope.shown.debuts[scope.shown.debut_count as usize % DEBUTS];
+        entry.number = 0;
+        in_order();
+        *entry = Debut { number: 0, ..debut };
+        in_order();
+        entry.number = debut.number;
+        scope.shown.debut_count += 1;
+    }
+}

@@ -1,0 +1,168 @@
+//! The sizes, datatypes and operator of a collective.
+//!
+//! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
+
+use super::call::{Call, Turn};
+use super::shared::with_book;
+use crate::book::{OperationId, Seat};
+use crate::mpi::signature::{Flow, Role};
+use crate::mpi::{datatypes, queries};
+use crate::table::{Data, Given, NOBODY, form};
+
+/// The roles that describe the data of one direction.
+struct Side {
+    buffer: Role,
+    count: Role,
+    counts: Role,
+    datatype: Role,
+    datatypes: Role,
+}
+
+const SENT: Side = Side {
+    buffer: Role::Buffer,
+    count: Role::Count,
+    counts: Role::Counts,
+    datatype: Role::Datatype,
+    datatypes: Role::Datatypes,
+};
+const RECEIVED: Side = Side {
+    buffer: Role::ReceiveBuffer,
+    count: Role::ReceiveCount,
+    counts: Role::ReceiveCounts,
+    datatype: Role::ReceiveDatatype,
+    datatypes: Role::ReceiveDatatypes,
+};
+
+fn number_of(name: &datatypes::Name) -> u16 {
+    with_book(|book| book.number_datatype(name)).unwrap_or(0)
+}
+
+#[inline(always)]
+fn uniform(call: &Call, count: u64, datatype: usize) -> Data {
+    match u32::try_from(datatypes::bytes(call.abi, count.min(1), datatype)) {
+        Ok(0) => Data { count, form: form::UNIFORM, ..Data::default() },
+        Ok(size) => {
+            Data { count, size, datatype: datatypes::make_up(call.abi, datatype, number_of), form: form::UNIFORM }
+        }
+        Err(_) => Data::default(),
+    }
+}
+
+/// For a call in which all members give one count, whoever they are.
+#[inline(always)]
+pub fn if_alike(call: &Call) -> Option<Given> {
+    if call.signature.flow != Flow::Alike || !call.has(Role::Count) || !call.has(Role::Comm) {
+        return None;
+    }
+    let is_bystander = call.has(Role::Root) && call.peer(Role::Root) == NOBODY;
+    let sent = if is_bystander {
+        Data::default()
+    } else {
+        uniform(call, call.count(Role::Count), call.handle(Role::Datatype))
+    };
+    Some(Given { operator: call.handle(Role::Operator) as u64, sent, ..Given::default() })
+}
+
+/// For any call.
+#[inline(never)]
+pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
+    if call.signature.flow == Flow::Alike {
+        let given = if_alike(call)?;
+        return turn.with(|book, _| book.note_given(collective, given));
+    }
+    let has_lists = call.has(Role::Counts) || call.has(Role::ReceiveCounts);
+    let (seat, mut amounts) = turn.with(|book, _| {
+        (book.seat(collective), if has_lists { book.take_amounts(collective) } else { Default::default() })
+    })?;
+    let seat = seat?;
+    let [sources, destinations] = match (call.signature.flow, seat.neighbours) {
+        (Flow::AmongNeighbours, Some(known)) => known,
+        (Flow::AmongNeighbours, None) => learn_neighbours(call, turn, collective)?,
+        _ => [seat.size; 2],
+    };
+    let [sent_amounts, received_amounts] = &mut amounts;
+    let (sends, receives) = directions(call, seat);
+    let mut given = Given { operator: call.handle(Role::Operator) as u64, ..Given::default() };
+    if receives {
+        given.received = data(call, &RECEIVED, sources, received_amounts)?;
+    }
+    if sends {
+        given.sent = data(call, &SENT, destinations, sent_amounts)?;
+    } else if call.signature.flow == Flow::AmongAll {
+        given.sent = implied(call, seat, given.received, received_amounts, sent_amounts)?;
+    }
+    turn.with(|book, _| {
+        if has_lists {
+            book.note_amounts(collective, amounts);
+        }
+        book.note_given(collective, given);
+    })
+}
+
+/// Whether the call makes use of its arguments for sending, and of those for receiving.
+fn directions(call: &Call, seat: Seat) -> (bool, bool) {
+    let is_root = call.int(Role::Root) as usize == seat.rank;
+    let is_given = |side: &Side| {
+        call.word(side.buffer) != call.abi.constants.in_place && (call.has(side.count) || call.has(side.counts))
+    };
+    match call.signature.flow {
+        Flow::ToRoot => (is_given(&SENT), is_root),
+        Flow::FromRoot => (is_root, is_given(&RECEIVED)),
+        _ => (is_given(&SENT), true),
+    }
+}
+
+/// What a call sends if it names only what it receives, as with `MPI_IN_PLACE`.
+fn implied(call: &Call, seat: Seat, received: Data, from: &[u64], to: &mut Vec<u64>) -> Option<Data> {
+    if call.has(Role::Counts) {
+        to.clear();
+        to.try_reserve(from.len()).ok()?;
+        to.extend(from);
+    } else if received.form == form::PER_PEER {
+        return Some(Data {
+            count: call.count_at(Role::ReceiveCounts, seat.size, seat.rank),
+            form: form::UNIFORM,
+            ..received
+        });
+    }
+    Some(received)
+}
+
+/// Fills `amounts` if the call has a count for each of its `peers`.
+fn data(call: &Call, side: &Side, peers: usize, amounts: &mut Vec<u64>) -> Option<Data> {
+    // `MPI_Reduce_scatter` has one datatype for both.
+    let datatype = call.handle(call.either(side.datatype, Role::Datatype));
+    amounts.clear();
+    if !call.has(side.counts) {
+        return Some(if peers == 0 { Data::default() } else { uniform(call, call.count(side.count), datatype) });
+    }
+    amounts.try_reserve(peers).ok()?;
+    amounts.extend((0..peers).map(|peer| call.count_at(side.counts, peers, peer)));
+    let mut item = Data::default();
+    if call.has(side.datatypes) {
+        for (peer, amount) in amounts.iter_mut().enumerate().filter(|(_, amount)| **amount > 0) {
+            let bytes = datatypes::bytes(call.abi, *amount, call.datatype_at(call.abi, side.datatypes, peers, peer));
+            *amount = Some(bytes).filter(|&bytes| bytes != u64::MAX)?;
+        }
+    } else {
+        item = Some(uniform(call, amounts.iter().any(|&count| count > 0).into(), datatype))
+            .filter(|item| item.form != form::NONE)?;
+        amounts.iter_mut().for_each(|amount| *amount = amount.saturating_mul(item.size.into()));
+    }
+    Some(Data { count: 0, form: form::PER_PEER, ..item })
+}
+
+#[cold]
+fn learn_neighbours(call: &Call, turn: Turn, collective: OperationId) -> Option<[usize; 2]> {
+    let widened = |ranks: Vec<i32>| {
+        let mut wide = Vec::new();
+        wide.try_reserve_exact(ranks.len()).ok()?;
+        wide.extend(ranks.into_iter().map(|rank| rank as u64));
+        Some(wide)
+    };
+    let [sources, destinations] = queries::neighbours(call.abi, call.handle(Role::Comm))?.map(widened);
+    let lists = [sources?, destinations?];
+    let lengths = lists.each_ref().map(Vec::len);
+    turn.with(|book, _| book.note_neighbours(collective, lists))?;
+    Some(lengths)
+}

@@ -1,0 +1,110 @@
+//! What happened before the hang: errors that MPI returned, and collectives that may have paired up wrongly.
+
+use super::rows::Row;
+use super::{names, scopes, words};
+use crate::analysis::history::{Camp, History};
+use crate::analysis::{Detail, Diagnosis, Finding};
+use crate::snapshot::{Collective, Communicator, Frame, RankRanges, ReturnedError, Snapshot, StackId};
+use std::collections::BTreeMap;
+
+const MAX_CAMPS: usize = 3;
+const MAX_ERRORS: usize = 4;
+
+/// By their first ranks.
+pub fn errors(snapshot: &Snapshot) -> Vec<(&ReturnedError, RankRanges)> {
+    let mut alike: BTreeMap<_, (&ReturnedError, Vec<u32>)> = BTreeMap::new();
+    for (rank, error) in snapshot.ranks.iter().filter_map(|rank| rank.rank.zip(rank.last_error.as_deref())) {
+        let code = error.text.is_empty().then_some(error.code);
+        alike.entry((&error.call, &error.text, code, error.made_at)).or_insert((error, Vec::new())).1.push(rank);
+    }
+    let mut errors: Vec<_> = alike.into_values().map(|(error, ranks)| (error, RankRanges::from_iter(ranks))).collect();
+    errors.sort_by_key(|(_, ranks)| ranks.0[0]);
+    errors
+}
+
+pub fn error_rows(snapshot: &Snapshot) -> Vec<Row> {
+    let of_error = |(error, ranks): (&ReturnedError, RankRanges)| {
+        let what = if error.text.is_empty() { format!("error {}", error.code) } else { format!("\"{}\"", error.text) };
+        row(snapshot, words::ranks(&ranks), error.made_at, format!("{} returned {what}", error.call))
+    };
+    errors(snapshot).into_iter().take(MAX_ERRORS).map(of_error).collect()
+}
+
+/// The recorder keeps only the call's own place, which may be in a library.
+fn place(site: &Frame) -> Option<String> {
+    if site.is_users() {
+        Some(words::site(site))
+    } else {
+        site.function.as_deref().map(|function| format!("in {}", names::short(function)))
+    }
+}
+
+fn row(snapshot: &Snapshot, ranks: String, made_at: Option<StackId>, activity: String) -> Row {
+    let site = snapshot.site(made_at);
+    let source = site.and_then(|site| site.source.as_deref()).unwrap_or_default().into();
+    Row { ranks, place: site.and_then(place).unwrap_or_default(), source, activity }
+}
+
+/// Such as "MPI_Bcast, root 0, 8 B".
+fn call(collective: &Collective) -> String {
+    let facts = [
+        Some(collective.call.to_string()),
+        collective.root.map(|root| format!("root {root}")),
+        words::collective_bytes(collective),
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// The calls that a finding's sentence names, and that their ranks have left.
+pub fn finished_calls(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
+    let (scope, number, parties): (&Communicator, _, Vec<Vec<u32>>) = match &finding.detail {
+        Detail::Mismatch { scope, number: Some(number), callers } => {
+            (scope, *number, callers.iter().map(|callers| callers.ranks.clone()).collect())
+        }
+        Detail::Arguments { scope, number: Some(number), dispute, .. } => (scope, *number, dispute.parties()),
+        _ => return Vec::new(),
+    };
+    let finished = |ranks: Vec<u32>| {
+        let records: Vec<_> = ranks.iter().filter_map(|&rank| diagnosis.collective(rank, scope, number)).collect();
+        let first = records.first().filter(|_| records.iter().all(|own| !own.pending))?;
+        Some(row(
+            diagnosis.snapshot,
+            words::rank_list(&ranks),
+            first.made_at,
+            format!("{}, which has returned", call(first)),
+        ))
+    };
+    parties.into_iter().take(MAX_CAMPS).filter_map(finished).collect()
+}
+
+/// `None` if the ranks first differed at the very collective that the first finding is about.
+pub fn history(diagnosis: &Diagnosis) -> Option<(String, Vec<Row>)> {
+    let History { scope, number, camps } = diagnosis.history.as_ref()?;
+    let is_told = match diagnosis.findings.first()?.detail {
+        Detail::Mismatch { number: told, .. } | Detail::Arguments { number: told, .. } => told == Some(*number),
+        _ => false,
+    };
+    let is_awaited = camps.iter().all(|camp| camp.first.is_some_and(|first| first.pending));
+    let has_one_place =
+        camps.iter().all(|camp| camp.first.map(|first| first.made_at) == camps[0].first.map(|first| first.made_at));
+    let how = if has_one_place { "with different arguments" } else { "from different places, which is legal" };
+    let sentence = format!(
+        "collective {number} on {} is the first that the ranks made {how}. From there:",
+        scopes::name(diagnosis.snapshot, scope)
+    );
+    let rows = camps.iter().take(MAX_CAMPS).flat_map(|camp| camp_rows(diagnosis.snapshot, camp, *number));
+    (!is_told && !is_awaited).then(|| (sentence, rows.collect()))
+}
+
+fn camp_rows(snapshot: &Snapshot, camp: &Camp, number: u64) -> Vec<Row> {
+    let of_call = |collective: &Collective| {
+        let state = if collective.pending { ", under way" } else { "" };
+        row(snapshot, String::new(), collective.made_at, format!("#{} {}{state}", collective.number, call(collective)))
+    };
+    let forgotten =
+        || Row { activity: format!("#{number} from a place that it had called from before"), ..Row::default() };
+    let mut rows = vec![camp.first.map_or_else(forgotten, of_call)];
+    rows.extend(camp.last.iter().filter(|later| later.number > number).map(of_call));
+    rows[0].ranks = words::rank_list(&camp.ranks);
+    rows
+}

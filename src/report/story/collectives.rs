@@ -1,0 +1,184 @@
+//! Findings about collectives, in sentences.
+
+use crate::analysis::dispute::{Amount, Argument, Camp, Dispute, Side, Value};
+use crate::analysis::{Callers, Detail, Diagnosis, Finding, Party};
+use crate::calls;
+use crate::report::scopes;
+use crate::report::words::{self, is_or_are, rank_list};
+use crate::snapshot::{Communicator, Purpose};
+
+const MAX_CAMPS: usize = 3;
+
+/// `None` for a finding of another sort.
+pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
+    let (ranks, is) = (rank_list(&finding.ranks), is_or_are(finding.ranks.len()));
+    let name = |scope| scopes::name(diagnosis.snapshot, scope);
+    let numbered = |number: &Option<u64>| number.map(|number| format!(" as collective {number}")).unwrap_or_default();
+    Some(match &finding.detail {
+        Detail::Elsewhere { call } => {
+            let call_of = |&rank: &u32| diagnosis.status(rank).and_then(|status| status.thread?.call.as_deref());
+            let own = call_of(&finding.ranks[0]);
+            let place = own.filter(|_| finding.ranks.iter().all(|rank| call_of(rank) == own)).unwrap_or("other calls");
+            format!(
+                "{ranks} {is} in {place}, but {} {} in {call}",
+                rank_list(&finding.victims),
+                is_or_are(finding.victims.len())
+            )
+        }
+        Detail::Missing { scope, call } if may_have_left(diagnosis, finding, call) => {
+            format!("{ranks} {is} not in {call} on {}, which others wait in", name(scope))
+        }
+        Detail::Missing { scope, call } => {
+            let did = if scope.purpose == Purpose::PersistentCollective { "started" } else { "entered" };
+            format!("{ranks} never {did} {} on {}", words::collective(scope, call), name(scope))
+        }
+        Detail::Mismatch { scope, number: Some(number), callers }
+            if are_swapped(diagnosis, scope, *number, callers) =>
+        {
+            let [usual, odd] = [0, 1].map(|camp| (rank_list(&callers[camp].ranks), called(&callers[camp])));
+            format!(
+                "{} called {} and then {}, but {} in the other order, from collective {number} on {}",
+                odd.0,
+                odd.1,
+                usual.1,
+                usual.0,
+                name(scope)
+            )
+        }
+        Detail::Mismatch { scope, number, callers } => {
+            let clauses =
+                callers.iter().map(|callers| format!("{} called {}", rank_list(&callers.ranks), called(callers)));
+            format!("{}{} on {}", contrast(clauses), numbered(number), name(scope))
+        }
+        Detail::Arguments { scope, call, dispute, .. } => {
+            format!("{} in {call} on {}: {}", subject(dispute), name(scope), values(dispute))
+        }
+        Detail::Overlap { scope } => {
+            format!("threads of {ranks} called collectives on {} at the same time, which MPI forbids", name(scope))
+        }
+        Detail::Crossed(parties) => {
+            let clause = |Party { ranks, call, scope }: &Party| {
+                format!(
+                    "{} {} in {call} on {}",
+                    rank_list(ranks),
+                    is_or_are(ranks.len()),
+                    scopes::name(diagnosis.snapshot, scope)
+                )
+            };
+            format!("{}, but {}", clause(&parties[0]), clause(&parties[1]))
+        }
+        Detail::Alone { scope, call, ended } => {
+            format!(
+                "{ranks} {is} alone in {} on {}, and {} have reached MPI_Finalize",
+                words::collective(scope, call),
+                name(scope),
+                rank_list(ended)
+            )
+        }
+        Detail::Agreed { scope, call } => format!(
+            "{call} on {} does not end in {ranks}, though all members have entered it, with the same root, sizes, datatypes and operator",
+            name(scope)
+        ),
+        _ => return None,
+    })
+}
+
+/// Only the recorder counts collectives. Without it, any but a barrier may have ended for a rank, as with a count of 0.
+pub fn may_have_left(diagnosis: &Diagnosis, finding: &Finding, call: &str) -> bool {
+    let is_recorded = |&rank: &u32| {
+        diagnosis.snapshot.position(rank).is_some_and(|index| {
+            let rank = &diagnosis.snapshot.ranks[index];
+            rank.is_recorded() || rank.dead
+        })
+    };
+    calls::stem(call) != "Barrier" && !finding.ranks.iter().all(is_recorded)
+}
+
+/// Whether each of two camps went on to make the other's call.
+pub fn are_swapped(diagnosis: &Diagnosis, scope: &Communicator, number: u64, callers: &[Callers]) -> bool {
+    let goes_on_to = |one: &Callers, other: &Callers| {
+        let next = diagnosis.collective(one.ranks[0], scope, number + 1);
+        next.is_some_and(|next| calls::stem(&next.call) == calls::stem(&other.call) && next.root == other.root)
+    };
+    matches!(callers, [one, other] if goes_on_to(one, other) && goes_on_to(other, one))
+}
+
+fn called(callers: &Callers) -> String {
+    let root = callers.root.map(|root| format!(" with root {root}")).unwrap_or_default();
+    let tag = callers.tag.as_ref().map(|tag| format!(" with {tag}")).unwrap_or_default();
+    format!("{}{root}{tag}", callers.call)
+}
+
+/// The majority's clause is given first, and comes last.
+fn contrast(clauses: impl Iterator<Item = String>) -> String {
+    let mut clauses: Vec<_> = clauses.take(MAX_CAMPS).collect();
+    let majority = clauses.remove(0);
+    clauses.reverse();
+    format!("{}, but {majority}", clauses.join(" and "))
+}
+
+fn subject(dispute: &Dispute) -> &'static str {
+    match dispute.argument() {
+        Argument::Count if has_one_count(dispute) => "the datatypes differ in size",
+        Argument::Count => "the counts differ",
+        Argument::Datatype => "the datatypes differ",
+        Argument::Operator => "the operators differ",
+        Argument::Neighbours => "the lists of neighbours differ",
+    }
+}
+
+fn has_one_count(dispute: &Dispute) -> bool {
+    let count = |camp: &Camp| if let Value::Amount(amount) = camp.value { amount.count } else { None };
+    match dispute {
+        Dispute::Values { values, .. } => {
+            values.iter().all(|camp| count(camp).is_some() && count(camp) == count(&values[0]))
+        }
+        Dispute::Pair { sent, expected, .. } => sent.count.is_some() && sent.count == expected.count,
+        Dispute::Neighbours { .. } => false,
+    }
+}
+
+fn values(dispute: &Dispute) -> String {
+    match dispute {
+        Dispute::Values { values, .. } => contrast(values.iter().map(camp)),
+        Dispute::Pair { sender, receiver, sent, expected, .. } => {
+            format!("rank {sender} sends {} to rank {receiver}, which expects {}", amount(sent), amount(expected))
+        }
+        Dispute::Neighbours { sender, receiver, times_as_destination: 0, .. } => {
+            format!("rank {receiver} has rank {sender} as a source, but is not among its destinations")
+        }
+        Dispute::Neighbours { sender, receiver, times_as_source: 0, .. } => {
+            format!("rank {sender} has rank {receiver} as a destination, but is not among its sources")
+        }
+        Dispute::Neighbours { sender, receiver, times_as_destination, times_as_source } => {
+            format!(
+                "rank {sender} has {times_as_destination} edges to rank {receiver}, which has {times_as_source} from it"
+            )
+        }
+    }
+}
+
+fn camp(camp: &Camp) -> String {
+    let verb = match camp.side {
+        Some(Side::Send) => "send",
+        Some(Side::Receive) => "expect",
+        None => "give",
+    };
+    let value = match &camp.value {
+        Value::Amount(given) => amount(given),
+        Value::Name(name) => name.to_string(),
+    };
+    format!("{} {verb}{} {value}", rank_list(&camp.ranks), if camp.ranks.len() == 1 { "s" } else { "" })
+}
+
+/// Such as "8 of MPI_DOUBLE (64 B)".
+fn amount(amount: &Amount) -> String {
+    let bytes = amount.bytes.filter(|&bytes| bytes > 0).map(words::bytes);
+    let in_brackets = bytes.as_ref().map(|bytes| format!(" ({bytes})")).unwrap_or_default();
+    match (amount.count, amount.datatype) {
+        (Some(0), _) => "0".into(),
+        (Some(count), Some(datatype)) => format!("{count} of {datatype}{in_brackets}"),
+        (Some(count), None) => format!("{count}{in_brackets}"),
+        (None, _) => bytes.unwrap_or_default(),
+    }
+}

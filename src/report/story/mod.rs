@@ -1,0 +1,79 @@
+//! A diagnosis in sentences.
+
+pub mod collectives;
+mod libraries;
+pub mod messages;
+mod states;
+
+pub use states::tells_of_all_outside;
+
+use super::words;
+use crate::analysis::{Detail, Diagnosis, Finding, State, Verdict};
+
+pub fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Deadlock => "Deadlock",
+        Verdict::Stalled => "Stalled",
+        Verdict::Waiting => "Waiting",
+        Verdict::Progressing => "Progressing",
+        Verdict::Finished => "Finished",
+        Verdict::Unknown => "Unknown",
+    }
+}
+
+/// What follows the verdict on the first line.
+pub fn headline(diagnosis: &Diagnosis) -> String {
+    let has = |state| diagnosis.overview.classes.iter().any(|class| class.state == state);
+    let text = match (diagnosis.verdict, diagnosis.findings.first()) {
+        (Verdict::Progressing, _) => "operations completed between two looks".into(),
+        (Verdict::Finished, _) => "MPI has ended in every rank".into(),
+        (_, Some(finding)) if matches!(finding.detail, Detail::Stopped) => summary(diagnosis, finding),
+        (Verdict::Unknown, Some(finding)) if tells_of_all_outside(diagnosis) => {
+            let mpi = if diagnosis.lacks_mpi { "this job uses no MPI" } else { "no rank is waiting in MPI" };
+            format!("{mpi}; {}", summary(diagnosis, finding))
+        }
+        (Verdict::Unknown, _) if has(State::InMpi) => "what the ranks wait for cannot be seen".into(),
+        (Verdict::Unknown, _) if !diagnosis.unread.0.is_empty() => {
+            "the answer depends on ranks that were not read".into()
+        }
+        (Verdict::Unknown, _) => "no rank is waiting in MPI".into(),
+        (_, Some(finding)) => summary(diagnosis, finding),
+        (_, None) => "ranks wait, and nothing moves".into(),
+    };
+    format!("{text} ({} of {} ranks read)", u64::from(diagnosis.size) - diagnosis.unread.count(), diagnosis.size)
+}
+
+/// Whether the headline is the first finding's sentence.
+pub fn heads_the_report(diagnosis: &Diagnosis, first: &Finding) -> bool {
+    diagnosis.verdict != Verdict::Unknown || tells_of_all_outside(diagnosis) || matches!(first.detail, Detail::Stopped)
+}
+
+/// Whether a finding's sentence sets its ranks against its victims.
+pub fn names_victims(diagnosis: &Diagnosis, finding: &Finding) -> bool {
+    let is_of_camps = matches!(
+        finding.detail,
+        Detail::Elsewhere { .. } | Detail::Mismatch { .. } | Detail::Arguments { .. } | Detail::Crossed(_)
+    );
+    is_of_camps
+        || matches!(finding.detail, Detail::Apart | Detail::BeforeInit)
+        || libraries::sentence(diagnosis, finding).is_some()
+}
+
+pub fn summary(diagnosis: &Diagnosis, finding: &Finding) -> String {
+    libraries::sentence(diagnosis, finding).unwrap_or_else(|| in_mpis_terms(diagnosis, finding))
+}
+
+/// What the summary leaves out, if it goes by the calls to a library.
+pub fn underneath(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
+    libraries::sentence(diagnosis, finding).map(|_| in_mpis_terms(diagnosis, finding))
+}
+
+fn in_mpis_terms(diagnosis: &Diagnosis, finding: &Finding) -> String {
+    let sentence = collectives::sentence(diagnosis, finding).or_else(|| messages::sentence(diagnosis, finding));
+    sentence.unwrap_or_else(|| states::sentence(diagnosis, finding))
+}
+
+pub fn parting(diagnosis: &Diagnosis) -> Option<String> {
+    let parting = diagnosis.parting.as_ref().filter(|_| diagnosis.verdict != Verdict::Finished)?;
+    Some(format!("They part ways in {}.", words::function(parting.function, parting.file)))
+}
