@@ -8,7 +8,7 @@ use crate::calls;
 use crate::snapshot::{Collective, Communicator, StackId};
 use std::collections::{BTreeMap, BTreeSet};
 
-const LAST_CALLS: usize = 4;
+const LAST_CALLS: usize = 3;
 
 pub struct History<'a> {
     pub scope: &'a Communicator,

@@ -59,7 +59,7 @@ pub fn find<'a>(job: &Job<'a>, statuses: &[RankStatus], ranks: impl Iterator<Ite
 
 fn paths<'a>(job: &Job<'a>, statuses: &[RankStatus], ranks: impl Iterator<Item = usize>) -> Vec<Path<'a>> {
     let mut by_stack: BTreeMap<Option<StackId>, Vec<u32>> = BTreeMap::new();
-    for index in ranks.filter(|&index| statuses[index].state != State::Progressing) {
+    for index in ranks.filter(|&index| ![State::Progressing, State::Polling].contains(&statuses[index].state)) {
         by_stack.entry(statuses[index].thread.and_then(|thread| thread.stack)).or_default().push(job.number(index));
     }
     let path = |(stack, ranks)| Some(Path { frames: job.snapshot.stack(stack)?.users_frames().collect(), ranks });

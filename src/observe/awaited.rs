@@ -84,7 +84,13 @@ fn listed<'a>(rank: &'a Rank, thread: &Thread, kind: CallKind) -> Option<Vec<Can
             }
             Some(all)
         }
-        CallKind::Poll if thread.call.as_deref().is_some_and(|call| call.contains("probe")) => None,
+        // A rank that probes while a non-blocking collective is under way also tests that.
+        CallKind::Poll
+            if thread.call.as_deref().is_some_and(|call| call.contains("probe"))
+                && open(&INTERNAL, &|_| true)?.is_empty() =>
+        {
+            None
+        }
         CallKind::WaitOne | CallKind::WaitAll | CallKind::WaitAny | CallKind::Poll => {
             Some([open(&OWN, &is_message)?, open(&INTERNAL, &|_| true)?].concat())
         }

@@ -1,5 +1,7 @@
-//! Many quick looks at ranks that run outside MPI, which show the loop that they are in.
+//! Many quick looks at ranks that compute or poll, which show the loop that they are in.
 
+use super::tie_requests;
+use crate::calls::{self, CallKind};
 use crate::snapshot::{Activity, Frame, Rank, RankRanges, Snapshot, Spin, Stack, Thread};
 use std::time::Duration;
 
@@ -8,9 +10,9 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// Each sample stops a rank for a moment, so only a few ranks are sampled.
 const MAX_RANKS: usize = 8;
 
-/// The ranks that compute, and made no progress in MPI between the looks.
+/// The ranks that compute or poll, and made no progress in MPI between the looks.
 pub fn wanted(snapshot: &Snapshot) -> RankRanges {
-    let is_computing = |thread: &Thread| thread.busy && !thread.polling;
+    let is_computing = |thread: &Thread| thread.busy || thread.polling;
     let is_wanted = |rank: &&Rank| rank.activity == Some(Activity::Still) && rank.threads.iter().any(is_computing);
     let is_job_moving = snapshot.ranks.iter().any(|rank| rank.activity == Some(Activity::Moved) && !rank.dead);
     let ranks = snapshot.ranks.iter().filter(|_| !is_job_moving).filter(is_wanted);
@@ -30,6 +32,11 @@ pub(super) fn take(mut look: impl FnMut() -> Snapshot) -> Snapshot {
             let stack_in = |sample| same_thread(sample, rank.pid, thread.tid).and_then(|same| sample.stack(same.stack));
             let stacks: Option<Vec<_>> = earlier.iter().map(stack_in).collect();
             thread.details.get_or_insert_default().spin = stacks.and_then(|stacks| common_loop(&stacks));
+            // A loop may poll with several calls. This picks the same one at every look.
+            let seen = earlier.iter().filter_map(|sample| same_thread(sample, rank.pid, thread.tid)?.call.clone());
+            thread.call = seen
+                .filter(|call| calls::kind(call) == CallKind::Poll)
+                .min_by_key(|call| (call.contains("probe"), call.clone()));
         }
     }
     last
@@ -39,12 +46,16 @@ pub(super) fn take(mut look: impl FnMut() -> Snapshot) -> Snapshot {
 pub fn add_loops(snapshot: &mut Snapshot, samples: &Snapshot) {
     for sampled in &samples.ranks {
         let Some(index) = sampled.rank.and_then(|rank| snapshot.position(rank)) else { continue };
-        for thread in snapshot.ranks[index].threads.iter_mut().filter(|thread| thread.busy) {
+        for thread in snapshot.ranks[index].threads.iter_mut().filter(|thread| thread.busy || thread.polling) {
             let same = sampled.threads.iter().find(|same| same.tid == thread.tid);
             if let Some(spin) = same.and_then(Thread::spin) {
                 thread.details.get_or_insert_default().spin = Some(spin.clone());
             }
+            if let Some(poll) = same.and_then(|same| same.call.clone()).filter(|_| thread.polling) {
+                thread.call = Some(poll);
+            }
         }
+        tie_requests(&mut snapshot.ranks[index]);
     }
 }
 

@@ -5,11 +5,14 @@ use super::story::messages::{all_wait_in, subjects, unready};
 use super::story::{heads_the_report, underneath};
 use crate::analysis::dispute::Argument;
 use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, Holder, MessageFault, Occupation, Reason};
+use crate::calls;
 use crate::snapshot::{Kind, OperationFlags, Purpose, QueueKind, Rank, Request};
 
 const EVERY_RANK: &str = "every rank must make a collective call; look for a condition on the rank.";
 const SAME_ORDER: &str = "call collectives in the same order on every rank.";
 const END_EPOCHS: &str = "end each lock or access epoch before calling anything that waits for other ranks.";
+const SKIPPED_OR_LEFT: &str =
+    "look for a condition that skips the call, or for a count that lets a rank leave it early; `mpiq run` tells which.";
 const TRACEBACK: &str = "look for a traceback in the job's output, and run `python -m mpi4py script.py`, which aborts the job on an exception.";
 
 pub fn for_headline(diagnosis: &Diagnosis) -> Option<&'static str> {
@@ -56,8 +59,13 @@ pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
             "give the same communicator on every rank, and call collectives in the same order."
         }
         (Detail::Crossed(_), _) => SAME_ORDER,
-        (Detail::Missing { call, .. }, _) if may_have_left(diagnosis, finding, call) => {
-            "look for a condition that skips the call, or for a count that lets a rank leave it early; `mpiq run` tells which."
+        (Detail::Missing { call, .. }, _) if may_have_left(diagnosis, finding, call) => SKIPPED_OR_LEFT,
+        (Detail::Mismatch { number: None, .. }, _) => SKIPPED_OR_LEFT,
+        (Detail::None, FindingKind::Finalized)
+            if !runs_python(diagnosis)
+                && awaited_call(diagnosis, finding).is_some_and(|call| may_have_left(diagnosis, finding, call)) =>
+        {
+            SKIPPED_OR_LEFT
         }
         (_, FindingKind::Cycle | FindingKind::CollectiveMissing) if waits_on_window(diagnosis, finding) => END_EPOCHS,
         (_, FindingKind::Cycle) => return of_cycle(diagnosis, finding),
@@ -83,9 +91,19 @@ pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
             "look again later, in case it is only slow. Then check the network and the file system, or run with another transport."
         }
         (_, FindingKind::Transport) => {
-            "run it under `mpiq run`, which compares the calls' arguments and sees claimed messages. If that finds nothing, check the network."
+            "run it under `mpiq run`, which compares the calls' arguments and sees claimed messages."
         }
     })
+}
+
+/// The collective that the first victim is in.
+fn awaited_call<'a>(diagnosis: &'a Diagnosis, finding: &Finding) -> Option<&'a str> {
+    diagnosis
+        .status(*finding.victims.first()?)?
+        .thread?
+        .call
+        .as_deref()
+        .filter(|call| calls::kind(call).is_collective())
 }
 
 fn runs_python(diagnosis: &Diagnosis) -> bool {

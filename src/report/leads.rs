@@ -4,7 +4,7 @@ use super::rows::Row;
 use super::{names, scopes, words};
 use crate::analysis::history::{Camp, History};
 use crate::analysis::{Detail, Diagnosis, Finding};
-use crate::snapshot::{Collective, Communicator, Frame, RankRanges, ReturnedError, Snapshot, StackId};
+use crate::snapshot::{Code, Collective, Communicator, Frame, RankRanges, ReturnedError, Snapshot, StackId};
 use std::collections::BTreeMap;
 
 const MAX_CAMPS: usize = 3;
@@ -32,7 +32,7 @@ pub fn error_rows(snapshot: &Snapshot) -> Vec<Row> {
 
 /// The recorder keeps only the call's own place, which may be in a library.
 fn place(site: &Frame) -> Option<String> {
-    if site.is_users() {
+    if site.is_users() || (site.code == Code::Library && site.function.is_none()) {
         Some(words::site(site))
     } else {
         site.function.as_deref().map(|function| format!("in {}", names::short(function)))

@@ -108,8 +108,10 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
     notes.extend(diagnosis.caveats.iter().map(caveat));
     notes.extend(diagnosis.doubts.iter().map(|(kind, ranks)| doubt(*kind, ranks)));
     notes.extend(few(uninterruptible(snapshot)));
-    notes.extend(unread(diagnosis));
     let is_starting = diagnosis.findings.first().is_some_and(|first| matches!(first.detail, Detail::BeforeInit));
+    let is_gone = |rank: &Rank| rank.absent && is_starting;
+    let are_unread_gone = diagnosis.unread.count() == snapshot.ranks.iter().filter(|rank| is_gone(rank)).count() as u64;
+    notes.extend(unread(diagnosis).into_iter().skip((are_unread_gone && !diagnosis.unread.0.is_empty()).into()));
     let is_told = |rank: &Rank| {
         rank.dead
             || (diagnosis.lacks_mpi && !rank.threads.is_empty())

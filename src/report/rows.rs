@@ -56,7 +56,7 @@ pub fn label(class: &Class) -> [String; 3] {
 }
 
 /// The site, and the test that pytest is running there.
-fn place(stack: &Stack) -> Option<String> {
+fn place(stack: &Stack, site: Option<&Frame>) -> Option<String> {
     let is_test = |frame: &&Frame| {
         let file = frame.file.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();
         frame.is_python()
@@ -70,7 +70,7 @@ fn place(stack: &Stack) -> Option<String> {
         return Some("at Python's exit".into());
     }
     let test = stack.users_frames().find(is_test).and_then(|frame| frame.function.as_deref());
-    Some(words::site(stack.site()?) + &test.map(|test| format!(" in {test}")).unwrap_or_default())
+    Some(words::site(site?) + &test.map(|test| format!(" in {test}")).unwrap_or_default())
 }
 
 fn subject(diagnosis: &Diagnosis, rank: u32) -> String {
@@ -124,6 +124,7 @@ fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     }
     let stack = thread.and_then(|thread| diagnosis.snapshot.stack(thread.stack));
     let library_call = stack.and_then(|stack| stack.library_call.as_deref());
+    let site = thread.and_then(|thread| diagnosis.snapshot.site_of(thread));
     let is_in_mpi = thread.is_some_and(|thread| thread.blocked.is_some());
     let is_in_library = stack.is_some_and(|stack| {
         stack.frames.iter().take_while(|frame| !frame.is_users()).any(|frame| frame.code == Code::Library)
@@ -131,12 +132,15 @@ fn row(diagnosis: &Diagnosis, ranks: &RankRanges) -> Row {
     let calls = match library_call {
         _ if is_in_mpi => calls(library_call, call),
         Some(library_call) if is_in_library || what.is_empty() => format!("{call}, in {}", names::short(library_call)),
+        _ if diagnosis.snapshot.position(first).is_some_and(|index| diagnosis.snapshot.ranks[index].absent) => {
+            "no process".into()
+        }
         _ => call.into(),
     };
     Row {
         ranks: words::ranks(ranks),
-        place: stack.and_then(place).unwrap_or_default(),
-        source: stack.and_then(|stack| stack.site()?.source.as_deref()).unwrap_or_default().into(),
+        place: stack.and_then(|stack| place(stack, site)).unwrap_or_default(),
+        source: site.and_then(|site| site.source.as_deref()).unwrap_or_default().into(),
         activity: if what.is_empty() { calls } else { format!("{calls}, {what}") },
     }
 }
@@ -167,7 +171,7 @@ pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     let mut groups: HashMap<_, Vec<u32>> = HashMap::new();
     for (&rank, status) in named_ranks(finding).iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
         let own = (finding.ranks.len() <= MAX_ROWS).then(|| subject(diagnosis, rank));
-        let place = status.thread.map(|thread| (&thread.call, diagnosis.snapshot.site(thread.stack)));
+        let place = status.thread.map(|thread| (&thread.call, diagnosis.snapshot.site_of(thread)));
         groups.entry((status.state, place, own)).or_default().push(rank);
     }
     let mut groups: Vec<RankRanges> = groups.into_values().map(RankRanges::from_iter).collect();

@@ -235,6 +235,11 @@ impl Snapshot {
         self.stack(thread.stack).map_or(Place::Unknown, |stack| stack.place)
     }
 
+    /// A thread that polls is at another line at each look, so it goes by the first line of its loop.
+    pub fn site_of<'a>(&'a self, thread: &'a Thread) -> Option<&'a Frame> {
+        thread.spin().filter(|_| thread.polling).map(|spin| &spin.frame).or(self.site(thread.stack))
+    }
+
     pub fn site(&self, id: Option<StackId>) -> Option<&Frame> {
         self.stack(id)?.site()
     }

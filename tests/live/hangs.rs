@@ -60,7 +60,7 @@ const CASES: &[Case] = &[
     case("collective_order", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["first", "second"]),
     case("finalized", "deadlock", "finalized", &[0]).behind(&[1, REST]),
     case("finalized_collective", "deadlock", "finalized", &[0]).behind(&[1, REST]),
-    case("worker_lost", "deadlock", "finalized", &[1, REST]).behind(&[0]),
+    case("worker_lost", "deadlock", "finalized", &[1]).behind(&[0]).says(&["without sending any"]).recorded(),
     case("thread_joined", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]),
     case("partly_stuck", "deadlock", "cycle", &[0, 1]).behind(&[]),
     case("computing", "waiting", "outside-mpi", &[0]).behind(&[1, REST]).says(&["compute"]),
@@ -69,7 +69,7 @@ const CASES: &[Case] = &[
     case("buffered_send", "waiting", "outside-mpi", &[2]),
     case("thread_helper", "waiting", "outside-mpi", &[0]).says(&["a thread of"]),
     case("polling", "stalled", "cycle", &[0, 1]).behind(&[2, REST]),
-    case("transport", "stalled", "transport", &[0, 1]).says(&["stopped by a signal"]),
+    case("transport", "stalled", "transport", &[1]).says(&["stopped by a signal"]),
     case("healthy", "progressing", "", &[]),
     case("healthy_collective", "progressing", "", &[]),
     case("finished", "finished", "", &[]),
@@ -80,7 +80,7 @@ const CASES: &[Case] = &[
     case("file_open_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_File_open"]).recorded(),
     case("file_write_missing", "deadlock", "collective-missing", &[1]).says(&["the file data"]).recorded(),
     case("probe_cycle", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Probe"]).recorded(),
-    case("window_lock", "deadlock", "collective-missing", &[1]).says(&["exclusive lock", "the window"]).recorded(),
+    case("window_lock", "deadlock", "cycle", &[0, 1]).says(&["exclusive lock", "the window", "holds"]).recorded(),
     case("fence_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Win_fence", "of ranks 0-"]).recorded(),
     case("exposure_cycle", "deadlock", "cycle", &[0, 1]).says(&["MPI_Win_wait"]).recorded(),
     case("probing", "stalled", "cycle", &[0, 1]).behind(&[2, REST]).recorded(),
@@ -90,11 +90,12 @@ const CASES: &[Case] = &[
     case("last_of_waitall", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitall"]),
     case("last_of_waitany", "deadlock", "cycle", &[0, 1]).behind(&[2, REST]).says(&["MPI_Waitany"]),
     case("barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
-    case("extra_collective", "deadlock", "finalized", &[1, REST]).behind(&[0]),
+    case("extra_collective", "deadlock", "collective-mismatch", &[0]).says(&["is alone in MPI_Allreduce"]),
     case("skipped_scan", "deadlock", "collective-mismatch", &[2]).says(&["MPI_Scan"]).recorded(),
     case("healthy_probing", "progressing", "", &[]),
     case("late_barrier_missing", "deadlock", "collective-missing", &[1]).says(&["MPI_Barrier"]),
     case("group_computing", "waiting", "outside-mpi", &[0]),
+    case("dropped_send", "deadlock", "cycle", &[1]).says(&["never sent, and rank", "has gone on to MPI_Allreduce"]),
 ];
 
 /// These hang on every MPI. Intel's can buffer 8 MiB, and may end a job whose collectives differ.
@@ -164,14 +165,16 @@ fn check_all(mpi: &Mpi, before: &[&str], is_wanted: impl Fn(&Case) -> bool) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-#[test]
-fn open_mpi_as_it_is() {
-    check_all(&Mpi::openmpi(), &[], needs_no_recorder);
+/// MPIs take turns at the cases.
+fn has_turn(case: &Case, turn: usize, turns: usize) -> bool {
+    CASES.iter().position(|other| other.name == case.name).unwrap() % turns == turn
 }
 
 #[test]
-fn mpich_as_it_is() {
-    check_all(&Mpi::mpich(), &[], needs_no_recorder);
+fn open_mpi_and_mpich_as_they_are() {
+    for (turn, mpi) in [Mpi::openmpi(), Mpi::mpich()].iter().enumerate() {
+        check_all(mpi, &[], |case| needs_no_recorder(case) && has_turn(case, turn, 2));
+    }
 }
 
 #[test]
@@ -188,29 +191,27 @@ fn needs_no_recorder(case: &Case) -> bool {
 fn mpis_without_lists_as_they_are() {
     let all = Mpi::without_lists();
     for (turn, mpi) in all.iter().enumerate() {
-        let has_turn =
-            |case: &Case| CASES.iter().position(|other| other.name == case.name).unwrap() % all.len() == turn;
         let is_telling =
             |case: &Case| case.name == "probe_cycle" || (&*mpi.name, case.name) == ("mpich-5", "late_barrier_missing");
-        check_all(mpi, &[], |case| needs_no_recorder(case) && (has_turn(case) || is_telling(case)));
+        check_all(mpi, &[], |case| needs_no_recorder(case) && (has_turn(case, turn, all.len()) || is_telling(case)));
     }
 }
 
 #[test]
 #[ignore = "long; run with --ignored"]
-fn every_case_on_every_mpi_without_lists() {
-    let failures: Vec<_> = Mpi::without_lists().iter().flat_map(|mpi| failures(mpi, &[], needs_no_recorder)).collect();
+fn every_case_on_every_mpi() {
+    let late = Mpi::without_lists().into_iter().chain([Mpi::openmpi(), Mpi::mpich()]);
+    let late = late.flat_map(|mpi| failures(&mpi, &[], needs_no_recorder));
+    let recorded = [Mpi::debian_mpich(), Mpi::debian_openmpi()].into_iter();
+    let failures: Vec<_> = late.chain(recorded.flat_map(|mpi| failures(&mpi, &under_run(&[]), |_| true))).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
-fn debian_mpich_recorded() {
-    check_all(&Mpi::debian_mpich(), &under_run(&[]), |_| true);
-}
-
-#[test]
-fn debian_open_mpi_recorded() {
-    check_all(&Mpi::debian_openmpi(), &under_run(&[]), |_| true);
+fn debians_mpis_recorded() {
+    for (turn, mpi) in [Mpi::debian_mpich(), Mpi::debian_openmpi()].iter().enumerate() {
+        check_all(mpi, &under_run(&[]), |case| has_turn(case, turn, 2));
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod common;
 
 mod beside;
+mod causes;
 mod cluster;
 mod cores;
 #[allow(dead_code)] // The benchmark uses the rest.

@@ -211,20 +211,34 @@ static void communicator_mismatch(void)
     role == 1 ? receive(of(0), 5, WORLD) : queue_up();
 }
 
+/* After a call, it keeps the compiler from dropping the caller's frame. */
+static void go_no_further(void) { abort(); }
+
+static void dropped_send(void)
+{
+    go();
+    if (role == 3)
+        receive(of(1), 3, WORLD);
+    MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
+    go_no_further();
+}
+
 static void collective_missing(void)
 {
     go();
-    if (role == 1)
-        receive(of(0), 3, WORLD);
-    MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
+    if (role != 1)
+        MPI_Allreduce(buffer, other, 1, MPI_INT, MPI_SUM, WORLD);
+    receive(of(0), 3, WORLD);
+    go_no_further();
 }
 
 static void barrier_missing(void)
 {
     go();
-    if (role == 1)
-        receive(of(2), 3, WORLD);
-    MPI_Barrier(WORLD);
+    if (role != 1)
+        MPI_Barrier(WORLD);
+    receive(of(2), 3, WORLD);
+    go_no_further();
 }
 
 /* After a few collectives, MPICH runs them through shared memory, with no messages. */
@@ -268,18 +282,21 @@ static void collective_order(void)
 static void nonblocking_missing(void)
 {
     go();
-    if (role == 1)
-        receive(of(0), 3, WORLD);
-    MPI_Ibarrier(WORLD, requests);
-    MPI_Wait(requests, MPI_STATUS_IGNORE);
+    if (role != 1) {
+        MPI_Ibarrier(WORLD, requests);
+        MPI_Wait(requests, MPI_STATUS_IGNORE);
+    }
+    receive(of(0), 3, WORLD);
+    go_no_further();
 }
 
 static void split_missing(void)
 {
     go();
-    if (role == 1)
-        receive(of(0), 3, WORLD);
-    part(0, "late");
+    if (role != 1)
+        part(0, "late");
+    receive(of(0), 3, WORLD);
+    go_no_further();
 }
 
 static void file_call(int opens)
@@ -289,11 +306,11 @@ static void file_call(int opens)
     if (opens)
         MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
     go();
-    if (role == 1)
-        receive(of(0), 3, WORLD);
-    if (!opens)
+    if (role != 1 && !opens)
         MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
-    MPI_File_write_ordered(file, buffer, 64, MPI_BYTE, MPI_STATUS_IGNORE);
+    if (role != 1)
+        MPI_File_write_ordered(file, buffer, 64, MPI_BYTE, MPI_STATUS_IGNORE);
+    receive(of(0), 3, WORLD);
     MPI_File_close(&file);
 #endif
 }
@@ -359,9 +376,10 @@ static void fence_missing(void)
     MPI_Win shared = window();
     MPI_Win_fence(0, shared);
     go();
-    if (role == 1)
-        receive(of(0), 3, WORLD);
-    MPI_Win_fence(0, shared);
+    if (role != 1)
+        MPI_Win_fence(0, shared);
+    receive(of(0), 3, WORLD);
+    go_no_further();
 }
 
 static void exposure_cycle(void)
@@ -645,7 +663,7 @@ static const struct {
     CASE(persistent_cycle), CASE(long_waitall_cycle), CASE(generalized), CASE(generalized_or_receive),
     CASE(shared_handles), CASE(tested_then_waited), CASE(last_of_waitall), CASE(last_of_waitany),
     CASE(barrier_missing), CASE(extra_collective), CASE(skipped_scan), CASE(healthy_probing), CASE(late_barrier_missing),
-    CASE(healthy_beside_old_send), CASE(freed_then_waited), CASE(group_computing),
+    CASE(healthy_beside_old_send), CASE(freed_then_waited), CASE(group_computing), CASE(dropped_send),
 };
 
 int main(int argc, char **argv)

@@ -2,6 +2,7 @@
 
 use super::cause::{Cause, Weight, cause};
 use super::meetings::Meeting;
+use super::messages::is_plain;
 use super::stuck::StuckGraph;
 use crate::analysis::graph::NodeId;
 use crate::analysis::terms::{Detail, FindingKind, Party, State};
@@ -28,13 +29,20 @@ impl<'a> StuckGraph<'a, '_> {
         let are_elsewhere = foremost.iter().all(|&index| self.is_in_collective(index))
             && (meeting.scope.purpose != Purpose::Forming
                 || foremost.iter().all(|&index| self.forming(index).is_some()));
-        let weight = if are_elsewhere { Weight::Secondary } else { Weight::Missing };
+        // One that waits for a rank which has not come to any collective either is only held up.
+        let are_held_up = foremost.iter().all(|&index| self.waits_for_laggard(index));
+        let weight = if are_elsewhere || are_held_up { Weight::Secondary } else { Weight::Missing };
         cause(
             FindingKind::CollectiveMissing,
             weight,
             foremost,
             Detail::Missing { scope: meeting.scope, call: meeting.call.clone() },
         )
+    }
+
+    fn waits_for_laggard(&self, index: usize) -> bool {
+        let edges = self.waits.edges_of(index);
+        !edges.is_empty() && edges.iter().all(|edge| is_plain(edge) && self.gone_on(edge.peer, index).is_none())
     }
 
     /// That a few made one call too many is a smaller change than that all the rest skipped it.
@@ -89,11 +97,15 @@ impl<'a> StuckGraph<'a, '_> {
         {
             return None;
         }
-        let (kind, ranks) = match calls::stem(odd.call) == calls::stem(usual.call) {
+        let (kind, mut ranks) = match calls::stem(odd.call) == calls::stem(usual.call) {
             _ if few.len() == many.len() => (FindingKind::Cycle, [&few[..], many].concat()),
             true => (FindingKind::CommunicatorMismatch, few.clone()),
             false => (FindingKind::CollectiveMissing, few.clone()),
         };
+        // Without counts, the few may be the last in a call that others have left, and wait for one that skipped it.
+        if let (false, &[awaited]) = (odd.is_whole, &odd.absent[..]) {
+            ranks.push(awaited);
+        }
         let party = |(meeting, ranks): (&Meeting<'a>, Vec<usize>)| Party {
             ranks: self.job.numbers(ranks),
             call: meeting.call.clone(),

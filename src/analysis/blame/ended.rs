@@ -5,7 +5,7 @@ use super::meetings::Meeting;
 use super::messages::{fault, is_plain};
 use super::stuck::StuckGraph;
 use crate::analysis::graph::NodeId;
-use crate::analysis::terms::{Detail, FindingKind, Reason, State};
+use crate::analysis::terms::{Detail, FindingKind, MessageFault, Reason, State};
 use crate::snapshot::{Communicator, OperationFlags, Peer, QueueKind, Request};
 use std::collections::HashSet;
 
@@ -24,13 +24,14 @@ impl<'a> StuckGraph<'a, '_> {
                     .any(|&waiter| self.stuck[waiter as usize] && counts(waiter))
         };
         let finalized = self.waits.in_states(&[State::Finalizing, State::Finished]).into_iter();
-        let needed: Vec<_> = finalized
+        let mut needed: Vec<_> = finalized
             .filter(|&index| self.stuck[index] && has_waiter(index, &|node| !wildcards.contains(&node)))
             .collect();
         let dead = self.waits.in_states(&[State::Dead]);
         let weight_of_dead =
             if dead.iter().any(|&index| has_waiter(index, &|_| true)) { Weight::Dead } else { Weight::Secondary };
         let detail = self.sole_message(&needed);
+        needed.extend(self.sender_of_too_many(&detail));
         let causes = [
             cause(FindingKind::Finalized, Weight::Finalized, needed, detail),
             cause(FindingKind::Dead, weight_of_dead, dead, Detail::None),
@@ -47,6 +48,16 @@ impl<'a> StuckGraph<'a, '_> {
             Some(edge) => fault(self.job, edge, Reason::NeverSent { other_sender: None }),
             None => Detail::None,
         }
+    }
+
+    /// Where the receiver has done its share of the work and ended with others, the send is as likely to be the fault.
+    fn sender_of_too_many(&self, detail: &Detail) -> Option<usize> {
+        let Detail::Message(MessageFault { waiter, peer, reason: Reason::NeverReceived, .. }) = *detail else {
+            return None;
+        };
+        let has_worked = self.job.ranks[self.job.index(peer)?].scopes().any(|scope| !scope.traffic.is_empty());
+        let ended = self.waits.in_states(&[State::Finalizing, State::Finished]);
+        self.job.index(waiter).filter(|_| has_worked && ended.len() > 1)
     }
 
     /// The communicator on which a stuck rank waits for any source.

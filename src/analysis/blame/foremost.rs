@@ -58,7 +58,11 @@ fn collective_scopes(rank: &Rank) -> impl Iterator<Item = &Communicator> {
             Request::Collective { scope, .. } => Some(*scope),
             Request::Operation { .. } => None,
         };
-        by_arguments.or_else(by_recorder)
+        let by_elimination = || {
+            let mut shared = rank.scopes().filter(|scope| scope.size > 1);
+            shared.next().filter(|_| shared.next().is_none())
+        };
+        by_arguments.or_else(by_recorder).or_else(by_elimination)
     })
 }
 

@@ -3,9 +3,11 @@
 use super::stuck::StuckGraph;
 use crate::analysis::graph::NodeId;
 use crate::analysis::terms::State;
+use crate::analysis::waits::is_background;
 use crate::calls;
-use crate::snapshot::{Communicator, Name, Request};
+use crate::snapshot::{Communicator, Name, QueueKind, Request};
 use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
 
 /// A collective that waits for members.
 pub struct Meeting<'a> {
@@ -64,7 +66,28 @@ impl<'a> StuckGraph<'a, '_> {
                 by_scope.entry(scope.id).or_insert(Uncounted { scope, inside: Vec::new() }).inside.push((index, call));
             }
         }
+        by_scope.values_mut().for_each(|found| self.add_non_blocking(found));
         by_scope.into_values().collect()
+    }
+
+    /// Adds the members that wait for a non-blocking collective, unless those in blocking ones have begun one too.
+    fn add_non_blocking(&self, found: &mut Uncounted<'a>) {
+        static NAME: LazyLock<Name> = LazyLock::new(|| "a non-blocking collective".into());
+        let has_begun_one = |index: usize| {
+            let own = self.job.scope(index, found.scope.id).into_iter();
+            own.flat_map(|own| QueueKind::ALL[..2].iter().flat_map(|&kind| own.internal(kind))).any(is_background)
+        };
+        let is_in_one = |&index: &usize| match self.waits.statuses[index].request {
+            Some(Request::Operation { scope, operation, .. }) => {
+                scope.id == found.scope.id && is_background(operation) && !found.has(index)
+            }
+            _ => false,
+        };
+        if !found.ranks().any(has_begun_one) {
+            let others: Vec<_> = self.job.all_members(found.scope).0.into_iter().filter(is_in_one).collect();
+            found.inside.extend(others.into_iter().map(|index| (index, &*NAME)));
+            found.inside.sort_unstable();
+        }
     }
 
     /// Pairs of a waiter and a rank that it waits for. A wildcard, which the root of Open MPI's

@@ -69,11 +69,12 @@ impl<'a> StuckGraph<'a, '_> {
         if edge.queue == QueueKind::Sends {
             return gone_on.and_then(|_| found(FindingKind::Cycle, Weight::GoneOn, both, Reason::NeverReceived));
         }
+        let with = |third: u32| both.iter().copied().chain(self.job.index(third)).collect();
         let has_left = has_ended || gone_on.is_some();
         if let Some((receiver, is_orphan)) = self.other_receiver(edge).filter(|&(_, is_orphan)| is_orphan || !has_left)
         {
             let weight = if is_orphan { Weight::NearMiss } else { Weight::LooseNearMiss };
-            let ranks = if is_orphan { vec![edge.peer] } else { both };
+            let ranks = if is_orphan { vec![edge.peer] } else { with(receiver) };
             return found(FindingKind::TagMismatch, weight, ranks, Reason::SentTo(receiver));
         }
         match (self.other_sender(edge), gone_on) {
@@ -81,7 +82,7 @@ impl<'a> StuckGraph<'a, '_> {
                 found(FindingKind::TagMismatch, Weight::NearMiss, both, Reason::SentBy(sender))
             }
             (Some(sender), None) => {
-                found(FindingKind::TagMismatch, Weight::LooseNearMiss, both, Reason::SentBy(sender))
+                found(FindingKind::TagMismatch, Weight::LooseNearMiss, with(sender), Reason::SentBy(sender))
             }
             (None, None) => None,
             (other_sender, Some(scope)) => {

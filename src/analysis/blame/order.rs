@@ -76,6 +76,18 @@ impl<'a> StuckGraph<'a, '_> {
             .or_insert_with(|| self.job.all_members(scope).0.into_iter().filter(lags).count())
     }
 
+    /// Whether a rank has made a collective further down in the function that it is in now.
+    fn has_gone_back(&self, index: usize) -> bool {
+        let snapshot = self.job.snapshot;
+        let Some(now) = self.waits.statuses[index].thread.and_then(|thread| snapshot.site(thread.stack)) else {
+            return false;
+        };
+        let earlier = self.job.ranks[index].scopes().take(MAX_SCOPES).flat_map(|scope| &scope.collectives);
+        earlier
+            .filter_map(|collective| snapshot.site(collective.made_at))
+            .any(|site| site.is_in_same_function(now) && site.line > now.line)
+    }
+
     /// The waiter's line against its peer's, in the last function that they share.
     /// That says nothing in a loop, or where each rank has code of its own.
     fn by_lines(&self, edge: &Edge, scope: &Communicator) -> Option<Ordering> {
@@ -86,7 +98,7 @@ impl<'a> StuckGraph<'a, '_> {
         let has_been_there =
             site.is_some() && own.collectives.iter().chain(debuts).any(|earlier| earlier.made_at == site);
         let is_shared = self.ranks_at(self.job.snapshot.site(stack_of(edge.peer))?) > 1;
-        if has_been_there || !is_shared || !self.is_in_collective(edge.peer) {
+        if has_been_there || self.has_gone_back(edge.waiter) || !is_shared || !self.is_in_collective(edge.peer) {
             return None;
         }
         let [of_waiter, of_peer] = [edge.waiter, edge.peer].map(|index| self.job.snapshot.stack(stack_of(index)));

@@ -4,7 +4,7 @@ use crate::analysis::graph::NodeId;
 use crate::analysis::job::Job;
 use crate::analysis::terms::{Finding, State};
 use crate::analysis::waits::Waits;
-use crate::snapshot::{Frame, Name, RankRanges, Stack, Thread};
+use crate::snapshot::{Frame, Name, RankRanges, Thread};
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -64,7 +64,10 @@ impl<'a> Overview<'a> {
             let thread = status.thread.filter(|_| status.state != State::Progressing);
             let call = thread.and_then(|thread| thread.call.as_ref());
             let stack = thread.and_then(|thread| job.snapshot.stack(thread.stack));
-            let place = (stack.and_then(Stack::site), stack.and_then(|stack| stack.library_call.as_deref()));
+            let place = (
+                thread.and_then(|thread| job.snapshot.site_of(thread)),
+                stack.and_then(|stack| stack.library_call.as_deref()),
+            );
             let own = (are_separate && roles[index] == Role::Cause && waits.is_waiter(index)).then_some(index);
             members.entry((roles[index], status.state, call, place, own)).or_default().push(index);
         }

@@ -132,7 +132,11 @@ impl<'a> StuckGraph<'a, '_> {
         {
             let is_vague = matches!(cause.kind, FindingKind::CollectiveMissing | FindingKind::Finalized)
                 || cause.weight == Weight::GoneOn;
-            if is_vague || (cause.weight == Weight::LooseNearMiss && matches!(cause.detail, Detail::Message(_))) {
+            let is_its_cycle = cause.weight == Weight::Cycle && cause.ranks.binary_search(&first).is_ok();
+            if is_vague
+                || is_its_cycle
+                || (cause.weight == Weight::LooseNearMiss && matches!(cause.detail, Detail::Message(_)))
+            {
                 cause.weight = Weight::Consequence;
             }
         }

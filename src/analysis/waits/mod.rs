@@ -16,6 +16,7 @@ mod threads;
 mod uncounted;
 mod volume;
 
+pub use background::is_background;
 pub use matching::Unreceived;
 pub use messages::claim;
 pub use status::waiting_call;
@@ -42,6 +43,7 @@ pub struct Waits<'a> {
     pub near_misses: Vec<NearMiss<'a>>,
     /// In the order of their receivers.
     pub unreceived: Vec<Unreceived<'a>>,
+    /// In the order of their waiters.
     pub edges: Vec<Edge<'a>>,
     /// The addresses of the operations that threads wait for, sorted.
     awaited: Vec<usize>,
@@ -182,6 +184,11 @@ impl<'a> Waits<'a> {
 
     pub fn is_awaited(&self, operation: &Operation) -> bool {
         self.awaited.binary_search(&std::ptr::from_ref(operation).addr()).is_ok()
+    }
+
+    pub fn edges_of(&self, index: usize) -> &[Edge<'a>] {
+        &self.edges[self.edges.partition_point(|edge| edge.waiter < index)
+            ..self.edges.partition_point(|edge| edge.waiter <= index)]
     }
 
     pub fn unreceived_by(&self, rank: u32) -> &[Unreceived<'a>] {

@@ -45,6 +45,12 @@ pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
                 name(scope)
             )
         }
+        Detail::Mismatch { scope, number: None, callers } if scope.purpose != Purpose::Forming => {
+            let clause = |callers: &Callers| {
+                format!("{} {} in {}", rank_list(&callers.ranks), is_or_are(callers.ranks.len()), called(callers))
+            };
+            format!("{} on {}", contrast(callers.iter().map(clause)), name(scope))
+        }
         Detail::Mismatch { scope, number, callers } => {
             let clauses =
                 callers.iter().map(|callers| format!("{} called {}", rank_list(&callers.ranks), called(callers)));
