@@ -117,7 +117,7 @@ fn camps_at<'a>(records: &[(u32, &'a Communicator)], number: u64) -> Option<Vec<
 }
 
 fn made_extra(record: &Communicator, others: &[&Communicator], number: u64) -> Option<()> {
-    let (own, next) = (likeness(known_at(record, number)?), likeness(known_at(record, number + 1)?));
+    let (own, next) = (likeness(known_at(record, number)?), likeness(known_at(record, number.saturating_add(1))?));
     let &[other] = others else { return None };
     let has_been_there = other.collectives.iter().chain(debuts(other)).any(|collective| likeness(collective) == own);
     (!has_been_there && likeness(known_at(other, number)?) == next).then_some(())

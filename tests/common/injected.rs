@@ -150,7 +150,7 @@ fn inject(dice: &mut Dice, fault: Fault, steps: &mut Vec<Step>, rank: usize, siz
             steps.insert(at, Step::Messages(vec![Message { mode: Mode::SynchronousSend, communicator: 0, peer, tag }]));
         }
         (Fault::DroppedSend, Step::Messages(messages)) => {
-            drop(messages.remove(messages.iter().position(|message| message.mode != Mode::Receive)?))
+            messages.remove(messages.iter().position(|message| message.mode != Mode::Receive)?);
         }
         (Fault::WrongPeer | Fault::WrongTag | Fault::WrongCommunicator, Step::Messages(messages)) => {
             let which = dice.below(messages.len());

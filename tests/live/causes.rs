@@ -49,6 +49,7 @@ fn arguments_that_disagree_are_named_with_their_values() {
 fn collectives_out_of_order() {
     let mpi = Mpi::debian_openmpi();
     recorded(&mpi, "swapped", "collective-mismatch", &[2], &["in the other order"]);
+    recorded(&mpi, "skipped_reduce", "collective-mismatch", &[2], &["skipped that call, or swapped the two"]);
     let extra = mark("causes.c", "the extra one");
     recorded(&mpi, "early_extra", "collective-mismatch", &[1], &["A lead: collective 1 on MPI_COMM_WORLD", &extra]);
     for before in [under_run(&[]), Vec::new()] {

@@ -46,12 +46,17 @@ static void swapped(void)
     MPI_Request requests[2];
     for (int turn = 0; turn < 2; turn++)
         if (turn == (rank == 2))
-            MPI_Ibarrier(WORLD, requests + turn);
+            MPI_Ibcast(data, 1, MPI_INT, 0, WORLD, requests + turn);
         else
-            MPI_Iallreduce(data, other, 1, MPI_INT, MPI_SUM, WORLD, requests + turn);
+            MPI_Ireduce(data + 1, other, 1, MPI_INT, MPI_SUM, 0, WORLD, requests + turn);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    /* Some MPIs pair such calls up wrongly, and let them end. */
-    MPI_Barrier(rank == 2 ? MPI_COMM_SELF : WORLD);
+}
+
+static void skipped_reduce(void)
+{
+    if (rank != 2)
+        MPI_Reduce(data, other, 1, MPI_INT, MPI_SUM, 0, WORLD);
+    MPI_Barrier(WORLD);
 }
 
 static void wrong_communicator(void)
@@ -147,7 +152,7 @@ static void skipped_ibarrier(void)
 static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(counts), CASE(derived_counts), CASE(scatter_counts), CASE(exchange_counts), CASE(neighbours), CASE(swapped),
     CASE(wrong_communicator), CASE(early_extra), CASE(ignored_error), CASE(wrong_destination), CASE(claimed),
-    CASE(unstarted), CASE(no_sender), CASE(threads), CASE(skipped_ibarrier),
+    CASE(unstarted), CASE(no_sender), CASE(threads), CASE(skipped_ibarrier), CASE(skipped_reduce),
 };
 
 int main(int argc, char **argv)

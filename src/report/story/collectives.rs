@@ -54,7 +54,13 @@ pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
         Detail::Mismatch { scope, number, callers } => {
             let clauses =
                 callers.iter().map(|callers| format!("{} called {}", rank_list(&callers.ranks), called(callers)));
-            format!("{}{} on {}", contrast(clauses), numbered(number), name(scope))
+            let is_early = number.is_some_and(|number| matches!(&callers[..], [usual, odd] if usual.ranks.len() > odd.ranks.len() && goes_on_to(diagnosis, scope, number, usual, odd)));
+            let guess = if is_early {
+                format!("; {ranks} may have skipped that call, or swapped the two")
+            } else {
+                String::new()
+            };
+            format!("{}{} on {}{guess}", contrast(clauses), numbered(number), name(scope))
         }
         Detail::Arguments { scope, call, dispute, .. } => {
             format!("{} in {call} on {}: {}", subject(dispute), name(scope), values(dispute))
@@ -102,11 +108,14 @@ pub fn may_have_left(diagnosis: &Diagnosis, finding: &Finding, call: &str) -> bo
 
 /// Whether each of two camps went on to make the other's call.
 pub fn are_swapped(diagnosis: &Diagnosis, scope: &Communicator, number: u64, callers: &[Callers]) -> bool {
-    let goes_on_to = |one: &Callers, other: &Callers| {
-        let next = diagnosis.collective(one.ranks[0], scope, number + 1);
-        next.is_some_and(|next| calls::stem(&next.call) == calls::stem(&other.call) && next.root == other.root)
-    };
+    let goes_on_to = |one, other| goes_on_to(diagnosis, scope, number, one, other);
     matches!(callers, [one, other] if goes_on_to(one, other) && goes_on_to(other, one))
+}
+
+/// Whether the next collective of some rank in one camp was the other camp's.
+fn goes_on_to(diagnosis: &Diagnosis, scope: &Communicator, number: u64, one: &Callers, other: &Callers) -> bool {
+    let next = one.ranks.iter().find_map(|&rank| diagnosis.collective(rank, scope, number.saturating_add(1)));
+    next.is_some_and(|next| calls::stem(&next.call) == calls::stem(&other.call) && next.root == other.root)
 }
 
 fn called(callers: &Callers) -> String {
