@@ -29,7 +29,7 @@ fn recorder(output: &Path) {
         "force-unwind-tables=yes",
         "strip=debuginfo",
         // Otherwise `catch_unwind` is not inlined, and keeps each call's arguments out of registers.
-        "llvm-args=-inlinehint-threshold=5000",
+        "llvm-args=-inlinehint-threshold=30000",
     ] {
         rustc.args(["-C", option]);
     }

@@ -17,6 +17,7 @@ pub enum Fate {
 
 impl Book {
     /// Returns its number.
+    #[inline(always)]
     pub(super) fn count_collective(&mut self, id: ScopeId, call: u16, root: i32, site: u64) -> u64 {
         let scope = &mut self.scopes[id].shown;
         let number = scope.collective_count + 1;
@@ -33,6 +34,7 @@ impl Book {
     }
 
     /// Shows the thread's current call as the scope's next collective.
+    #[inline(always)]
     pub fn enter_collective(&mut self, thread: ThreadId, scope: ScopeId, root: i32, flags: u16) -> Option<OperationId> {
         let ThreadRecord { call, site, tid, .. } = self.threads[thread].shown;
         let number = self.count_collective(scope, call, root, site);
@@ -43,6 +45,7 @@ impl Book {
     }
 
     /// MPI forbids two threads to be in collectives on one communicator at once.
+    #[inline(always)]
     fn note_overlap(&mut self, scope: ScopeId, tid: i32, number: u64) {
         let is_in_other_thread = |id: OperationId| {
             let record = &self.operations[id];
@@ -54,6 +57,7 @@ impl Book {
         }
     }
 
+    #[inline(always)]
     fn show_collective(
         &mut self,
         thread: ThreadId,
@@ -69,6 +73,7 @@ impl Book {
         Some(id)
     }
 
+    #[inline(always)]
     pub fn leave_collective(&mut self, id: OperationId, fate: Fate) {
         let (scope, number) = (self.operations[id].scope(), self.operations[id].shown.serial);
         let scope = &mut self.scopes[scope].shown;

@@ -24,6 +24,7 @@ fn shown(items: &[u64]) -> List {
 
 impl Book {
     /// `None` on an intercommunicator, whose two groups give different arguments.
+    #[inline(always)]
     pub fn seat(&self, collective: OperationId) -> Option<Seat> {
         let scope = &self.scopes[self.operations[collective].scope()];
         let neighbours = scope.neighbours.as_ref().map(|lists| lists.each_ref().map(Vec::len));
@@ -43,22 +44,26 @@ impl Book {
     }
 
     /// The lists of the oldest collective that has any, to be filled anew.
-    pub fn take_amounts(&mut self, collective: OperationId) -> Amounts {
+    #[inline(always)]
+    pub fn spare_amounts(&mut self, collective: OperationId) -> &mut Amounts {
         let scope = &mut self.scopes[self.operations[collective].scope()];
-        scope.shown.peer_counts[scope.next_amounts].number = 0;
+        let slot = scope.next_amounts % PEER_COUNTS;
+        scope.shown.peer_counts[slot].number = 0;
         in_order();
-        std::mem::take(&mut scope.amounts[scope.next_amounts])
+        &mut scope.amounts[slot]
     }
 
-    pub fn note_amounts(&mut self, collective: OperationId, amounts: Amounts) {
+    /// Shows the spare lists as this collective's.
+    #[inline(always)]
+    pub fn show_amounts(&mut self, collective: OperationId) {
         let record = &self.operations[collective];
         let scope = &mut self.scopes[record.scope()];
-        let slot = scope.next_amounts;
-        scope.shown.peer_counts[slot] =
-            PeerCounts { number: 0, sent: shown(&amounts[0]), received: shown(&amounts[1]) };
+        let slot = scope.next_amounts % PEER_COUNTS;
+        let [sent, received] = &scope.amounts[slot];
+        scope.shown.peer_counts[slot] = PeerCounts { number: 0, sent: shown(sent), received: shown(received) };
         in_order();
-        (scope.amounts[slot], scope.next_amounts) = (amounts, (slot + 1) % PEER_COUNTS);
         scope.shown.peer_counts[slot].number = record.shown.serial;
+        scope.next_amounts = slot + 1;
     }
 
     pub fn note_neighbours(&mut self, collective: OperationId, lists: [Vec<u64>; 2]) {
@@ -89,11 +94,15 @@ impl Book {
     #[inline(always)]
     pub(super) fn note_debut(&mut self, scope: ScopeId, debut: Debut) {
         let place = debut.site ^ u64::from(debut.call) << 48;
+        if std::mem::replace(&mut self.scopes[scope].last_place, place) != place {
+            self.note_place(scope, place, debut);
+        }
+    }
+
+    #[inline(never)]
+    fn note_place(&mut self, scope: ScopeId, place: u64, debut: Debut) {
         let scope = &mut self.scopes[scope];
-        if std::mem::replace(&mut scope.last_place, place) == place
-            || scope.places.contains_key(&place)
-            || scope.places.try_reserve(1).is_err()
-        {
+        if scope.places.contains_key(&place) || scope.places.try_reserve(1).is_err() {
             return;
         }
         scope.places.insert(place, ());

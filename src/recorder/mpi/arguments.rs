@@ -129,6 +129,7 @@ impl Arguments {
     }
 
     /// From an array of counts that the call makes use of, and that has `length` of them. A negative one gives 0.
+    #[inline(always)]
     pub fn count_at(&self, role: Role, length: usize, index: usize) -> u64 {
         let count = if self.signature.is_large {
             self.array::<i64>(role, length).get(index).copied()

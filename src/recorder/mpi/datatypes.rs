@@ -76,6 +76,12 @@ fn size_of_datatype(datatype: usize) -> Option<u64> {
 
 pub type Name = [u8; CALL_NAME_SIZE];
 
+/// Its size and the number of its basic types, or `None` if MPI would have to be asked.
+#[inline(always)]
+pub fn known_size_and_make_up(datatype: usize) -> Option<(u16, u16)> {
+    SIZES.get(datatype).zip(MAKE_UPS.get(datatype))
+}
+
 /// The number that `number_of` gives the name of a datatype's basic types, or 0. MPI has accepted the datatype.
 #[inline(always)]
 pub fn make_up(abi: &Abi, datatype: usize, number_of: fn(&Name) -> u16) -> u16 {

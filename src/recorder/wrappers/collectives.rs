@@ -26,11 +26,16 @@ pub fn leave(
         _ if queries::is_argument_error(call.abi, result) => Fate::Refused,
         _ => Fate::Failed,
     };
-    turn.leave(|book, thread| {
-        book.advance();
-        after(book, thread);
-        operation.into_iter().for_each(|operation| book.leave_collective(operation, fate));
-    });
+    turn.leave(
+        #[inline(always)]
+        |book, thread| {
+            book.advance();
+            after(book, thread);
+            if let Some(operation) = operation {
+                book.leave_collective(operation, fate);
+            }
+        },
+    );
 }
 
 /// Makes a blocking call as the operation that `show` gives.
@@ -55,17 +60,26 @@ pub fn enter(call: &Call) -> i32 {
 #[inline(always)]
 fn enter_and_wait(call: &Call, given: Option<Given>) -> i32 {
     let root = root(call);
-    let entered = call.enter_from_program(|book, thread| {
-        book.advance();
-        let scope = book.used_scope(call.object())?;
-        let operation = book.enter_collective(thread, scope, root, BLOCKING)?;
-        given.inspect(|&given| book.note_given(operation, given));
-        Some(operation)
-    });
-    let Some((turn, operation)) = entered else { return call.forward() };
-    if call.signature.flow != Flow::Alike {
-        operation.and_then(|operation| given::note(call, turn, operation));
+    let entered = call.enter_from_program(
+        #[inline(always)]
+        |book, thread| {
+            let scope = book.used_scope(call.object())?;
+            let operation = book.enter_collective(thread, scope, root, BLOCKING)?;
+            let is_noted = if call.signature.flow == Flow::Alike {
+                given.inspect(|&given| book.note_given(operation, given));
+                true
+            } else {
+                given::note_if_familiar(call, book, operation).is_some()
+            };
+            Some((operation, is_noted))
+        },
+    );
+    let Some((turn, entered)) = entered else { return call.forward() };
+    if let Some((operation, false)) = entered {
+        // A copy, so that the arguments need not be in memory on the usual path.
+        given::note(&{ *call }, turn, operation);
     }
+    let operation = entered.map(|(operation, _)| operation);
     let result = call.forward();
     leave(call, turn, operation, result, |_, _| {});
     result

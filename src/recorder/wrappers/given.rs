@@ -4,7 +4,7 @@
 
 use super::call::{Call, Turn};
 use super::shared::with_book;
-use crate::book::{OperationId, Seat};
+use crate::book::{Book, OperationId, Seat};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
 use crate::table::{Data, Given, NOBODY, form};
@@ -16,6 +16,8 @@ struct Side {
     counts: Role,
     datatype: Role,
     datatypes: Role,
+    /// Its place in the book's pair of lists.
+    list: usize,
 }
 
 const SENT: Side = Side {
@@ -24,6 +26,7 @@ const SENT: Side = Side {
     counts: Role::Counts,
     datatype: Role::Datatype,
     datatypes: Role::Datatypes,
+    list: 0,
 };
 const RECEIVED: Side = Side {
     buffer: Role::ReceiveBuffer,
@@ -31,6 +34,7 @@ const RECEIVED: Side = Side {
     counts: Role::ReceiveCounts,
     datatype: Role::ReceiveDatatype,
     datatypes: Role::ReceiveDatatypes,
+    list: 1,
 };
 
 fn number_of(name: &datatypes::Name) -> u16 {
@@ -63,6 +67,54 @@ pub fn if_alike(call: &Call) -> Option<Given> {
     Some(Given { operator: call.handle(Role::Operator) as u64, sent, ..Given::default() })
 }
 
+#[inline(always)]
+fn has_lists(call: &Call) -> bool {
+    call.has(Role::Counts) || call.has(Role::ReceiveCounts)
+}
+
+/// What [`note`] does, while the book is open anyway. `None` if that takes a question to MPI, or memory.
+#[inline(always)]
+pub fn note_if_familiar(call: &Call, book: &mut Book, collective: OperationId) -> Option<()> {
+    let seat = book.seat(collective)?;
+    let (sends, receives) = directions(call, seat);
+    let is_implied = !sends && call.signature.flow == Flow::AmongAll;
+    if is_implied || call.signature.flow == Flow::AmongNeighbours || call.has(Role::Datatypes) {
+        return None;
+    }
+    let mut given = Given { operator: call.handle(Role::Operator) as u64, ..Given::default() };
+    if sends {
+        given.sent = familiar_data(call, &SENT, book, collective, seat.size)?;
+    }
+    if receives {
+        given.received = familiar_data(call, &RECEIVED, book, collective, seat.size)?;
+    }
+    if has_lists(call) {
+        book.show_amounts(collective);
+    }
+    book.note_given(collective, given);
+    Some(())
+}
+
+#[inline(always)]
+fn familiar_data(call: &Call, side: &Side, book: &mut Book, collective: OperationId, peers: usize) -> Option<Data> {
+    let (size, datatype) = datatypes::known_size_and_make_up(call.handle(side.datatype))?;
+    let item = Data { count: 0, size: size.into(), datatype, form: form::PER_PEER };
+    if !call.has(side.counts) {
+        let count = call.count(side.count);
+        return (count > 0 && size > 0).then_some(Data { count, form: form::UNIFORM, ..item });
+    }
+    let amounts = &mut book.spare_amounts(collective)[side.list];
+    if amounts.len() != peers {
+        return None;
+    }
+    let mut has_data = false;
+    for (peer, amount) in amounts.iter_mut().enumerate() {
+        *amount = call.count_at(side.counts, peers, peer).saturating_mul(size.into());
+        has_data |= *amount > 0;
+    }
+    has_data.then_some(item)
+}
+
 /// For any call.
 #[inline(never)]
 pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
@@ -70,9 +122,12 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
         let given = if_alike(call)?;
         return turn.with(|book, _| book.note_given(collective, given));
     }
-    let has_lists = call.has(Role::Counts) || call.has(Role::ReceiveCounts);
+    let has_lists = has_lists(call);
     let (seat, mut amounts) = turn.with(|book, _| {
-        (book.seat(collective), if has_lists { book.take_amounts(collective) } else { Default::default() })
+        (
+            book.seat(collective),
+            if has_lists { std::mem::take(book.spare_amounts(collective)) } else { Default::default() },
+        )
     })?;
     let seat = seat?;
     let [sources, destinations] = match (call.signature.flow, seat.neighbours) {
@@ -93,22 +148,26 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     }
     turn.with(|book, _| {
         if has_lists {
-            book.note_amounts(collective, amounts);
+            *book.spare_amounts(collective) = amounts;
+            book.show_amounts(collective);
         }
         book.note_given(collective, given);
     })
 }
 
+#[inline(always)]
+fn is_given(call: &Call, side: &Side) -> bool {
+    call.word(side.buffer) != call.abi.constants.in_place && (call.has(side.count) || call.has(side.counts))
+}
+
 /// Whether the call makes use of its arguments for sending, and of those for receiving.
+#[inline(always)]
 fn directions(call: &Call, seat: Seat) -> (bool, bool) {
     let is_root = call.int(Role::Root) as usize == seat.rank;
-    let is_given = |side: &Side| {
-        call.word(side.buffer) != call.abi.constants.in_place && (call.has(side.count) || call.has(side.counts))
-    };
     match call.signature.flow {
-        Flow::ToRoot => (is_given(&SENT), is_root),
-        Flow::FromRoot => (is_root, is_given(&RECEIVED)),
-        _ => (is_given(&SENT), true),
+        Flow::ToRoot => (is_given(call, &SENT), is_root),
+        Flow::FromRoot => (is_root, is_given(call, &RECEIVED)),
+        _ => (is_given(call, &SENT), true),
     }
 }
 
