@@ -73,7 +73,7 @@ impl<'a> StuckGraph<'a, '_> {
         targets.filter(|&node| self.waits.rank_at(node).is_none()).collect()
     }
 
-    /// Wildcards whose possible senders have all ended, or wait behind them.
+    /// Wildcards whose possible senders have all ended, or wait for any source too.
     fn without_senders(&self) -> Vec<Cause<'a>> {
         let mut seen = HashSet::new();
         let scopes = (0..self.job.ranks.len())

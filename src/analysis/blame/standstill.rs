@@ -45,8 +45,20 @@ impl<'a> StuckGraph<'a, '_> {
             let ranks = nodes.iter().filter_map(|&node| self.waits.rank_at(node)).collect();
             causes.extend(cause(FindingKind::Cycle, Weight::Cycle, ranks, Detail::None));
         }
+        if causes.is_empty() {
+            causes.extend(self.last_resort());
+        }
         self.mark_consequences(&mut causes);
         causes
+    }
+
+    /// For a wildcard, some of whose senders have ended while the others wait for its rank.
+    fn last_resort(&self) -> Option<Cause<'a>> {
+        let cycles = self.waits.graph.cycles(|from, to| self.stuck[from as usize] && self.stuck[to as usize]);
+        let on_cycles = cycles.iter().flatten().filter_map(|&node| self.waits.rank_at(node)).collect();
+        let ended = || (0..self.job.ranks.len()).filter(|&index| self.waits.has_ended(index)).collect();
+        cause(FindingKind::Cycle, Weight::Cycle, on_cycles, Detail::None)
+            .or_else(|| cause(FindingKind::Finalized, Weight::Finalized, ended(), Detail::None))
     }
 
     fn add_recorded(&self, found: &mut Collectives<'a>) {
