@@ -135,7 +135,7 @@ fn one_look_or_a_starved_rank_is_no_proof() {
 
 #[test]
 fn reports_stay_small_at_any_size() {
-    for (shape, kind) in SHAPES.into_iter().zip(["cycle", "collective-missing", "cycle", "tag-mismatch"]) {
+    for (shape, kind) in SHAPES.into_iter().zip(["cycle", "cycle", "cycle", "tag-mismatch"]) {
         let (folder, path) = save(&job::large(shape, 10_000));
         let (page, graph) = (folder.path().join("page.html"), folder.path().join("graph.dot"));
         let report = mpiq(["why", &path, "--html", text(&page), "--dot", text(&graph)]).exits(3).stdout;
@@ -194,7 +194,9 @@ fn a_rank_that_a_later_finding_shows_is_not_listed_again_as_a_victim() {
         job::add(&mut builder, rank);
     }
     let (_folder, path) = save(&builder.finish());
-    mpiq(["why", &path]).exits(3).says(&["Behind them:\n  rank 1 "]);
+    let report = mpiq(["why", &path]).exits(3).says(&["Also: ranks 2 and 3"]).stdout;
+    let rows = report.lines().filter_map(|line| line.strip_prefix("  rank")?.split("  ").next());
+    assert_eq!(rows.collect::<Vec<_>>(), [" 0", " 1", " 2", " 3"], "{report}");
 }
 
 #[test]

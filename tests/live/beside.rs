@@ -16,7 +16,7 @@ fn run_both_ways(mpi: &Mpi, wrapper: &[&str], program: &Path) -> (Job, Job) {
     healthy.end().exits(0);
     let hung = start("6").ready(2);
     let report = hung.ask(&["why"]).exits(3).says(&["Deadlock: rank 1 waits for tag 6, but rank 0 sent tag 5"]).stdout;
-    let is_users_place = |row: &str| row.ends_with("one_message.c:12");
+    let is_users_place = |row: &str| row.contains("  one_message.c:12  ");
     assert!(report.lines().filter(|row| row.starts_with("  rank")).all(is_users_place), "{wrapper:?}: {report}");
     (healthy, hung)
 }

@@ -22,7 +22,7 @@ pub fn test_cache() -> PathBuf {
 }
 
 /// Keeps traffic on this host, and lets four ranks run on two cores, as root too.
-const LOCAL: [(&str, &str); 15] = [
+const LOCAL: [(&str, &str); 17] = [
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ("OMPI_CC", "gcc"),
@@ -31,6 +31,8 @@ const LOCAL: [(&str, &str); 15] = [
     ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
     ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
     ("MPICH_CC", "gcc"),
+    ("MPICH_CXX", "g++"),
+    ("OMPI_CXX", "g++"),
     ("MPICH_FC", "gfortran"),
     ("OMPI_FC", "gfortran"),
     ("UCX_TLS", "self,sm"),
