@@ -103,6 +103,25 @@ struct Function {
     name: usize,
 }
 
+/// From this many on, the count does not fit the file's header.
+const PN_XNUM: u16 = 0xffff;
+
+fn segment_count(data: &[u8], header: &Header, context: Ctx) -> usize {
+    if header.e_phnum != PN_XNUM {
+        return header.e_phnum.into();
+    }
+    let in_first_section = || {
+        let sections = SectionHeader::parse(data, header.e_shoff as usize, 1, context).ok()?;
+        Some(sections.first()?.sh_info as usize)
+    };
+    // The kernel writes that section last, and the notes straight after the table.
+    let of_cut_off_core = || {
+        let notes = ProgramHeader::parse(data, header.e_phoff as usize, 1, context).ok()?.first()?.p_offset;
+        Some(notes.checked_sub(header.e_phoff)? as usize / ProgramHeader::size(context))
+    };
+    in_first_section().or_else(of_cut_off_core).unwrap_or(PN_XNUM.into())
+}
+
 impl ElfFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         // Opening a FIFO or device that a damaged target names could block.
@@ -118,8 +137,8 @@ impl ElfFile {
         let damaged = |error: goblin::error::Error| io::Error::other(format!("not a whole ELF file ({error})"));
         let header = Elf::parse_header(&data).map_err(damaged)?;
         let context = Ctx::new(header.container().map_err(damaged)?, header.endianness().map_err(damaged)?);
-        let segments =
-            ProgramHeader::parse(&data, header.e_phoff as usize, header.e_phnum.into(), context).map_err(damaged)?;
+        let count = segment_count(&data, &header, context);
+        let segments = ProgramHeader::parse(&data, header.e_phoff as usize, count, context).map_err(damaged)?;
         // Section headers come last, so a cut-off file lacks them and is still of use.
         let sections =
             SectionHeader::parse(&data, header.e_shoff as usize, header.e_shnum.into(), context).unwrap_or_default();

@@ -172,6 +172,7 @@ fn with_frame_pointer_found(process: &Process, machine: &Architecture, mut trace
     let mut records = Vec::new();
     for record in (last.stack_pointer..last.stack_pointer.saturating_add(MAX_SCANNED)).step_by(8) {
         let Some(return_address) = process.pointer(record + 8) else { break };
+        let return_address = return_address & machine.address_mask;
         if process.module_at(return_address).is_none() {
             continue;
         }
@@ -217,7 +218,9 @@ fn by_frame_pointer(process: &Process, machine: &Architecture, values: &Values) 
     let record = values[register].filter(|&record| Some(record) >= values[machine.stack_pointer])?;
     caller[register] = process.pointer(record);
     caller[machine.stack_pointer] = record.checked_add(16);
-    let pc = process.pointer(record.checked_add(8)?).filter(|&pc| process.module_at(pc).is_some())?;
+    // On aarch64 its high bits may hold a signature.
+    let pc = process.pointer(record.checked_add(8)?)? & machine.address_mask;
+    process.module_at(pc)?;
     Some(Step { caller, pc: Some(pc), interrupted: false })
 }
 

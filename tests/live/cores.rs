@@ -140,5 +140,18 @@ fn aarch64_stacks_are_unwound_despite_tail_calls() {
     shell(folder.path(), script);
     mpiq(["why", "--sysroot", "/usr/aarch64-linux-gnu", text(&folder.path().join("app.core"))])
         .exits(4)
-        .says(&["rank 0  MPI_Waitany  app.c:3"]);
+        .says(&["rank 0  app.c:3", "}  MPI_Waitany"]);
+}
+
+/// The header is rewritten, since a process may have only 65,530 mappings unless the machine is changed.
+#[test]
+fn a_core_whose_count_of_segments_is_in_a_section_opens() {
+    let job = Job::hang(&Mpi::debian_mpich(), &under_run(&[]), "receive_cycle");
+    let path = gcore(&job, 0);
+    let mut core = std::fs::read(&path).unwrap();
+    let (count, sections) = ([core[56], core[57]], u64::from_le_bytes(core[40..48].try_into().unwrap()) as usize);
+    core[56..58].fill(0xff);
+    core[sections + 44..][..2].copy_from_slice(&count);
+    std::fs::write(&path, core).unwrap();
+    mpiq(["dump", text(&path)]).exits(0).says(&["MPI_COMM_WORLD", "from 1"]);
 }
