@@ -11,7 +11,7 @@ use super::unwound::Unwound;
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
 use crate::runtime;
-use crate::snapshot::{Builder, Name, Phase, REVISION, Rank, Stack};
+use crate::snapshot::{Builder, Name, Phase, REBUILT, REVISION, Rank, Stack};
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
 use std::collections::HashMap;
@@ -190,6 +190,11 @@ impl<'a> RankReader<'a> {
         rank.each_stack(|index| *index = sites[*index as usize]);
         if !self.threads.is_empty() {
             rank.notes.extend(modules.first().and_then(missing_file).map(Name::from));
+            let frames = || self.threads.iter().flat_map(|unwound| &unwound.trace.frames);
+            let is_on_stack = |module: &&Module| frames().any(|frame| module.addresses.contains(&frame.address()));
+            let rebuilt = modules.iter().skip(1).filter(|module| module.is_rebuilt()).filter(is_on_stack);
+            let note = |module: &Module| format!("{} {REBUILT}", module.path.display());
+            rank.notes.extend(rebuilt.map(note).map(Name::from));
             let mut reader = ThreadReader {
                 process,
                 session: self.session.as_ref().ok(),

@@ -3,7 +3,7 @@
 use super::threads;
 use super::words::{self, rank_list};
 use crate::analysis::{Caveat, Detail, Diagnosis, Doubt};
-use crate::snapshot::{Name, Phase, Rank, RankRanges, Snapshot};
+use crate::snapshot::{Name, Phase, REBUILT, Rank, RankRanges, Snapshot};
 use std::collections::{BTreeMap, HashMap};
 
 const MAX_NOTES_OF_A_KIND: usize = 2;
@@ -118,6 +118,7 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
             || (is_starting && (rank.absent || !rank.threads.is_empty()))
     };
     notes.extend(few(by_text(&snapshot.ranks, |rank| if is_told(rank) { &[] } else { rank.error.as_slice() })));
+    notes.extend(few(by_text(&snapshot.ranks, rebuilt_library)));
     let is_held = |rank: &&Rank| rank.phase == Some(Phase::Held);
     let held: Vec<_> = snapshot.ranks.iter().filter(is_held).filter_map(|rank| rank.rank).collect();
     notes.extend(
@@ -131,6 +132,10 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
         notes.extend(can_be_recorded.then(|| "start the job with `mpiq run -- mpiexec ...` to see more".into()));
     }
     notes
+}
+
+fn rebuilt_library(rank: &Rank) -> &[Name] {
+    rank.notes.iter().find(|note| note.ends_with(REBUILT)).map_or(&[], std::slice::from_ref)
 }
 
 fn aborting(snapshot: &Snapshot) -> Option<String> {

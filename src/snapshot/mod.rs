@@ -33,6 +33,9 @@ pub const FORMAT: u32 = 1;
 /// Rises when a release sorts threads by new rules. The first release wrote none, which is 0.
 pub const REVISION: u8 = 1;
 
+/// How a rank's note about such a library ends.
+pub const REBUILT: &str = "has been rebuilt since it was loaded, so its lines cannot be shown";
+
 /// Cheap to clone, since most names recur in every rank.
 pub type Name = Arc<str>;
 /// An index into [`Snapshot::groups`].

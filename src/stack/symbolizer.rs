@@ -7,6 +7,7 @@ use super::sources::Sources;
 use super::{Owner, Owners, Position, library_call};
 use crate::snapshot::{Code, Frame, Place, Stack};
 use crate::target::Process;
+use crate::target::modules::Module;
 use crate::target::unwind::{Backtrace, RawFrame};
 
 #[derive(Default)]
@@ -68,7 +69,7 @@ impl Symbolizer {
             self.adopt_application(&subject, &mut entries);
         }
         self.add_source_lines(&subject, &mut entries);
-        let site = site(&entries);
+        let site = site(&subject, &entries);
         let library_call = site.and_then(|site| library_call::find(process, owners, trace, &entries[..=site], place));
         let basis = site.map(|site| entries[site].basis);
         let frames = entries.into_iter().map(|entry| entry.frame).collect();
@@ -82,7 +83,7 @@ impl Symbolizer {
             Subject { process, owners, addresses, program_frame: Some(0), place: Place::Unknown, script: &[] };
         let mut entries = self.entries(&subject, None);
         self.add_source_lines(&subject, &mut entries);
-        let site = site(&entries).map(|site| site as u32);
+        let site = site(&subject, &entries).map(|site| site as u32);
         Stack { frames: entries.into_iter().map(|entry| entry.frame).collect(), site, ..Stack::default() }
     }
 
@@ -188,11 +189,18 @@ impl Subject<'_> {
 }
 
 /// The user's innermost frame or, if there is none, the best stand-in for it.
-fn site(entries: &[Entry]) -> Option<usize> {
+fn site(subject: &Subject, entries: &[Entry]) -> Option<usize> {
     let innermost = |is_it: fn(&Entry) -> bool| entries.iter().position(is_it);
     let is_librarys =
         |entry: &Entry| entry.frame.code == Code::Library && entry.origin.is_some() && entry.frame.function.is_some();
-    innermost(|entry| entry.frame.is_users() && entry.frame.line.is_some())
+    // A rebuilt library has no lines to show, and its caller's would point away from the call.
+    let is_rebuilt = |entry: &Entry| match entry.basis {
+        Basis::Native { index, .. } => {
+            subject.process.module_at(subject.addresses[index]).is_some_and(Module::is_rebuilt)
+        }
+        Basis::Script(_) => false,
+    };
+    (entries.iter().position(|entry| entry.frame.is_users() && (entry.frame.line.is_some() || is_rebuilt(entry))))
         .or_else(|| innermost(|entry| entry.frame.is_users() && entry.frame.function.is_some()))
         .or_else(|| entries.iter().rposition(is_librarys))
         .or_else(|| {

@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+const ANOTHER_BUILD: &str = "is of another build (its build ID differs)";
+
 pub struct Module {
     /// As the process knows it.
     pub path: PathBuf,
@@ -34,6 +36,11 @@ impl Module {
             Some(bias.wrapping_add(segments().next()?.p_vaddr)..bias.wrapping_add(end))
         });
         Self { path, name, addresses: extent.unwrap_or(addresses), bias, library }
+    }
+
+    /// The file at its path is no longer the one that the process has loaded.
+    pub fn is_rebuilt(&self) -> bool {
+        self.library.as_ref().is_err_and(|problem| *problem == ANOTHER_BUILD)
     }
 
     /// Whether the file itself has a symbol. No debug info is opened to find out.
@@ -122,7 +129,7 @@ impl Libraries {
                 self.mapped.insert(library.elf.path.clone(), library.clone());
                 return Ok((library, bias));
             } else if is_named {
-                problem = "is of another build (its build ID differs)";
+                problem = ANOTHER_BUILD;
             }
         }
         log::debug!("{} {problem}; tried {places:?}", path.display());

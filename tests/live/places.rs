@@ -150,3 +150,23 @@ fn source_that_is_newer_than_the_program_is_not_shown() {
     let report = job.ask(&["why"]).says(&["outside.c:"]).stdout;
     assert!(!report.contains("MPI_Barrier(half)") && !report.contains("ways[index]"), "{report}");
 }
+
+#[test]
+fn a_library_that_was_rebuilt_gets_a_note_and_not_its_callers_line() {
+    let (mpi, folder) = (Mpi::debian_mpich(), tempfile::TempDir::new().unwrap());
+    let build = |flags| {
+        format!(
+            r#"rm -f libown.so; mpicc.mpich -g {flags} -shared -fPIC -Dmain=own "$PROJECT/tests/programs/phases.c" -o libown.so"#
+        )
+    };
+    let caller = r#"echo 'int own(); int main(int c, char **v) { return own(c, v); }' >caller.c
+        mpicc.mpich -g caller.c -L. -lown -Wl,-rpath,"$PWD" -o caller"#;
+    shell(folder.path(), &format!("{}; {caller}", build("-O0")));
+    let job = Job::spawn_in(folder, &mut launch(&mpi, &under_run(&[]), 2, &["./caller", "cycle"])).ready(2);
+    shell(job.at(), &build("-O2"));
+    // With these two, root can still open the file that was deleted.
+    let as_user = ["--bounding-set=-sys_admin,-checkpoint_restore", MPIQ, "why", &job.pid()];
+    let answer = Outcome::of(mpi.command("setpriv").args(as_user)).exits(3);
+    let report = answer.says(&["libown.so has been rebuilt", "libown.so+0x"]).stdout;
+    assert!(!report.contains("caller.c"), "{report}");
+}
