@@ -68,6 +68,20 @@ impl<'a> Diagnosis<'a> {
         self.snapshot.ranks[self.snapshot.position(rank)?].record_of(scope.id?)?.collective(number)
     }
 
+    /// The ranks whose request is for a process of another job, such as one that they have spawned.
+    pub fn waiting_for_other_jobs(&self) -> RankRanges {
+        let has_strangers = |scope: &Communicator| {
+            self.snapshot.group(scope.peers()).is_some_and(|peers| peers.runs().iter().any(|run| run.first < 0))
+        };
+        let crosses_jobs = |status: &RankStatus| match status.request {
+            Some(Request::Operation { operation, .. }) if matches!(operation.world_peer, Peer::Rank(_)) => false,
+            Some(Request::Operation { scope, .. } | Request::Collective { scope, .. }) => has_strangers(scope),
+            None => false,
+        };
+        let ranks = self.snapshot.ranks.iter().zip(&self.statuses);
+        ranks.filter(|(_, status)| crosses_jobs(status)).filter_map(|(rank, _)| rank.rank).collect()
+    }
+
     /// What a rank's partitioned send or receive waits for, if that is a partition.
     pub fn unready(&self, rank: u32) -> Option<UnreadySend> {
         let Request::Operation { scope, queue, operation } = self.status(rank)?.request? else { return None };

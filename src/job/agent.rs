@@ -3,6 +3,7 @@
 use super::absent::LooseEnds;
 use super::local::{Processes, is_same_host, is_this_host};
 use super::slurm::SlurmJob;
+use super::world::{Sighting, World};
 use super::{ReadOptions, locate, mpir, wire};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Depth, Inspector, Learning, MpiProcess};
@@ -22,6 +23,20 @@ pub struct Wanted {
     pub slurm: Option<SlurmJob>,
     /// The mark that `mpiq run` puts in its job's environment.
     pub run: Option<String>,
+    /// The components of a heterogeneous Slurm job, which have numbers of their own.
+    pub components: Vec<SlurmJob>,
+    /// As in [`World`].
+    pub launcher: Option<String>,
+    /// With no other mark, any rank of the user's is meant.
+    pub any: bool,
+}
+
+impl Wanted {
+    /// The same, with only some hosts' part of the table.
+    pub fn for_pids(&self, pids: BTreeMap<String, Vec<u32>>) -> Self {
+        let (run, components, launcher) = (self.run.clone(), self.components.clone(), self.launcher.clone());
+        Self { pids, run, components, launcher, ..*self }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +45,8 @@ pub struct Question {
     pub selection: Selection,
     /// Open the ranks' gates, too.
     pub release: bool,
+    /// One of several jobs.
+    pub world: Option<World>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,11 +68,16 @@ pub(super) struct Answer {
     pub choices: Choices,
     pub released: u32,
     pub loose_ends: LooseEnds,
+    pub sightings: Vec<Sighting>,
 }
 
 pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspector) -> Answer {
     let mut builder = Builder::default();
-    let mut pids = pids.to_vec();
+    let processes = Processes::read();
+    let is_wanted = |sighting: &Sighting| question.world.as_ref().is_none_or(|world| *world == sighting.world);
+    let sightings: Vec<_> =
+        pids.iter().map(|&pid| Sighting::of(pid, &processes, &inspector.host)).filter(is_wanted).collect();
+    let mut pids: Vec<_> = sightings.iter().map(|sighting| sighting.pid).collect();
     // Ranks that are not asked for are not stopped.
     if let Some(wanted) = &question.selection.ranks {
         let mut others = inspector.look_at_processes(&pids, Depth::Identity);
@@ -76,7 +98,8 @@ pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspecto
         }
     }
     builder.absorb(snapshot);
-    Answer { question: question.clone(), snapshot: builder.finish(), choices, released, ..Answer::default() }
+    let (question, sightings) = (question.clone(), Sighting::merged(sightings));
+    Answer { question, snapshot: builder.finish(), choices, released, sightings, ..Answer::default() }
 }
 
 fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
@@ -95,11 +118,18 @@ fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
         let step = SlurmJob::of(&environment).or_else(|| processes.slurm_step(pid).filter(|_| is_ours(pid)));
         // Nodes that are containers on one machine may see each other's processes.
         let has_other_node = environment.get("SLURMD_NODENAME").is_some_and(|node| !is_same_host(node, host));
-        let is_elsewhere = has_other_node && procfs::uts_namespace(pid) != procfs::uts_namespace(std::process::id());
-        let in_job = wanted.slurm.zip(step).map(|(job, step)| job.holds(step) && Some(step) != own_step);
-        let in_run = wanted.run.as_deref().map(|mark| environment.get(JOB_VARIABLE) == Some(mark));
-        let marks = [in_job, in_run];
-        pid != std::process::id() && !is_elsewhere && marks.contains(&Some(true)) && !marks.contains(&Some(false))
+        let has_other_name = || procfs::uts_namespace(pid) != procfs::uts_namespace(std::process::id());
+        let is_elsewhere = || (has_other_node && has_other_name()) || !processes.has_our_host_name(pid);
+        let is_in = |job: SlurmJob, step| [job].iter().chain(&wanted.components).any(|part| part.holds(step));
+        let in_job = wanted.slurm.zip(step).map(|(job, step)| is_in(job, step) && Some(step) != own_step);
+        let of_launcher = wanted.launcher.as_ref().map(|name| World::of(pid, &processes).launcher == *name);
+        // A rank that was given none of our variables is still the run's, if its launcher or its step is.
+        let is_named = of_launcher.is_some() || wanted.slurm.is_some_and(|job| job.step.is_some());
+        let mark = environment.get(JOB_VARIABLE);
+        let in_run = wanted.run.as_deref().filter(|_| mark.is_some() || !is_named).map(|own| mark == Some(own));
+        let is_any = (wanted.any && environment.rank().is_some()).then(|| is_ours(pid));
+        let marks = [in_job, in_run, of_launcher, is_any];
+        pid != std::process::id() && marks.contains(&Some(true)) && !marks.contains(&Some(false)) && !is_elsewhere()
     };
     processes.ranks(&processes.all().filter(fits).collect::<Vec<_>>(), &mut inspector.libraries)
 }

@@ -3,6 +3,8 @@
 use super::absent::{LooseEnds, add_absent_ranks};
 use super::agent::{self, Answer, Question, Request};
 use super::remote::{self, RemoteOptions};
+use super::slurm::Allocation;
+use super::world::{Sighting, World};
 use super::{Error, JobLocation};
 use crate::debuginfo::locate::Search;
 use crate::host::Dll;
@@ -40,6 +42,8 @@ impl ReadOptions {
 
 pub struct Job<'a> {
     pub location: JobLocation,
+    /// One of several jobs at that location.
+    world: Option<World>,
     inspector: &'a mut Inspector,
     read_options: &'a ReadOptions,
     remote: &'a RemoteOptions,
@@ -51,12 +55,31 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(
-        location: JobLocation,
+        mut location: JobLocation,
         inspector: &'a mut Inspector,
         read_options: &'a ReadOptions,
         remote: &'a RemoteOptions,
     ) -> Self {
-        Self { location, inspector, read_options, remote, silent: BTreeMap::new(), remote_time: Duration::ZERO }
+        location.add_hosts(&remote.hosts, &inspector.host);
+        if location.nodes.is_none() && !location.hosts.is_empty() {
+            location.nodes = location.allocation.map(Allocation::of);
+        }
+        let (world, silent, remote_time) = Default::default();
+        Self { location, world, inspector, read_options, remote, silent, remote_time }
+    }
+
+    /// Looks only at that job from now on.
+    pub fn choose(&mut self, job: &Sighting) {
+        self.world = Some(job.world.clone());
+        // A launcher's table may be of any of its jobs, and a spawned job's nodes are not known.
+        (self.location.table, self.location.is_whole) = (Vec::new(), false);
+    }
+
+    /// Why nodes were not read.
+    pub fn silences(&self) -> Vec<String> {
+        let mut snapshot = Snapshot::default();
+        self.note_silent_hosts(&mut snapshot);
+        snapshot.problems
     }
 
     /// With `shared`, the nodes watch their ranks' calls, and all do so at once for at least that long.
@@ -66,7 +89,7 @@ impl<'a> Job<'a> {
         let (wanted, read_options) = (self.location.wanted.clone(), self.read_options.clone());
         let request = Request { hosts, wanted, question: question.clone(), read_options, watch };
         let (start, mut answers) = (Instant::now(), Vec::new());
-        for (host, answer) in remote::ask(request, self.remote, self.location.allocation) {
+        for (host, answer) in remote::ask(request, self.remote, self.location.nodes.as_ref()) {
             match answer {
                 Ok(answer) => answers.push(answer),
                 Err(reason) => {
@@ -85,7 +108,8 @@ impl<'a> Job<'a> {
         answers
     }
 
-    fn ask(&mut self, question: Question, shared_watch: Option<Duration>) -> Result<Answer, Error> {
+    fn ask(&mut self, mut question: Question, shared_watch: Option<Duration>) -> Result<Answer, Error> {
+        question.world = self.world.clone();
         // This node comes last, so that its own watch, begun at the look before, spans the others'.
         let mut answers = self.ask_other_nodes(&question, shared_watch);
         let mut here = agent::answer(&self.location.local, &question, self.inspector);
@@ -95,6 +119,7 @@ impl<'a> Job<'a> {
         answers.insert(0, here);
         let (mut builder, mut choices, mut released) = (Builder::default(), Choices::default(), 0);
         let mut loose_ends = LooseEnds::default();
+        let sightings = Sighting::merged(answers.iter_mut().flat_map(|answer| std::mem::take(&mut answer.sightings)));
         for answer in answers {
             builder.absorb(answer.snapshot);
             choices.merge(answer.choices);
@@ -105,6 +130,13 @@ impl<'a> Job<'a> {
         snapshot.launcher = self.location.launcher.clone();
         self.note_silent_hosts(&mut snapshot);
         snapshot.drop_stand_ins();
+        if snapshot.check_one_job().is_err() && sightings.len() > 1 {
+            let preferred = sightings.iter().find(|sighting| self.location.preferred.as_ref() == Some(&sighting.world));
+            self.choose(&preferred.cloned().ok_or(Error::SeveralJobs(sightings))?);
+            return self.ask(question, shared_watch);
+        }
+        // A host that is listed under two names answers twice.
+        snapshot.ranks.dedup_by(|one, other| one.rank.is_some() && (one.rank, one.pid) == (other.rank, other.pid));
         snapshot.check_one_job()?;
         complete_sends(&mut snapshot);
         let silent_hosts: Vec<_> = self.silent.keys().map(String::as_str).collect();
@@ -113,7 +145,7 @@ impl<'a> Job<'a> {
             let problems = snapshot.problems.iter().map(|problem| format!("; {problem}")).collect::<String>();
             return Err(format!("found no MPI rank in that job; has it started its MPI program?{problems}").into());
         }
-        Ok(Answer { question, snapshot, choices, released, loose_ends })
+        Ok(Answer { question, snapshot, choices, released, loose_ends, sightings })
     }
 
     fn note_silent_hosts(&self, snapshot: &mut Snapshot) {
@@ -137,7 +169,7 @@ impl<'a> Job<'a> {
         selection: &Selection,
         watch: Option<Duration>,
     ) -> Result<Snapshot, Error> {
-        let answer = self.ask(Question { depth, selection: selection.clone(), release: false }, watch)?;
+        let answer = self.ask(Question { depth, selection: selection.clone(), ..Question::default() }, watch)?;
         Ok(selection.finish(answer.snapshot, &answer.choices)?)
     }
 

@@ -7,16 +7,19 @@ use crate::target::modules::Libraries;
 use crate::target::procfs;
 use std::collections::{BTreeMap, HashMap};
 
-/// By the first 15 bytes of their names, which is what the kernel keeps.
-const LAUNCHERS: [&str; 6] = ["mpiexec", "mpirun", "orterun", "prterun", "prun", "srun"];
-const DAEMONS: [&str; 7] =
-    ["hydra_pmi_proxy", "hydra_bstrap", "pmi_proxy", "orted", "prte", "slurmstepd", "flux-shell"];
+const LAUNCHERS: [&str; 10] =
+    ["mpiexec", "mpirun", "orterun", "prterun", "prun", "srun", "aprun", "jsrun", "mpiexec_mpt", "mpirun_rsh"];
+/// The kernel keeps 15 bytes of a process's name.
+const DAEMONS: [&str; 9] =
+    ["hydra_pmi_proxy", "hydra_bstrap_pr", "pmi_proxy", "orted", "prte", "prted", "slurmstepd", "flux-shell", "palsd"];
 /// Programs that run a rank as their child.
 const WRAPPERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "csh", "tcsh", "time", "timeout", "uv"];
 
 pub struct Processes {
     parents: BTreeMap<u32, (u32, String)>,
     children: HashMap<u32, Vec<u32>>,
+    /// The names of the files that they run, whichever link they were started by.
+    programs: HashMap<u32, String>,
 }
 
 impl Processes {
@@ -27,7 +30,9 @@ impl Processes {
         let parents: BTreeMap<_, _> = stats.map(|(pid, stat)| (pid, (stat.parent, stat.name))).collect();
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         parents.iter().for_each(|(&pid, (parent, _))| children.entry(*parent).or_default().push(pid));
-        Self { parents, children }
+        let program = |&pid: &u32| Some((pid, procfs::executable(pid)?.file_name()?.to_str()?.to_owned()));
+        let programs = parents.keys().filter_map(program).collect();
+        Self { parents, children, programs }
     }
 
     pub fn all(&self) -> impl Iterator<Item = u32> {
@@ -43,6 +48,10 @@ impl Processes {
         std::iter::successors(Some(pid), |pid| Some(self.parents.get(pid)?.0)).skip(1).take(self.parents.len())
     }
 
+    pub fn children(&self, pid: u32) -> impl Iterator<Item = u32> {
+        self.children.get(&pid).into_iter().flatten().copied()
+    }
+
     /// The process and its descendants, parents first.
     pub fn family(&self, pid: u32) -> Vec<u32> {
         let (mut family, mut done) = (vec![pid], 0);
@@ -53,16 +62,39 @@ impl Processes {
         family
     }
 
+    /// A flavour may follow a dot, as in `mpiexec.hydra`.
     fn is_named(&self, pid: u32, names: &[&str]) -> bool {
-        names.iter().any(|name| self.name(pid).starts_with(name))
+        let own = [Some(self.name(pid)), self.programs.get(&pid).map(String::as_str)];
+        own.into_iter().flatten().filter_map(|name| name.split('.').next()).any(|name| names.contains(&name))
     }
 
     pub fn is_launcher(&self, pid: u32) -> bool {
-        self.is_named(pid, &LAUNCHERS)
+        // An MPI program may have any name.
+        self.is_named(pid, &LAUNCHERS) && !maps_mpi(pid)
     }
 
     pub fn is_daemon(&self, pid: u32) -> bool {
         self.is_named(pid, &DAEMONS)
+    }
+
+    pub fn is_prrte(&self, pid: u32) -> bool {
+        self.is_named(pid, &["prterun", "prte"])
+    }
+
+    pub fn nearest_starter(&self, rank: u32) -> Option<u32> {
+        self.ancestors(rank).find(|&above| self.is_launcher(above) || self.is_daemon(above))
+    }
+
+    /// Goes by its starter, since a rank's container may have a name of its own. True if that is not known.
+    pub fn has_our_host_name(&self, rank: u32) -> bool {
+        let namespace = self.nearest_starter(rank).and_then(procfs::uts_namespace);
+        namespace.is_none() || namespace == procfs::uts_namespace(std::process::id())
+    }
+
+    /// The outermost launchers among a process and its descendants.
+    pub fn launchers(&self, pid: u32) -> Vec<u32> {
+        let all: Vec<_> = self.family(pid).into_iter().filter(|&below| self.is_launcher(below)).collect();
+        all.iter().copied().filter(|&one| !self.ancestors(one).any(|above| all.contains(&above))).collect()
     }
 
     /// What started a rank: its launcher or, on another node than that, the launcher's daemon.
@@ -95,13 +127,7 @@ impl Processes {
     /// are its own children.
     pub fn mpi_processes(&self, candidates: &[u32], libraries: &mut Libraries) -> Vec<u32> {
         let mut has_mpi = |pid: u32| {
-            let is_likely = || {
-                let maps_mpi = |mapping: &procfs::Mapping| {
-                    mapping.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi"))
-                };
-                Environment::of(pid).rank().is_some()
-                    || procfs::mappings(pid).is_ok_and(|mappings| mappings.iter().any(maps_mpi))
-            };
+            let is_likely = || Environment::of(pid).rank().is_some() || maps_mpi(pid);
             let is_tool = pid == std::process::id() || self.is_launcher(pid) || self.is_daemon(pid);
             // One that may not be read counts if its launcher calls it a rank, so that it is reported.
             !is_tool
@@ -158,6 +184,14 @@ impl Processes {
         numbered.dedup_by_key(|(_, environment)| environment.rank());
         numbered.into_iter().map(|(pid, _)| pid).collect()
     }
+}
+
+fn maps_mpi(pid: u32) -> bool {
+    let is_mpi = |mapping: &procfs::Mapping| {
+        let name = mapping.path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.starts_with(b"libmpi") && !name.starts_with(b"libmpiq")
+    };
+    procfs::mappings(pid).is_ok_and(|mappings| mappings.iter().any(is_mpi))
 }
 
 /// Whether two names are of one host, with or without its domain.

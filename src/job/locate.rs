@@ -2,9 +2,11 @@
 
 use super::Error;
 use super::agent::Wanted;
-use super::local::{Processes, is_this_host};
+use super::hosts;
+use super::local::{Processes, is_same_host, is_this_host};
 use super::mpir::{self, Entry};
-use super::slurm::SlurmJob;
+use super::slurm::{Allocation, SlurmJob};
+use super::world::World;
 use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Inspector, MpiProcess};
 use crate::snapshot::Launcher;
@@ -19,6 +21,10 @@ pub struct JobLocation {
     pub wanted: Wanted,
     /// The allocation in which `srun` can start agents.
     pub allocation: Option<SlurmJob>,
+    /// Its nodes, once Slurm has been asked.
+    pub(super) nodes: Option<Allocation>,
+    /// That of the rank that the user named, which is meant if there are several jobs.
+    pub(super) preferred: Option<World>,
     pub launcher: Option<Launcher>,
     pub table: Vec<Entry>,
     /// Every host of the job is searched, so a rank that is not found is gone.
@@ -34,14 +40,32 @@ pub enum Extent {
 
 impl JobLocation {
     pub fn slurm(job: SlurmJob) -> Result<Self, Error> {
-        let (job, hosts) = job.resolve()?;
-        Ok(Self {
-            hosts,
-            wanted: Wanted { slurm: Some(job), ..Wanted::default() },
-            allocation: Some(job),
-            is_whole: true,
-            ..Self::default()
-        })
+        let mut found = Self::default();
+        found.search(job.resolve()?);
+        Ok(found)
+    }
+
+    /// Every rank of the user's, here and on the hosts that are added.
+    pub fn anywhere(inspector: &mut Inspector) -> Self {
+        let (processes, user) = (Processes::read(), nix::unistd::getuid().as_raw());
+        let is_own = |&pid: &u32| procfs::owner(pid) == Some(user) && processes.has_our_host_name(pid);
+        let own: Vec<_> = processes.all().filter(is_own).collect();
+        Self { local: processes.mpi_processes(&own, &mut inspector.libraries), ..Self::default() }
+    }
+
+    fn search(&mut self, nodes: Allocation) {
+        (self.local, self.hosts, self.is_whole) = (Vec::new(), nodes.hosts(), true);
+        (self.wanted.slurm, self.wanted.components) = (Some(nodes.job), nodes.components());
+        (self.allocation, self.nodes) = (Some(nodes.job.whole()), Some(nodes));
+    }
+
+    /// The user's `--hosts`.
+    pub(super) fn add_hosts(&mut self, hosts: &[String], own: &str) {
+        let is_known = |host: &str| is_this_host(host, own) || self.hosts.iter().any(|known| is_same_host(known, host));
+        let added: Vec<_> = hosts.iter().filter(|host| !is_known(host)).cloned().collect();
+        self.hosts.extend(added);
+        let wanted = &mut self.wanted;
+        wanted.any = !hosts.is_empty() && wanted.slurm.is_none() && wanted.run.is_none() && wanted.launcher.is_none();
     }
 
     pub fn pids(pids: &[u32], extent: Extent, inspector: &mut Inspector) -> Result<Self, Error> {
@@ -69,13 +93,14 @@ impl JobLocation {
         let alone = Self { local: vec![pid], ..Self::default() };
         let starter = if has_mpi { processes.starter(pid) } else { processes.spawner(pid) };
         let Some(starter) = starter.filter(|_| extent == Extent::Job) else { return Ok(alone) };
+        let preferred = Some(World::of(pid, processes));
         if processes.name(starter) == "slurmstepd"
             && let Some(found) = SlurmJob::of(&Environment::of(pid)).and_then(|step| Self::slurm(step).ok())
         {
-            return Ok(found);
+            return Ok(Self { preferred, ..found });
         }
         let job = Self::launcher(starter, processes, inspector);
-        Ok(if job.local.contains(&pid) { job } else { alone })
+        Ok(if job.local.contains(&pid) { Self { preferred, ..job } } else { alone })
     }
 
     /// `pid` may also be a script around a launcher, or around a rank.
@@ -110,14 +135,26 @@ impl JobLocation {
         let has_starter = processes.is_launcher(pid)
             || processes.is_daemon(pid)
             || family.iter().any(|&pid| processes.is_launcher(pid));
+        // Intel MPI's launcher is a script around another.
+        let launchers = || family.iter().copied().filter(|&pid| processes.is_launcher(pid));
+        let name = || {
+            let name = launchers().find_map(|launcher| World::name_of_launcher(launcher, processes));
+            name.filter(|_| processes.launchers(pid).len() == 1)
+        };
         if has_starter && environments.first().is_some_and(Environment::is_on_one_node) {
             found.is_whole = true;
         } else if !found.table.is_empty() {
             found.follow_table(&environments, processes, inspector);
-        } else if let Some((job, hosts)) =
+        } else if let Some(nodes) =
             found.allocation.filter(|_| has_starter).and_then(|job| step.unwrap_or(job).resolve().ok())
         {
-            (found.local, found.hosts, found.wanted.slurm, found.is_whole) = (Vec::new(), hosts, Some(job), true);
+            found.wanted.launcher = name();
+            found.search(nodes);
+        } else {
+            found.wanted.launcher = name();
+            let can_tell_ranks = found.wanted.launcher.is_some() || found.wanted.run.is_some();
+            let hosts = launchers().flat_map(|launcher| hosts::of_launcher(launcher, processes, &inspector.host));
+            found.hosts = BTreeSet::from_iter(hosts.filter(|_| can_tell_ranks)).into_iter().collect();
         }
         if found.local.is_empty() && found.hosts.is_empty() && found.table.is_empty() {
             found.local.push(pid);

@@ -1,7 +1,7 @@
 //! Starts one agent on each node, with what the cluster already has, and collects the answers.
 
-use super::agent::{Answer, Request, Wanted};
-use super::slurm::SlurmJob;
+use super::agent::{Answer, Request};
+use super::slurm::Allocation;
 use super::via::{Via, command, is_plain};
 use super::wire;
 use nix::sys::signal::{Signal, kill};
@@ -22,13 +22,15 @@ pub type Progress = fn(usize, usize);
 pub struct RemoteOptions {
     pub via: Option<Via>,
     pub timeout: Duration,
+    /// Hosts to search beside those that are found.
+    pub hosts: Vec<String>,
     pub progress: Progress,
 }
 
 /// Each host's answer, or what went wrong.
 pub(super) type Answers = BTreeMap<String, Result<Answer, String>>;
 
-pub(super) fn ask(mut request: Request, remote: &RemoteOptions, allocation: Option<SlurmJob>) -> Answers {
+pub(super) fn ask(mut request: Request, remote: &RemoteOptions, allocation: Option<&Allocation>) -> Answers {
     let refused = request.hosts.extract_if(.., |host| !is_plain(host));
     let mut answers: Answers = refused.map(|host| (host, Err("that is not a host name".into()))).collect();
     let via = remote.via.unwrap_or(if allocation.is_some() { Via::Srun } else { Via::Ssh });
@@ -46,15 +48,17 @@ pub(super) fn ask(mut request: Request, remote: &RemoteOptions, allocation: Opti
         Via::Ssh => round(&hosts.chunks(1).collect::<Vec<_>>(), remote.timeout, &mut answers),
         Via::Clush => round(&[&hosts], remote.timeout, &mut answers),
         Via::Srun => {
-            round(&[&hosts], remote.timeout / 2, &mut answers);
+            // A step cannot span the components of a heterogeneous job.
+            let mut steps: BTreeMap<_, Vec<String>> = BTreeMap::new();
+            for host in &hosts {
+                steps.entry(allocation.map(|allocation| allocation.site_on(host))).or_default().push(host.clone());
+            }
+            round(&steps.values().map(Vec::as_slice).collect::<Vec<_>>(), remote.timeout / 2, &mut answers);
             // One node that is down can hold up the whole step, so the silent ones are tried alone.
-            let silent: Vec<_> =
-                hosts.iter().filter(|host| answers[*host].is_err() && hosts.len() > 1).cloned().collect();
-            round(
-                &silent.chunks(silent.len().div_ceil(MAX_AT_ONCE).max(1)).collect::<Vec<_>>(),
-                remote.timeout / 2,
-                &mut answers,
-            );
+            steps.retain(|_, hosts| hosts.len() > 1);
+            steps.values_mut().for_each(|hosts| hosts.retain(|host| answers[host].is_err()));
+            let apart = steps.values().flat_map(|silent| silent.chunks(silent.len().div_ceil(MAX_AT_ONCE).max(1)));
+            round(&apart.collect::<Vec<_>>(), remote.timeout / 2, &mut answers);
         }
     }
     (remote.progress)(total, total);
@@ -81,7 +85,7 @@ impl Round {
         groups: &[&[String]],
         request: &Request,
         via: Via,
-        allocation: Option<SlurmJob>,
+        allocation: Option<&Allocation>,
         timeout: Duration,
         progress: &dyn Fn(usize),
     ) -> Answers {
@@ -89,9 +93,10 @@ impl Round {
         let (events, inbox) = mpsc::channel();
         let mut lists = Vec::new();
         for (index, hosts) in groups.iter().enumerate() {
+            let site = allocation.map(|allocation| allocation.site_on(&hosts[0]));
             let started = tempfile::NamedTempFile::new().and_then(|mut list| {
                 writeln!(list, "{}", hosts.join("\n"))?;
-                let command = command(via, hosts, list.path(), allocation, timeout)?;
+                let command = command(via, hosts, list.path(), site, timeout)?;
                 lists.push(list);
                 round.start(command, index, hosts, request, &events)
             });
@@ -142,7 +147,7 @@ impl Round {
         events: &Sender<Event>,
     ) -> io::Result<()> {
         let pids = hosts.iter().filter_map(|host| Some((host.clone(), request.wanted.pids.get(host)?.clone())));
-        let wanted = Wanted { pids: pids.collect(), slurm: request.wanted.slurm, run: request.wanted.run.clone() };
+        let wanted = request.wanted.for_pids(pids.collect());
         let own = Request {
             watch: request.watch,
             hosts: hosts.into(),

@@ -1,55 +1,65 @@
-//! `mpiq run`: a job under the recorder, with a watchdog, as an MPIR starter.
+//! `mpiq run`: a command under the recorder, with a watchdog, as an MPIR starter.
 
+use super::blind_spots::BlindSpots;
+use super::events::{Fate, Observer, Occasion};
 use super::local::Processes;
-use super::watchdog::{Alarm, Sentence, Watchdog};
-use super::{Job, JobLocation, ReadOptions, RemoteOptions, launcher};
-use crate::analysis::{Diagnosis, State, Verdict, diagnose};
+pub use super::watch::Policy;
+use super::watches::{Errand, Round, Search, Start, Watches};
+use super::{ReadOptions, RemoteOptions, launcher, signals, suspension, time_limit};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
-use crate::observe::{Depth, Inspector, Learning, STATIC_MPI};
-use crate::snapshot::select::Selection;
-use crate::snapshot::{Phase, Rank, Snapshot};
+use crate::observe::{Inspector, Learning};
+use crate::target::procfs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
 
 const ENDED_BY_WATCHDOG: u8 = 124;
 const GRACE: Duration = Duration::from_secs(5);
+const TICK: Duration = Duration::from_millis(20);
+const SECOND_GLANCE: Duration = Duration::from_secs(2);
+const PATIENCE_FOR_RANKS: Duration = Duration::from_secs(60);
+/// Slurm's SIGTERM follows the diagnosis before its time limit by less than this.
+const REPEAT: Duration = Duration::from_secs(120);
 
 pub struct Options {
     pub command_line: Vec<OsString>,
-    pub hang_after: Duration,
-    pub interval: Duration,
-    pub keep: bool,
+    pub policy: Policy,
     pub hold: bool,
     pub remote: RemoteOptions,
 }
 
-/// What the command does when things happen.
-pub trait Observer {
-    fn is_being_debugged(&self) -> bool;
-    /// Every rank has returned from `MPI_Init`, or is held there.
-    fn spawned(&mut self, ranks: &[Rank]);
-    /// Something will not be seen.
-    fn warn(&mut self, warning: &str);
-    fn aborting(&mut self, reason: &str);
-    fn diagnosed(&mut self, diagnosis: &Diagnosis, will_end_job: bool);
-}
-
 struct Run<'a> {
     options: &'a Options,
-    observer: &'a mut dyn Observer,
     inspector: Inspector,
     child: Child,
     mark: String,
-    watchdog: Watchdog,
-    holds_for_debugger: bool,
-    has_spawned: bool,
-    has_told_of_static_mpi: bool,
-    /// A hang that is not a deadlock is told once, however often it recurs.
-    printed: Option<Verdict>,
+    watches: Watches<'a>,
+    blind_spots: BlindSpots,
+    time_limit: Option<Receiver<Duration>>,
+    /// Until any rank is found, or the lack of them is told.
+    without_ranks_since: Option<Instant>,
+    last_diagnosis: Option<Instant>,
+    has_ended_a_job: bool,
+}
+
+enum Wake {
+    Exited(ExitStatus),
+    For(Errand),
+}
+
+fn send(pid: u32, signal: Signal) {
+    let _ = kill(Pid::from_raw(pid as i32), signal);
+}
+
+fn wait_at_most(limit: Duration, mut has_ended: impl FnMut() -> bool) {
+    let deadline = Instant::now() + limit;
+    while !has_ended() && Instant::now() < deadline {
+        std::thread::sleep(TICK);
+    }
 }
 
 /// Returns the exit status, or one with the reason why the job could not be started.
@@ -61,124 +71,148 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, St
     let child = launcher::start(&options.command_line, &mark, options.hold || holds_for_debugger, &mut |warning| {
         observer.warn(warning)
     })?;
-    let watchdog = Watchdog::new(options.hang_after);
+    signals::forward_to(child.id());
+    suspension::watch();
+    observer.started();
+    let start = if holds_for_debugger && !options.hold { Start::AwaitedForRelease } else { Start::Awaited };
     let mut run = Run {
         options,
-        observer,
         inspector,
         child,
         mark,
-        watchdog,
-        holds_for_debugger,
-        has_spawned: false,
-        has_told_of_static_mpi: false,
-        printed: None,
+        watches: Watches::new(options.policy, start, observer),
+        blind_spots: BlindSpots::default(),
+        time_limit: None,
+        without_ranks_since: Some(Instant::now()),
+        last_diagnosis: None,
+        has_ended_a_job: false,
     };
     let mut pause = Duration::from_millis(50);
     loop {
-        if let Some(status) = run.wait(pause) {
-            if !status.success() {
-                run.observer.aborting(&format!("the job ended with {status}"));
-            }
-            return Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8);
+        match run.wait(pause) {
+            Wake::Exited(status) => return Ok(run.conclude(status)),
+            Wake::For(Errand::LastDiagnosis(occasion)) => run.diagnose_last(occasion),
+            Wake::For(Errand::Check) if run.check() == Fate::Ended => return Ok(ENDED_BY_WATCHDOG),
+            Wake::For(Errand::Check) => {}
         }
-        if run.check() {
-            run.observer.aborting("mpiq found a deadlock");
-            run.end();
-            return Ok(ENDED_BY_WATCHDOG);
-        }
-        // Look often while the process table is still to be filled.
-        let longest =
-            if run.holds_for_debugger && !run.has_spawned { Duration::from_secs(1) } else { run.watchdog.period() };
-        pause = if run.has_spawned { longest } else { pause.mul_f64(1.3).min(longest) };
+        let period = run.watches.period();
+        pause = match run.watches.start {
+            _ if run.blind_spots.has_suspicions() => period.min(SECOND_GLANCE),
+            Start::Told => period,
+            // Look often while the process table is still to be filled.
+            _ => pause.mul_f64(1.3).min(if holds_for_debugger { Duration::from_secs(1) } else { period }),
+        };
     }
 }
 
 impl Run<'_> {
-    fn wait(&mut self, limit: Duration) -> Option<ExitStatus> {
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten().inspect(|_| signals::stop_forwarding())
+    }
+
+    fn wait(&mut self, limit: Duration) -> Wake {
         let deadline = Instant::now() + limit;
         loop {
-            let status = self.child.try_wait().ok().flatten().inspect(|_| launcher::stop_forwarding());
-            if status.is_some() || Instant::now() >= deadline {
-                return status;
+            if let Some(status) = self.exit_status() {
+                return Wake::Exited(status);
+            } else if signals::is_holding_termination() {
+                return Wake::For(Errand::LastDiagnosis(Occasion::Termination));
+            } else if let Some(left) = self.time_limit.as_ref().and_then(|limit| limit.try_recv().ok()) {
+                return Wake::For(Errand::LastDiagnosis(Occasion::TimeLimit(left)));
+            } else if Instant::now() >= deadline {
+                return Wake::For(Errand::Check);
             }
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(TICK);
         }
     }
 
-    /// Whether the job is to be ended. A job that cannot be read just now is left alone.
-    fn check(&mut self) -> bool {
-        let (read_options, everything) = (ReadOptions::default(), Selection::default());
-        let mut location = JobLocation::launcher(self.child.id(), &Processes::read(), &mut self.inspector);
-        location.wanted.run = Some(self.mark.clone());
-        let mut job = Job::new(location, &mut self.inspector, &read_options, &self.options.remote);
-        let Some(pulse) = job
-            .look(Depth::Identity, &everything)
-            .inspect_err(|error| log::debug!("{error}"))
-            .ok()
-            .filter(|pulse| pulse.ranks.iter().any(|rank| rank.library.is_some()))
-        else {
-            return false;
-        };
-        if !self.has_told_of_static_mpi && pulse.ranks.iter().any(Rank::has_static_mpi) {
-            self.has_told_of_static_mpi = true;
-            self.observer.warn(STATIC_MPI);
+    fn conclude(&mut self, status: ExitStatus) -> u8 {
+        if !status.success() {
+            self.watches.observer.aborting(&format!("the job ended with {status}"));
+        } else if !self.has_ended_a_job && !signals::is_terminating() {
+            self.watches.close();
         }
-        if !self.has_spawned && has_spawned(&pulse) {
-            self.has_spawned = true;
-            self.observer.spawned(&pulse.ranks);
-            // The debugger has attached to the ranks it wants, and opens no gates itself.
-            if self.holds_for_debugger && !self.options.hold {
-                let _ = job.release();
+        let own = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;
+        if self.has_ended_a_job { ENDED_BY_WATCHDOG } else { own }
+    }
+
+    fn visit_all(&mut self, errand: Errand) -> Round {
+        let search = Search { child: self.child.id(), mark: &self.mark, remote: &self.options.remote };
+        self.watches.visit_all(errand, &search, &mut self.inspector)
+    }
+
+    fn diagnose_last(&mut self, occasion: Occasion) {
+        if self.last_diagnosis.is_none_or(|at| at.elapsed() > REPEAT) {
+            let had_ranks = !self.watches.is_empty();
+            if self.visit_all(Errand::LastDiagnosis(occasion)).has_diagnosed {
+                self.last_diagnosis = Some(Instant::now());
+            } else if had_ranks && occasion == Occasion::Termination {
+                self.watches
+                    .observer
+                    .warn("got SIGTERM; there is no last diagnosis, since ranks ended before they were read");
             }
         }
-        let Some(alarm) =
-            self.watchdog.check(&pulse, Instant::now()).filter(|_| self.printed != Some(Verdict::Deadlock))
-        else {
-            return false;
-        };
-        log::debug!("taking a diagnosis, since {}", alarm.reason());
-        let Ok(mut snapshot) =
-            job.watch(self.options.interval, &everything).inspect_err(|error| log::debug!("{error}"))
-        else {
-            return false;
-        };
-        if alarm == Alarm::AllRanksStill && self.printed.is_none() {
-            job.add_loops(&mut snapshot);
+        if occasion == Occasion::Termination {
+            signals::pass_termination_on();
         }
-        let diagnosis = diagnose(&snapshot);
-        let sentence = self.watchdog.judge(&snapshot, &diagnosis.deadlocked, Instant::now());
-        log::debug!("the verdict is {:?}, with doubts {:?}; {sentence:?}", diagnosis.verdict, diagnosis.doubts);
-        let is_confirmed = sentence == Sentence::Confirmed;
-        let is_news = alarm == Alarm::AllRanksStill && sentence == Sentence::NoDeadlock && self.printed.is_none();
-        if is_confirmed || (is_news && is_hang_in_mpi(&diagnosis)) {
-            self.printed = Some(diagnosis.verdict);
-            self.observer.diagnosed(&diagnosis, is_confirmed && !self.options.keep);
+    }
+
+    fn tell_of_blind_spots(&mut self, round: &mut Round) {
+        for warning in self.blind_spots.news(std::mem::take(&mut round.blind_spots)) {
+            let consequence = self.options.policy.kill_after.map_or("", |_| ". --kill-after may not end this job");
+            self.watches.observer.warn(&format!("{warning}{consequence}"));
+            self.without_ranks_since = None;
         }
-        is_confirmed && !self.options.keep
+        self.without_ranks_since.take_if(|_| round.has_found_ranks);
+        if self.without_ranks_since.take_if(|since| since.elapsed() > PATIENCE_FOR_RANKS).is_some() {
+            self.watches.observer.warn(
+                "no MPI rank has been found in a minute, so none is watched yet; \
+                 if the ranks run on other nodes, name those with --hosts",
+            );
+        }
+    }
+
+    /// Whether all of the run has been ended.
+    fn check(&mut self) -> Fate {
+        let mut round = self.visit_all(Errand::Check);
+        self.tell_of_blind_spots(&mut round);
+        if self.time_limit.is_none() {
+            self.time_limit = round.allocation.map(time_limit::watch);
+        }
+        for launcher in round.condemned {
+            self.watches.observer.aborting("mpiq found a deadlock");
+            if Processes::read().launchers(self.child.id()).iter().all(|&other| other == launcher) {
+                self.end_all();
+                return Fate::Ended;
+            }
+            self.end_one(launcher);
+        }
+        Fate::RunsOn
+    }
+
+    /// One of a script's launchers. The script and its other jobs go on.
+    fn end_one(&mut self, launcher: u32) {
+        let family = Processes::read().family(launcher);
+        send(launcher, Signal::SIGTERM);
+        wait_at_most(GRACE, || !procfs::is_alive(launcher));
+        family.into_iter().filter(|&pid| self.is_marked(pid)).for_each(|pid| send(pid, Signal::SIGKILL));
+        self.has_ended_a_job = true;
     }
 
     /// The launcher gets the chance to clean up; then whatever of this run is left here is killed.
-    fn end(&mut self) {
-        if matches!(self.child.try_wait(), Ok(None)) {
-            let _ = kill(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM);
+    fn end_all(&mut self) {
+        if self.exit_status().is_none() {
+            send(self.child.id(), Signal::SIGTERM);
         }
-        if self.wait(GRACE).is_none() {
+        wait_at_most(GRACE, || self.exit_status().is_some());
+        if self.exit_status().is_none() {
             let _ = self.child.kill().and_then(|()| self.child.wait());
-            launcher::stop_forwarding();
+            signals::stop_forwarding();
         }
-        for pid in Processes::read().all().filter(|&pid| Environment::of(pid).get(JOB_VARIABLE) == Some(&self.mark)) {
-            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
-        }
+        Processes::read().all().filter(|&pid| self.is_marked(pid)).for_each(|pid| send(pid, Signal::SIGKILL));
     }
-}
 
-fn is_hang_in_mpi(diagnosis: &Diagnosis) -> bool {
-    let is_in_mpi = |state| !matches!(state, State::Outside | State::Finished | State::Unread);
-    diagnosis.verdict != Verdict::Progressing && diagnosis.statuses.iter().any(|status| is_in_mpi(status.state))
-}
-
-fn has_spawned(pulse: &Snapshot) -> bool {
-    pulse.size == Some(pulse.ranks.len() as u32)
-        && pulse.ranks.iter().all(|rank| rank.phase.is_some_and(|phase| phase != Phase::NotStarted))
+    fn is_marked(&self, pid: u32) -> bool {
+        Environment::of(pid).get(JOB_VARIABLE) == Some(&self.mark)
+    }
 }

@@ -1,9 +1,12 @@
 //! A Slurm job, and its nodes.
 
+use super::local::is_same_host;
 use crate::observe::environment::Environment;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
+use std::time::Duration;
 
 /// Only numbers, so that nothing in it can be taken for an option or for code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -15,6 +18,56 @@ pub struct SlurmJob {
     pub step: Option<u32>,
 }
 
+/// A running job's nodes.
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    /// Under its own number.
+    pub job: SlurmJob,
+    /// One, unless the job is heterogeneous.
+    components: Vec<Component>,
+}
+
+#[derive(Clone, Debug)]
+struct Component {
+    job: SlurmJob,
+    site: StepSite,
+    hosts: Vec<String>,
+}
+
+/// Where `srun` can start a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StepSite {
+    /// The leader, of a heterogeneous job.
+    pub job: u32,
+    pub het_group: Option<u32>,
+}
+
+impl Allocation {
+    /// If Slurm does not list the job, `srun` is left to say why.
+    pub fn of(job: SlurmJob) -> Self {
+        job.resolve().unwrap_or(Self { job, components: Vec::new() })
+    }
+
+    pub fn hosts(&self) -> Vec<String> {
+        BTreeSet::from_iter(self.components.iter().flat_map(|part| &part.hosts)).into_iter().cloned().collect()
+    }
+
+    pub fn components(&self) -> Vec<SlurmJob> {
+        self.components.iter().map(|part| part.job).collect()
+    }
+
+    pub fn site_on(&self, host: &str) -> StepSite {
+        let component = self.components.iter().find(|part| part.hosts.iter().any(|own| is_same_host(own, host)));
+        component.map_or(StepSite { job: self.job.job, het_group: None }, |part| part.site)
+    }
+}
+
+/// As `squeue` prints it: `[DAYS-][HOURS:]MINUTES:SECONDS`.
+fn duration(text: &str) -> Option<Duration> {
+    let fields = text.rsplit(['-', ':']).zip([1, 60, 3600, 86400]);
+    fields.map(|(field, unit)| Some(field.parse::<u64>().ok()? * unit)).sum::<Option<u64>>().map(Duration::from_secs)
+}
+
 impl FromStr for SlurmJob {
     type Err = &'static str;
 
@@ -24,6 +77,8 @@ impl FromStr for SlurmJob {
         }
         let parse = || {
             let (rest, step) = split(text, '.')?;
+            // One MPI job may span the components of a heterogeneous job, so each stands for all.
+            let (rest, _component) = split(rest, '+')?;
             let (job, task) = split(rest, '_')?;
             Some(Self { job: job.parse().ok()?, task, step })
         };
@@ -67,30 +122,67 @@ impl SlurmJob {
         self.job == other.job && self.step.is_none_or(|step| other.step == Some(step))
     }
 
-    /// The job under its own number, and the names of its nodes.
-    pub fn resolve(self) -> Result<(Self, Vec<String>), String> {
+    /// `None` if it has no limit, or Slurm does not say.
+    pub fn time_left(self) -> Option<Duration> {
+        let listed = ask("squeue", &["--noheader", "--format=%A %L", "--jobs", &self.job.to_string()]).ok()?;
+        duration(listed.lines().find_map(|line| line.strip_prefix(&format!("{} ", self.job)))?.trim())
+    }
+
+    pub fn resolve(self) -> Result<Allocation, String> {
         let missing = |detail: String| {
             format!("Slurm job {self} not found among the running jobs{detail}; `squeue --me --steps` lists yours")
         };
-        let listed =
-            ask("squeue", &["--noheader", "--states=running", "--format=%A %N", "--jobs", &self.whole().to_string()]);
-        let listed =
-            listed.map_err(|error| if error.starts_with("squeue") { missing(format!(" ({error})")) } else { error })?;
-        let jobs = listed
-            .lines()
-            .filter_map(|line| line.split_once(' ').and_then(|(job, nodes)| Some((job.parse().ok()?, nodes))));
-        let (job, nodes) = jobs
-            .into_iter()
-            .find(|&(job, _)| self.task.is_some() || job == self.job)
-            .ok_or_else(|| missing(String::new()))?;
-        let resolved = Self { job, task: None, ..self };
-        let of_step = self
-            .step
-            .map(|_| ask("squeue", &["--noheader", "--format=%N", &format!("--steps={resolved}")]))
-            .transpose()?;
-        let nodes = Some(of_step.as_deref().unwrap_or(nodes))
-            .filter(|nodes| !nodes.is_empty())
-            .ok_or_else(|| missing(String::new()))?;
-        Ok((resolved, ask("scontrol", &["show", "hostnames", nodes])?.lines().map(String::from).collect()))
+        let running =
+            |job: &str| ask("squeue", &["--noheader", "--states=running", "--format=%A %i %N", "--jobs", job]);
+        let mut listed = running(&self.whole().to_string())
+            .map_err(|error| if error.starts_with("squeue") { missing(format!(" ({error})")) } else { error })?;
+        let is_meant = |row: &Row| self.task.is_some() || row.job == self.job;
+        let own = listed.lines().filter_map(Row::parse).find(is_meant).ok_or_else(|| missing(String::new()))?;
+        let (job, leader) = (Self { job: own.job, task: None, ..self }, own.leader);
+        if let Some(leader) = leader.filter(|&leader| leader != self.job) {
+            listed = running(&leader.to_string())?;
+        }
+        let is_component = |row: &Row| row.job == job.job || (leader.is_some() && row.leader == leader);
+        let mut components = Vec::new();
+        for row in listed.lines().filter_map(Row::parse).filter(is_component) {
+            let component = Self { job: row.job, ..job };
+            let of_step = || ask("squeue", &["--noheader", "--format=%N", &format!("--steps={component}")]);
+            let nodes = if self.step.is_some() && leader.is_none() { of_step()? } else { row.nodes.into() };
+            if nodes.is_empty() {
+                return Err(missing(String::new()));
+            }
+            let hosts = ask("scontrol", &["show", "hostnames", &nodes])?;
+            let site = StepSite { job: leader.unwrap_or(row.job), het_group: row.offset };
+            components.push(Component { job: component, site, hosts: hosts.lines().map(String::from).collect() });
+        }
+        Ok(Allocation { job, components })
+    }
+}
+
+struct Row<'a> {
+    job: u32,
+    /// Of a heterogeneous job, whose components are named `LEADER+OFFSET`.
+    leader: Option<u32>,
+    offset: Option<u32>,
+    nodes: &'a str,
+}
+
+impl<'a> Row<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let [job, name, nodes] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        let numbers = name.split_once('+').and_then(|(leader, offset)| leader.parse().ok().zip(offset.parse().ok()));
+        let (leader, offset) = numbers.unzip();
+        Some(Self { job: job.parse().ok()?, leader, offset, nodes })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_squeue_prints_them() {
+        let seconds = ["0:59", "1:02:03", "2-00:00:01", "UNLIMITED"].map(|text| Some(duration(text)?.as_secs()));
+        assert_eq!(seconds, [Some(59), Some(3723), Some(172_801), None]);
     }
 }

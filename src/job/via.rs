@@ -1,6 +1,6 @@
 //! The command lines that start agents on other nodes.
 
-use super::slurm::SlurmJob;
+use super::slurm::StepSite;
 use crate::observe::environment::JOB_VARIABLE;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,11 +23,17 @@ pub fn is_plain(host: &str) -> bool {
         && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c))
 }
 
+/// A batch job's options reach `srun` through its environment, and do not fit our step.
+fn is_srun_option(variable: &str) -> bool {
+    let reaches_slurm = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"].contains(&variable);
+    !reaches_slurm && ["SLURM_", "SRUN_"].iter().any(|prefix| variable.starts_with(prefix))
+}
+
 pub fn command(
     via: Via,
     hosts: &[String],
     list: &Path,
-    allocation: Option<SlurmJob>,
+    site: Option<StepSite>,
     timeout: Duration,
 ) -> io::Result<Command> {
     let agent = std::env::var_os("MPIQ_AGENT").map_or_else(std::env::current_exe, |path| Ok(PathBuf::from(path)))?;
@@ -46,12 +52,12 @@ pub fn command(
     });
     match via {
         Via::Srun => {
-            let job = allocation
+            let site = site
                 .ok_or_else(|| io::Error::other("--via srun needs a Slurm job; give --slurm JOB, or use --via ssh"))?;
             command.args([
                 "--overlap",
                 "--jobid",
-                &job.job.to_string(),
+                &site.job.to_string(),
                 "--nodes",
                 &count,
                 "--ntasks",
@@ -60,6 +66,10 @@ pub fn command(
             ]);
             command.args([
                 "--cpus-per-task=1",
+                // The job's own step may hold all of its memory and GPUs.
+                "--mem=0",
+                "--gres=none",
+                "--export=ALL",
                 "--mpi=none",
                 "--kill-on-bad-exit=0",
                 "--wait=0",
@@ -68,6 +78,10 @@ pub fn command(
                 "--job-name",
                 STEP_NAME,
             ]);
+            command.args(site.het_group.map(|group| format!("--het-group={group}")));
+            for (name, _) in std::env::vars_os().filter(|(name, _)| is_srun_option(&name.to_string_lossy())) {
+                command.env_remove(name);
+            }
             command.arg("--nodelist").args([list, &agent]).arg("agent").env_remove(JOB_VARIABLE)
         }
         Via::Clush => command.args(["--connect_timeout", &seconds, "--hostfile"]).arg(list).args(["--", &for_shell()?]),

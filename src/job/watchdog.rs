@@ -54,11 +54,13 @@ pub struct Watchdog {
     /// When a deadlock that was found is to be looked at again.
     review: Option<Instant>,
     accusation: Option<Accusation>,
+    /// A diagnosis can see movement in ranks that keep no count.
+    seen_moving: Option<Instant>,
 }
 
 impl Watchdog {
     pub fn new(patience: Duration) -> Self {
-        Self { patience, signs: HashMap::new(), last_alarm: None, review: None, accusation: None }
+        Self { patience, signs: HashMap::new(), last_alarm: None, review: None, accusation: None, seen_moving: None }
     }
 
     /// How long to leave the job alone between checks.
@@ -75,6 +77,28 @@ impl Watchdog {
             (*known, *since) = (sign(), now);
         }
         *since
+    }
+
+    /// When any rank last moved, or any of `ranks`.
+    pub fn last_move(&self, ranks: Option<&RankRanges>) -> Option<Instant> {
+        let is_meant = |rank: Option<u32>| ranks.is_none_or(|ranks| rank.is_some_and(|rank| ranks.contains(rank)));
+        let moves = self.signs.iter().filter(|(rank, _)| is_meant(**rank)).map(|(_, (_, since))| *since);
+        moves.chain(self.seen_moving.filter(|_| ranks.is_none())).max()
+    }
+
+    pub fn note_all(&mut self, snapshot: &Snapshot, now: Instant) {
+        for rank in &snapshot.ranks {
+            self.note(rank, now);
+        }
+    }
+
+    pub fn saw_movement(&mut self, now: Instant) {
+        self.seen_moving = Some(now);
+    }
+
+    /// Time in which the job was suspended is no standstill.
+    pub fn restart(&mut self, resumed: Instant) {
+        self.signs.values_mut().for_each(|(_, since)| *since = resumed.max(*since));
     }
 
     pub fn check(&mut self, pulse: &Snapshot, now: Instant) -> Option<Alarm> {

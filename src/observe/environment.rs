@@ -7,10 +7,11 @@ pub struct Environment(pub Vec<Vec<u8>>);
 
 /// Each launcher's variables for the rank, the job's size, and the number of ranks on this node.
 /// Slurm's come late: under `mpiexec` they number the launcher's daemons instead.
-const LAUNCHERS: [[&str; 3]; 8] = [
+const LAUNCHERS: [[&str; 3]; 9] = [
     ["OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"],
     ["PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"],
     ["PMI_ID", "", "MPI_LOCALNRANKS"],
+    ["JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"],
     ["PALS_RANKID", "", ""],
     ["FLUX_TASK_RANK", "FLUX_JOB_SIZE", ""],
     ["PMIX_RANK", "SLURM_STEP_NUM_TASKS", ""],

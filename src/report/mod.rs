@@ -26,4 +26,4 @@ pub mod why;
 mod words;
 
 pub use style::{Palette, Style};
-pub use words::printable;
+pub use words::{printable, ranks};

@@ -120,6 +120,10 @@ pub fn title(pid: u32) -> String {
     String::from_utf8_lossy(&fs::read(entry(pid, "cmdline")).unwrap_or_default()).into()
 }
 
+pub fn arguments(pid: u32) -> Vec<String> {
+    title(pid).split_terminator('\0').map(String::from).collect()
+}
+
 /// Processes in one such namespace have one host name.
 pub fn uts_namespace(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/ns/uts")).ok()

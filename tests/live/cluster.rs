@@ -1,64 +1,9 @@
-//! A real Slurm and a real sshd on three nodes, which `tests/cluster` makes from network namespaces.
+//! Looks at a Slurm job across three nodes, by each way that there is to reach them.
 
-use crate::common::{MPIQ, Outcome, project, text};
+use crate::common::{Outcome, text};
 use crate::job::{Job, eventually};
-use crate::mpi::Mpi;
+use crate::nodes::{Cluster, USER};
 use serde_json::{Value, json};
-use std::path::Path;
-use std::process::Command;
-
-const USER: &str = "mpiq-test";
-
-struct Cluster(tempfile::TempDir);
-
-impl Cluster {
-    fn start() -> Self {
-        let cluster = Self(tempfile::Builder::new().prefix("mpiq-cluster").tempdir_in("/tmp").unwrap());
-        for file in [Path::new(MPIQ), &Mpi::debian_mpich().compile("hangs.c", &[])] {
-            std::fs::copy(file, cluster.0.path().join(file.file_name().unwrap())).unwrap();
-        }
-        Outcome::of(&mut cluster.control(&["start", USER])).exits(0);
-        cluster
-    }
-
-    fn control(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(project("tests/cluster"));
-        command.arg(self.0.path()).args(arguments);
-        command
-    }
-
-    /// A shell command on the login node.
-    fn shell(&self, user: &str, script: &str) -> Command {
-        self.control(&["on", "login", user, script])
-    }
-
-    fn run(&self, user: &str, script: &str) -> Outcome {
-        Outcome::of(&mut self.shell(user, script))
-    }
-
-    /// Starts six ranks on the three nodes, and returns the launcher and the Slurm job's number.
-    fn job(&self, user: &str, script: &str) -> (Job, String) {
-        self.run("root", "rm -f ready.* draft.*").exits(0);
-        let job = Job::spawn(&mut self.shell(user, script));
-        eventually("the ranks", || {
-            assert!(!job.log("stderr").contains("rror"), "{}", job.log("stderr"));
-            (0..6).all(|rank| self.0.path().join(format!("ready.{rank}")).exists()).then_some(())
-        });
-        (job, self.run(user, "squeue -h -t running -o %A").stdout.trim().into())
-    }
-
-    fn cancel(&self, job: Job) {
-        self.run("root", "scancel --signal=KILL --partition all; scancel --partition all");
-        drop(job);
-        eventually("the job's end", || self.run("root", "squeue -h").stdout.is_empty().then_some(()));
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        Outcome::of(&mut self.control(&["stop", USER]));
-    }
-}
 
 /// Roles 0 and 1 are ranks 1 and 2, on the first two nodes.
 const HANG: &str = "nice -n 19 ./hangs receive_cycle 1";

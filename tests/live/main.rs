@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod batch;
 mod beside;
 mod causes;
 mod cluster;
@@ -24,10 +25,14 @@ mod late;
 mod layouts;
 mod looking;
 mod mpi;
+mod nodes;
 mod outside;
+mod over_ssh;
 mod places;
 mod python;
 mod races;
 mod rare_calls;
 mod run;
+mod run_log;
+mod several;
 mod why;

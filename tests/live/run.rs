@@ -80,7 +80,13 @@ fn held_ranks_sleep_until_they_are_released() {
 fn release_opens_mpichs_own_gate() {
     let mpi = Mpi::mpich().with("MPIEXEC_DEBUG", "1");
     let mut job = Job::spawn(&mut launch(&mpi, &[], 2, &[text(&mpi.compile("hangs.c", &[])), "nothing", "0"]));
-    eventually("the gate", || job.ask(&["why"]).stdout.lines().any(|row| row.contains("ranks 0 and 1") && row.ends_with("MPI_Init")).then_some(()));
+    eventually("the gate", || {
+        job.ask(&["why"])
+            .stdout
+            .lines()
+            .any(|row| row.contains("ranks 0 and 1") && row.ends_with("MPI_Init"))
+            .then_some(())
+    });
     assert!(!job.path("ready.0").exists());
     job.ask(&["release"]).exits(0);
     job.end().exits(0);

@@ -101,6 +101,9 @@ pub struct Nodes {
     /// How to reach other hosts [default: srun in a Slurm job, else ssh]
     #[arg(long)]
     pub via: Option<Via>,
+    /// Search these hosts for the job's ranks too, as in: n1,n2
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',')]
+    pub hosts: Vec<String>,
     /// How long to wait for other hosts
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     pub timeout: Duration,
@@ -188,13 +191,19 @@ pub struct Run {
     /// Diagnose the job after this long without progress
     #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
     pub hang_after: Duration,
+    /// End the job after this long without progress, even with no proof of a deadlock
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub kill_after: Option<Duration>,
+    /// Add mpiq's own output to this file, in place of standard error
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
     /// Leave a deadlocked job running
     #[arg(long)]
     pub keep: bool,
     /// Hold the ranks after MPI_Init, until `mpiq release`
     #[arg(long)]
     pub hold: bool,
-    /// Where the watchdog saves its snapshot [default on a deadlock: mpiq-PID.json]
+    /// Where the watchdog saves its snapshot [default on a deadlock or --kill-after: mpiq-PID.json]
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
     #[command(flatten)]
@@ -202,6 +211,13 @@ pub struct Run {
     /// The launcher and its arguments, such as: mpiexec -n 4 ./app
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command_line: Vec<OsString>,
+}
+
+impl Reports {
+    /// The others have room for one job only.
+    pub fn is_text_alone(&self) -> bool {
+        !self.json && [&self.save, &self.html, &self.dot].iter().all(|path| path.is_none())
+    }
 }
 
 fn queue_kind() -> impl TypedValueParser<Value = QueueKind> {

@@ -14,17 +14,17 @@ mod trace;
 use anyhow::{Result, anyhow, bail};
 use clap::Parser;
 use console::Term;
-use flags::{Command, Dump, Flags, Library, Reports, Stacks, Targets, Values, Why};
+use flags::{Command, Dump, Flags, Library, Reports, Stacks, Targets, Why};
 use mpiq::internal::analysis::diagnose;
 use mpiq::internal::host::Dll;
-use mpiq::internal::job::{self, Extent, files};
+use mpiq::internal::job::{self, Extent, Sighting, files};
 use mpiq::internal::learn;
 use mpiq::internal::observe::capture::Capture;
 use mpiq::internal::observe::{self, Depth};
 use mpiq::internal::report::{self, json};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Rank, Snapshot};
-use output::{DONE, ERROR, PARTIAL};
+use output::{DONE, ERROR, HANG, PARTIAL};
 use source::{DEFAULT_INTERVAL, Looks, Source, require_any};
 use std::io;
 use std::path::Path;
@@ -57,8 +57,7 @@ fn main() -> ExitCode {
 }
 
 /// A snapshot that can be analysed.
-fn whole_job(targets: &Targets, values: &Values, looks: Looks) -> Result<Snapshot> {
-    let mut source = Source::with_variables(targets, values.wanted())?;
+fn whole_job(source: &mut Source, looks: Looks) -> Result<Snapshot> {
     let mut snapshot = source.snapshot(Extent::Job, looks, &Selection::default())?;
     observe::upgrade(&mut snapshot);
     if snapshot.selection.cuts_queues() {
@@ -70,7 +69,29 @@ fn whole_job(targets: &Targets, values: &Values, looks: Looks) -> Result<Snapsho
 }
 
 fn why(flags: &Why) -> Result<u8> {
-    let snapshot = whole_job(&flags.targets, &flags.values, Looks::Several(flags.interval))?;
+    let mut source = Source::with_variables(&flags.targets, flags.values.wanted())?;
+    explain(&mut source, flags).or_else(|error| match error.downcast_ref() {
+        Some(job::Error::SeveralJobs(jobs)) if flags.reports.is_text_alone() => explain_each(&mut source, flags, jobs),
+        _ => Err(error),
+    })
+}
+
+fn explain_each(source: &mut Source, flags: &Why, jobs: &[Sighting]) -> Result<u8> {
+    let mut statuses = Vec::new();
+    for (job, number) in jobs.iter().zip(1..) {
+        let (gap, name) = (if number > 1 { "\n" } else { "" }, report::printable(&job.to_string()));
+        output::print(|out| writeln!(out, "{gap}Job {number} of {}: {name}", jobs.len()))?;
+        source.chosen = Some(job.clone());
+        statuses.push(explain(source, flags).unwrap_or_else(|error| {
+            output::complain(&format!("{error:#}"));
+            PARTIAL
+        }));
+    }
+    Ok([HANG, PARTIAL].into_iter().find(|status| statuses.contains(status)).unwrap_or(DONE))
+}
+
+fn explain(source: &mut Source, flags: &Why) -> Result<u8> {
+    let snapshot = whole_job(source, Looks::Several(flags.interval))?;
     let status = output::diagnosis(&diagnose(&snapshot), &flags.reports);
     // Freeing a million ranks one by one takes longer than the analysis.
     std::mem::forget(snapshot);
@@ -78,7 +99,8 @@ fn why(flags: &Why) -> Result<u8> {
 }
 
 fn stacks(flags: &Stacks) -> Result<u8> {
-    let snapshot = whole_job(&flags.targets, &flags.values, Looks::One(Depth::Everything))?;
+    let mut source = Source::with_variables(&flags.targets, flags.values.wanted())?;
+    let snapshot = whole_job(&mut source, Looks::One(Depth::Everything))?;
     let diagnosis = diagnose(&snapshot);
     output::print(|out| {
         if flags.json {

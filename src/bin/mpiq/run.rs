@@ -1,66 +1,178 @@
-//! What `mpiq run` says and saves. Standard output is the job's, so all of it goes to standard error.
+//! What `mpiq run` says and saves. Standard output is the job's, so all of it goes to standard error, or to a log.
 
 use crate::{flags, output, source, starter};
-use mpiq::internal::analysis::{Diagnosis, Verdict};
+use console::Term;
+use mpiq::internal::analysis::Verdict;
 use mpiq::internal::job::RemoteOptions;
-use mpiq::internal::job::run::{Observer, Options};
-use mpiq::internal::report::{json, why};
-use mpiq::internal::snapshot::Rank;
-use std::io;
+use mpiq::internal::job::events::{Fate, Label, Motion, Observer, Occasion, Report};
+use mpiq::internal::job::run::{Options, Policy};
+use mpiq::internal::report::{self, Palette, Style, json, why};
+use mpiq::internal::snapshot::{Rank, Snapshot};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
+
+const MAX_HOSTS: usize = 8;
 
 pub fn run(flags: flags::Run) -> u8 {
     let options = Options {
         command_line: flags.command_line.clone(),
-        hang_after: flags.hang_after,
-        interval: source::DEFAULT_INTERVAL,
-        keep: flags.keep,
+        policy: Policy {
+            hang_after: flags.hang_after,
+            kill_after: flags.kill_after,
+            interval: source::DEFAULT_INTERVAL,
+            keep: flags.keep,
+        },
         hold: flags.hold,
         remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
-    mpiq::internal::job::run::run(&options, &mut Reporter(flags)).unwrap_or_else(|(status, reason)| {
+    mpiq::internal::job::run::run(&options, &mut Reporter::new(flags)).unwrap_or_else(|(status, reason)| {
         output::complain(&reason);
         status
     })
 }
 
-struct Reporter(flags::Run);
+struct Reporter {
+    flags: flags::Run,
+    log: Option<File>,
+    /// What goes before a message, since the job may have left a line unfinished.
+    fresh_line: &'static str,
+}
+
+fn line(message: &str) -> String {
+    format!("mpiq: {}\n", report::printable(message))
+}
+
+fn now() -> String {
+    chrono::Local::now().format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn seconds(time: Duration) -> String {
+    let decimals = usize::from(time < Duration::from_secs(1));
+    format!("{:.decimals$} s", time.as_secs_f64())
+}
+
+fn hosts(snapshot: &Snapshot) -> String {
+    let hosts: BTreeSet<_> = snapshot.ranks.iter().filter_map(|rank| rank.host.as_deref()).collect();
+    let named = Vec::from_iter(hosts.iter().copied().take(MAX_HOSTS)).join(", ");
+    if hosts.len() > MAX_HOSTS { format!("{named} and {} more", hosts.len() - MAX_HOSTS) } else { named }
+}
+
+fn motion(report: &Report) -> String {
+    let is_last = matches!(report.occasion, Occasion::Termination | Occasion::TimeLimit(_));
+    match (report.diagnosis.verdict, report.motion) {
+        (Verdict::Progressing, _) if report.awaited.count() > 0 => {
+            format!(
+                "the job is still moving, and at the last look others waited for {}",
+                report::ranks(&report.awaited)
+            )
+        }
+        (Verdict::Progressing, _) => "the job is still moving".into(),
+        (Verdict::Deadlock, Motion::StillFor(time)) if is_last => {
+            format!("the job is hung, with no progress for {}", seconds(time))
+        }
+        (Verdict::Deadlock, _) if is_last => "the job is hung".into(),
+        (_, Motion::StillFor(time)) if is_last => {
+            format!("the job may be hung, with no progress for {}", seconds(time))
+        }
+        (_, Motion::StillFor(time)) => format!("no progress for {}", seconds(time)),
+        (_, Motion::MovedWithin(time)) => {
+            format!("the job is still just now, but has moved in the last {}", seconds(time))
+        }
+        (_, Motion::Uncounted) => "no progress between two looks".into(),
+    }
+}
+
+fn heading(report: &Report) -> String {
+    let occasion = match report.occasion {
+        Occasion::Standstill => String::new(),
+        Occasion::KillAfter => "--kill-after has run out; ".into(),
+        Occasion::Termination => "got SIGTERM; ".into(),
+        Occasion::TimeLimit(left) => format!("Slurm's time limit is {} away; ", seconds(left)),
+    };
+    format!("{occasion}{}, at {} on {}", motion(report), now(), hosts(report.diagnosis.snapshot))
+}
+
+impl Reporter {
+    fn new(flags: flags::Run) -> Self {
+        // A job that has waited in a queue is not refused for its log.
+        let log = flags.log.as_ref().and_then(|path| {
+            let opened = File::options().create(true).append(true).open(path);
+            let complain = |error: &io::Error| {
+                output::complain(&format!("cannot write {}: {error}; using standard error", path.display()))
+            };
+            opened.inspect_err(complain).ok()
+        });
+        Self { flags, log, fresh_line: "" }
+    }
+
+    /// In one write, so that the job's output does not come in between.
+    fn write(&mut self, text: &str) {
+        if self.log.as_mut().is_none_or(|log| log.write_all(text.as_bytes()).is_err()) {
+            let _ = io::stderr().write_all(text.as_bytes());
+        }
+    }
+
+    fn write_on_fresh_line(&mut self, text: &str) {
+        self.write(&format!("{}{text}", self.fresh_line));
+    }
+
+    fn save(&self, report: &Report) -> Option<String> {
+        let is_worth_it = report.diagnosis.verdict == Verdict::Deadlock || report.fate == Fate::Ended;
+        let pid = report.job.map_or(std::process::id(), |job| job.pid);
+        let path = self.flags.save.clone().or(is_worth_it.then(|| PathBuf::from(format!("mpiq-{pid}.json"))))?;
+        Some(match output::save(Some(&path), |out| json::write(out, report.diagnosis.snapshot)) {
+            Ok(()) => format!("saved a snapshot; `mpiq why {0}` and `mpiq dump {0}` read it", path.display()),
+            Err(error) => format!("{error:#}"),
+        })
+    }
+}
 
 impl Observer for Reporter {
     fn is_being_debugged(&self) -> bool {
         starter::is_being_debugged()
     }
 
+    fn started(&mut self) {
+        self.fresh_line = if self.log.is_some() { "" } else { "\n" };
+    }
+
     fn spawned(&mut self, ranks: &[Rank]) {
         starter::spawned(ranks);
-        if self.0.hold {
-            output::complain(&format!(
-                "{} ranks are held after MPI_Init; `mpiq release {}` lets them go",
-                ranks.len(),
-                std::process::id()
-            ));
+        if self.flags.hold {
+            let (count, pid) = (ranks.len(), std::process::id());
+            self.warn(&format!("{count} ranks are held after MPI_Init; `mpiq release {pid}` lets them go"));
         }
     }
 
     fn warn(&mut self, warning: &str) {
-        output::complain(warning);
+        self.write_on_fresh_line(&line(warning));
     }
 
     fn aborting(&mut self, reason: &str) {
         starter::aborting(reason);
     }
 
-    fn diagnosed(&mut self, diagnosis: &Diagnosis, will_end_job: bool) {
-        output::complain(&format!("no progress for {} s", self.0.hang_after.as_secs_f64()));
-        let _ = why::write(&mut io::stderr().lock(), diagnosis, output::style(&console::Term::stderr()));
-        let default = (diagnosis.verdict == Verdict::Deadlock)
-            .then(|| PathBuf::from(format!("mpiq-{}.json", std::process::id())));
-        if let Some(path) = self.0.save.clone().or(default) {
-            output::complain(&match output::save(Some(&path), |out| json::write(out, diagnosis.snapshot)) {
-                Ok(()) => format!("saved a snapshot; `mpiq why {0}` and `mpiq dump {0}` read it", path.display()),
-                Err(error) => format!("{error:#}"),
-            });
-        }
-        output::complain(if will_end_job { "ending the job" } else { "the job runs on" });
+    fn diagnosed(&mut self, report: &Report) {
+        let subject = report.job.map(|job| line(&format!("this is about {}", job.text))).unwrap_or_default();
+        let style = if self.log.is_some() { Style::new(Palette::Plain, None) } else { output::style(&Term::stderr()) };
+        let mut answer = Vec::new();
+        let _ = why::write(&mut answer, report.diagnosis, style);
+        // The diagnosis comes first, in case there is no time for more.
+        self.write_on_fresh_line(&(subject + &line(&heading(report)) + &String::from_utf8_lossy(&answer)));
+        let fate = match (report.occasion, report.fate) {
+            (Occasion::Termination, _) => "passing SIGTERM on",
+            (_, Fate::Ended) => "ending the job",
+            (_, Fate::RunsOn) => "the job runs on",
+        };
+        let closing: String = self.save(report).as_deref().into_iter().chain([fate]).map(line).collect();
+        self.write(&closing);
+    }
+
+    fn resumed(&mut self, job: Option<&Label>, after: Duration) {
+        let job = job.map_or("the job", |job| &job.text);
+        self.warn(&format!("{job} has resumed, by {}, after about {} without progress", now(), seconds(after)));
     }
 }

@@ -4,7 +4,7 @@ use crate::flags::{Nodes, Targets};
 use crate::progress;
 use anyhow::{Context, Result, anyhow, bail};
 use mpiq::internal::debuginfo::elf::ElfFile;
-use mpiq::internal::job::{self, Extent, Job, JobLocation, ReadOptions, RemoteOptions};
+use mpiq::internal::job::{self, Extent, Job, JobLocation, ReadOptions, RemoteOptions, Sighting};
 use mpiq::internal::observe::{Depth, Inspector, Variables, complete_sends};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Builder, Rank, Snapshot};
@@ -31,7 +31,7 @@ pub enum Looks {
 }
 
 pub fn remote(nodes: &Nodes) -> RemoteOptions {
-    RemoteOptions { via: nodes.via, timeout: nodes.timeout, progress: progress::nodes }
+    RemoteOptions { via: nodes.via, timeout: nodes.timeout, hosts: nodes.hosts.clone(), progress: progress::nodes }
 }
 
 pub struct Source<'a> {
@@ -39,6 +39,8 @@ pub struct Source<'a> {
     read_options: ReadOptions,
     remote: RemoteOptions,
     pub inspector: Inspector,
+    /// One of the several jobs that the targets stand for.
+    pub chosen: Option<Sighting>,
 }
 
 fn as_pid(target: &Path) -> Option<u32> {
@@ -67,6 +69,7 @@ impl<'a> Source<'a> {
             inspector: read_options.inspector().map_err(|error| anyhow!(error))?,
             read_options,
             remote: remote(&targets.nodes),
+            chosen: None,
         })
     }
 
@@ -75,6 +78,9 @@ impl<'a> Source<'a> {
         let pids: Vec<_> = self.targets.targets.iter().filter_map(|target| as_pid(target)).collect();
         let location = match self.targets.slurm {
             Some(job) => JobLocation::slurm(job)?,
+            None if self.targets.targets.is_empty() && !self.remote.hosts.is_empty() => {
+                JobLocation::anywhere(&mut self.inspector)
+            }
             None if self.targets.targets.is_empty() => {
                 JobLocation::pids(&[self.only_job()?], Extent::Job, &mut self.inspector)?
             }
@@ -82,7 +88,9 @@ impl<'a> Source<'a> {
             None if pids.len() < self.targets.targets.len() => bail!("give either pids or files, not both"),
             None => JobLocation::pids(&pids, extent, &mut self.inspector)?,
         };
-        Ok(Some(Job::new(location, &mut self.inspector, &self.read_options, &self.remote)))
+        let mut job = Job::new(location, &mut self.inspector, &self.read_options, &self.remote);
+        self.chosen.iter().for_each(|chosen| job.choose(chosen));
+        Ok(Some(job))
     }
 
     fn only_job(&mut self) -> Result<u32> {

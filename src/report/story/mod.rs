@@ -32,6 +32,7 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
             let mpi = if diagnosis.lacks_mpi { "this job uses no MPI" } else { "no rank is waiting in MPI" };
             format!("{mpi}; {}", summary(diagnosis, finding))
         }
+        (Verdict::Unknown, _) if let Some(sentence) = wait_across_jobs(diagnosis) => sentence,
         (Verdict::Unknown, _) if has(State::InMpi) => "what the ranks wait for cannot be seen".into(),
         (Verdict::Unknown, _) if !diagnosis.unread.0.is_empty() => {
             "the answer depends on ranks that were not read".into()
@@ -41,6 +42,12 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
         (_, None) => "ranks wait, and nothing moves".into(),
     };
     format!("{text} ({} of {} ranks read)", u64::from(diagnosis.size) - diagnosis.unread.count(), diagnosis.size)
+}
+
+fn wait_across_jobs(diagnosis: &Diagnosis) -> Option<String> {
+    let waiting = Some(diagnosis.waiting_for_other_jobs()).filter(|ranks| ranks.count() > 0)?;
+    let verb = words::is_or_are(waiting.count() as usize);
+    Some(format!("{} {verb} waiting for another MPI job, so the cause may be there", words::ranks(&waiting)))
 }
 
 /// Whether the headline is the first finding's sentence.

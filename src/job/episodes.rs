@@ -1,0 +1,81 @@
+//! Which standstills are worth a place in the log.
+
+use std::time::{Duration, Instant};
+
+/// After this many, each must be twice as long as the last had to be.
+const TOLD_AT_ONCE: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    InMpi,
+    /// Every rank is at other work, which is what a long computation looks like.
+    OutsideMpi,
+}
+
+pub struct Episodes {
+    patience: Duration,
+    told: u32,
+    has_told_outside: bool,
+    /// Of the standstill that was told last, while it lasts.
+    start: Option<Instant>,
+}
+
+impl Episodes {
+    pub fn new(patience: Duration) -> Self {
+        Self { patience, told: 0, has_told_outside: false, start: None }
+    }
+
+    /// Whether a standstill since `start` would be told now, if it is in MPI.
+    pub fn is_due(&self, start: Instant, now: Instant) -> bool {
+        let doublings = (self.told + 1).saturating_sub(TOLD_AT_ONCE);
+        let shortest = self.patience.saturating_mul(2u32.saturating_pow(doublings));
+        self.start.is_none() && now.duration_since(start) >= shortest
+    }
+
+    /// Whether it is to be told.
+    pub fn begin(&mut self, place: Place, start: Instant, now: Instant) -> bool {
+        let is_told = self.is_due(start, now) && !(place == Place::OutsideMpi && self.has_told_outside);
+        if is_told {
+            (self.told, self.start) = (self.told + 1, Some(start));
+            self.has_told_outside |= place == Place::OutsideMpi;
+        }
+        is_told
+    }
+
+    /// The length of the standstill that was told, if the job has moved since it began.
+    pub fn end(&mut self, last_move: Instant) -> Option<Duration> {
+        self.start.take_if(|start| last_move > *start).map(|start| last_move - start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many are told of standstills that last this many seconds each.
+    fn told(episodes: &mut Episodes, place: Place, lengths: &[u64]) -> usize {
+        let start = Instant::now();
+        let is_told = |&&length: &&u64| {
+            let end = start + Duration::from_secs(length);
+            let is_told = episodes.begin(place, start, end);
+            assert!(!episodes.begin(place, start, end));
+            assert_eq!(episodes.end(end).is_some(), is_told);
+            is_told
+        };
+        lengths.iter().filter(is_told).count()
+    }
+
+    #[test]
+    fn many_slow_phases_log_little_and_the_hang_after_them_is_told() {
+        let mut episodes = Episodes::new(Duration::from_secs(10));
+        assert_eq!(told(&mut episodes, Place::InMpi, &[25; 100]), 4);
+        assert_eq!(told(&mut episodes, Place::InMpi, &[40]), 1);
+    }
+
+    #[test]
+    fn a_standstill_outside_mpi_is_told_once() {
+        let mut episodes = Episodes::new(Duration::from_secs(10));
+        assert_eq!(told(&mut episodes, Place::OutsideMpi, &[10, 1000]), 1);
+        assert_eq!(told(&mut episodes, Place::InMpi, &[10]), 1);
+    }
+}
