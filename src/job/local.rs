@@ -69,8 +69,7 @@ impl Processes {
     }
 
     pub fn is_launcher(&self, pid: u32) -> bool {
-        // An MPI program may have any name.
-        self.is_named(pid, &LAUNCHERS) && !maps_mpi(pid)
+        self.is_named(pid, &LAUNCHERS)
     }
 
     pub fn is_daemon(&self, pid: u32) -> bool {
