@@ -54,7 +54,7 @@ pub fn find<'a>(job: &Job<'a>, statuses: &[RankStatus], ranks: impl Iterator<Ite
     };
     let mut ways: Vec<_> = by_frame.into_values().map(way).collect();
     ways.sort_by_key(|way| way.ranks.0[0]);
-    (ways.len() > 1).then(|| Parting { function: shared.function.as_deref(), file: shared.file.as_deref(), ways })
+    (ways.len() > 1).then_some(Parting { function: shared.function.as_deref(), file: shared.file.as_deref(), ways })
 }
 
 fn paths<'a>(job: &Job<'a>, statuses: &[RankStatus], ranks: impl Iterator<Item = usize>) -> Vec<Path<'a>> {

@@ -99,7 +99,7 @@ impl<'a> StuckGraph<'a, '_> {
         }
         let Some(callers) = tally.disagreement() else { return self.differing_counts(found) };
         // A few that are still in a call which others may leave early may be waiting for one that skipped it.
-        let may_be_behind = |callers: &&Callers| !calls::synchronises(&callers.call);
+        let may_be_behind = |few: &&Callers| few.call != callers[0].call && !calls::synchronises(&few.call);
         let behind = callers[1..].iter().filter(may_be_behind).flat_map(|callers| &callers.ranks);
         let awaited = self.waited_for(behind.filter_map(|&rank| self.job.index(rank)), Wildcards::Ignored);
         let mut mismatch = of_calls(self.job, found.scope, None, callers)?;
