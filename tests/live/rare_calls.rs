@@ -13,7 +13,7 @@ const MPI_3: [Case; 6] = [
     ("group_missing", "deadlock", "collective-missing", &[0], &["never entered MPI_Comm_create_group"]),
     ("group_tags", "deadlock", "collective-mismatch", &[0], &["with tag 7, but", "with tag 6"]),
     ("detach", "deadlock", "cycle", &[0, 1, 2], &["MPI_Buffer_detach", "MiB to 2, tag 3"]),
-    ("split_write", "deadlock", "collective-missing", &[1], &["MPI_File_write_all_begin", "the file split"]),
+    ("split_write", "deadlock", "cycle", &[0], &["has gone on to MPI_File_write_all_begin", "the file split"]),
     ("long_arrays", "stalled", "cycle", &[0, 1, 2], &["tag 499"]),
     ("many_peers", "deadlock", "tag-mismatch", &[0, 1], &["waits for tag 1, but rank 0 sent tag 41"]),
 ];
@@ -23,14 +23,14 @@ const MPI_4: [Case; 7] = [
     ("session_tags", "deadlock", "collective-mismatch", &[0], &[r#"string tag "app.a", but"#, r#""app.b""#]),
     ("session_ended", "deadlock", "finalized", &[0], &["of the session"]),
     ("session_beside_world", "deadlock", "cycle", &[0, 1], &["of the session"]),
-    ("persistent_missing", "deadlock", "collective-missing", &[1], &["never started the persistent MPI_Allreduce"]),
+    ("persistent_missing", "deadlock", "cycle", &[0], &["that rank 0 never sent", "MPI_Allreduce_init at"]),
     ("partition", "deadlock", "cycle", &[0], &["rank 0 never marked partition 2 of its send to rank 1 as ready"]),
     ("partition_elsewhere", "deadlock", "cycle", &[0, 1], &["never marked partition 2"]),
 ];
 
 const MPI_5: [Case; 3] = [
     ("flush", "deadlock", "cycle", &[0, 1, 2], &["MPI_Buffer_flush", "8 MiB to 2, tag 3"]),
-    ("flush_later", "deadlock", "cycle", &[0, 1, 2], &["MPI_Bsend: 8 MiB to 2, tag 3"]),
+    ("flush_later", "deadlock", "cycle", &[0, 1, 2], &["MPI_Bsend at", "8 MiB to 2, tag 3"]),
     ("get_status", "stalled", "cycle", &[0, 1, 2], &["polling"]),
 ];
 
@@ -79,7 +79,7 @@ fn on_the_standard_abi() {
 fn on_open_mpi() {
     let mpi = Mpi::openmpi();
     // Its split collectives wait for nobody, so the others get as far as closing the file.
-    let split_write: Case = ("split_write", "deadlock", "collective-missing", &[1], &["the file split"]);
+    let split_write: Case = ("split_write", "deadlock", "cycle", &[0], &["the file split"]);
     let cases = MPI_3.into_iter().chain(MPI_4).map(|case| if case.0 == split_write.0 { split_write } else { case });
     check(&mpi, &in_c(&mpi), cases);
 }

@@ -84,7 +84,7 @@ fn release_opens_mpichs_own_gate() {
         job.ask(&["why"])
             .stdout
             .lines()
-            .any(|row| row.contains("ranks 0 and 1") && row.ends_with("MPI_Init"))
+            .any(|row| row.contains("ranks 0 and 1") && row.ends_with("MPI_Init_thread"))
             .then_some(())
     });
     assert!(!job.path("ready.0").exists());
