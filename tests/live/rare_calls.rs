@@ -23,7 +23,7 @@ const MPI_4: [Case; 7] = [
     ("session_tags", "deadlock", "collective-mismatch", &[0], &[r#"string tag "app.a", but"#, r#""app.b""#]),
     ("session_ended", "deadlock", "finalized", &[0], &["of the session"]),
     ("session_beside_world", "deadlock", "cycle", &[0, 1], &["of the session"]),
-    ("persistent_missing", "deadlock", "cycle", &[0], &["that rank 0 never sent", "MPI_Allreduce_init at"]),
+    ("persistent_missing", "deadlock", "finalized", &[1], &["MPI_Finalize", "MPI_Allreduce_init at"]),
     ("partition", "deadlock", "cycle", &[0], &["rank 0 never marked partition 2 of its send to rank 1 as ready"]),
     ("partition_elsewhere", "deadlock", "cycle", &[0, 1], &["never marked partition 2"]),
 ];

@@ -196,10 +196,10 @@ static void persistent_missing(void)
     MPI_Start(&requests[rank % 2]);
     MPI_Start(&requests[1 - rank % 2]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
-    if (rank == 1)
-        wait_for_rank_0(WORLD);
-    MPI_Start(&requests[0]);
     go();
+    if (rank == 1)
+        MPI_Finalize();
+    MPI_Start(&requests[0]);
     MPI_Wait(&requests[0], NO_STATUS);
 }
 
