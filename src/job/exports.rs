@@ -2,7 +2,7 @@
 
 use super::files;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 const OPEN_MPI_LIST: &str = "mca_base_env_list";
@@ -11,6 +11,8 @@ const SLURM_LIST: &str = "SLURM_EXPORT_ENV";
 const PRELOAD: &str = "LD_PRELOAD";
 /// The words after which a command line sets a variable for the ranks.
 const SETTERS: [&str; 4] = ["-x", "-genv", "-env", "env"];
+/// Programs that run the rest of their command line. To any other, a launcher's name is only an argument.
+const WRAPPERS: [&str; 7] = ["env", "nice", "nohup", "stdbuf", "taskset", "time", "timeout"];
 /// No launcher is larger, and a program may be.
 const MAX_LAUNCHER_SIZE: u64 = 4 << 20;
 
@@ -57,7 +59,23 @@ impl Parameters {
     }
 }
 
+/// Errs towards yes, since what follows a program is its own, and must stay as it is.
+fn may_be_program(word: &OsStr) -> bool {
+    let (path, is_option) = (Path::new(word), word.as_encoded_bytes().starts_with(b"-"));
+    !is_option && (files::on_path(path).is_some() || files::is_program(path))
+}
+
 impl Launch {
+    /// Where the first program that is no wrapper stands.
+    fn launcher_position(&self) -> Option<usize> {
+        let is_wrapper = |word: &OsString| WRAPPERS.iter().any(|name| Path::new(word).ends_with(name));
+        let is_setting = |word: &OsString| word.as_encoded_bytes().contains(&b'=');
+        let is_first_program = |(position, word): (usize, &OsString)| {
+            !is_wrapper(word) && (position == 0 || (!is_setting(word) && may_be_program(word)))
+        };
+        self.command_line.iter().enumerate().position(is_first_program)
+    }
+
     fn names(&self) -> Vec<String> {
         self.variables.iter().map(|(name, _)| name.clone()).collect()
     }
@@ -134,25 +152,25 @@ impl Launch {
         }
     }
 
-    fn export_through_srun(&mut self) {
+    fn export_through_srun(&mut self, position: usize) {
+        let own = self.command_line[position + 1..].iter().take_while(|word| !may_be_program(word)).count();
+        let programs = self.command_line.split_off(position + 1 + own);
         self.rewrite(|launch, [_, option, word]| match word.strip_prefix("--export=") {
             Some(list) => Some(format!("--export={}", launch.extended_for_slurm(list))),
             None => (option == "--export").then(|| launch.extended_for_slurm(word)),
         });
+        self.command_line.extend(programs);
     }
 
     pub fn export(&mut self) {
         self.keep_users_preloads();
-        // The launcher may follow a wrapper, such as `time`.
-        let programs = self.command_line.iter().map(|word| files::on_path(Path::new(word)).unwrap_or_default());
-        let programs: Vec<_> = programs.collect();
-        for (position, program) in programs.iter().enumerate() {
+        if let Some(position) = self.launcher_position() {
+            let word = PathBuf::from(&self.command_line[position]);
+            let program = files::on_path(&word).unwrap_or(word);
             if program.ends_with("srun") {
-                self.export_through_srun();
-                break;
-            } else if let Some(version) = OpenMpi::of_launcher(program) {
-                self.export_through_open_mpi(position, program, version);
-                break;
+                self.export_through_srun(position);
+            } else if let Some(version) = OpenMpi::of_launcher(&program) {
+                self.export_through_open_mpi(position, &program, version);
             }
         }
         // `sbatch --export=NONE` leaves this for every `srun` in the job.
@@ -183,6 +201,22 @@ mod tests {
             ("A=1,LD_PRELOAD", "A=1,LD_PRELOAD,MPIQ_JOB"),
         ] {
             assert_eq!(launch("srun").extended_for_slurm(list), extended);
+        }
+    }
+
+    #[test]
+    fn a_programs_own_arguments_stay_as_they_are() {
+        for (line, expected) in [
+            ("srun -n4 ./app --export out.csv", "srun -n4 ./app --export out.csv"),
+            ("./driver --launcher /bin/srun --export=A", "./driver --launcher /bin/srun --export=A"),
+            (
+                "nice -n 5 /bin/srun --export=A ./app --export=A",
+                "nice -n 5 /bin/srun --export=A,MPIQ_JOB,LD_PRELOAD ./app --export=A",
+            ),
+        ] {
+            let mut own = launch(line);
+            own.export();
+            assert_eq!(own.command_line, launch(expected).command_line);
         }
     }
 
