@@ -31,7 +31,7 @@ fn the_log_of_a_batch_job_says_why_it_hung() {
     ] {
         let command = format!("./mpiq run --hang-after 1 -- {launcher} {PROGRAM} cycle");
         submit(&cluster, name, &format!("-w n1,n2 {options}"), &command);
-        let log = cluster.read(&format!("{name}.out"), "status").says(&DEADLOCK).says(&["on n1, n2", "status 124"]);
+        let log = cluster.read(&format!("{name}.out"), "\nstatus ").says(&DEADLOCK).says(&["on n1, n2", "status 124"]);
         assert!(!log.stdout.contains("recorder is missing"), "{log:?}");
     }
     heterogeneous(&cluster);
