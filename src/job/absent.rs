@@ -47,8 +47,7 @@ impl LooseEnds {
                 strays.push(Stray { host: inspector.host.clone(), pid, rank: environment.rank() });
             }
         }
-        let is_slurms_task =
-            |&pid: &u32| processes.nearest_starter(pid).is_some_and(|starter| processes.name(starter) == "slurmstepd");
+        let is_slurms_task = |&pid: &u32| processes.is_slurms_task(pid);
         let is_heterogeneous = of_job.is_some_and(|environment| environment.get("SLURM_HET_SIZE").is_some());
         Self { strays, may_leave_allocation: is_heterogeneous || !ranks.iter().all(is_slurms_task) }
     }

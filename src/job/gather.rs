@@ -75,13 +75,6 @@ impl<'a> Job<'a> {
         (self.location.table, self.location.is_whole) = (Vec::new(), false);
     }
 
-    /// Why nodes were not read.
-    pub fn silences(&self) -> Vec<String> {
-        let mut snapshot = Snapshot::default();
-        self.note_silent_hosts(&mut snapshot);
-        snapshot.problems
-    }
-
     /// With `shared`, the nodes watch their ranks' calls, and all do so at once for at least that long.
     fn ask_other_nodes(&mut self, question: &Question, shared: Option<Duration>) -> Vec<Answer> {
         let hosts = self.location.hosts.iter().filter(|host| !self.silent.contains_key(*host)).cloned().collect();
@@ -128,7 +121,7 @@ impl<'a> Job<'a> {
         }
         let mut snapshot = builder.finish();
         snapshot.launcher = self.location.launcher.clone();
-        self.note_silent_hosts(&mut snapshot);
+        snapshot.problems.extend(self.silences());
         snapshot.drop_stand_ins();
         if snapshot.check_one_job().is_err() && sightings.len() > 1 {
             let preferred = sightings.iter().find(|sighting| self.location.preferred.as_ref() == Some(&sighting.world));
@@ -148,15 +141,18 @@ impl<'a> Job<'a> {
         Ok(Answer { question, snapshot, choices, released, loose_ends, sightings })
     }
 
-    fn note_silent_hosts(&self, snapshot: &mut Snapshot) {
+    /// Why nodes were not read.
+    pub fn silences(&self) -> Vec<String> {
         const MAX_NAMED: usize = 8;
         let mut by_reason: BTreeMap<_, Vec<&str>> = BTreeMap::new();
         self.silent.iter().for_each(|(host, reason)| by_reason.entry(reason).or_default().push(host));
+        let mut silences = Vec::new();
         for (reason, hosts) in by_reason {
             let more =
                 if hosts.len() > MAX_NAMED { format!(" and {} more", hosts.len() - MAX_NAMED) } else { String::new() };
-            snapshot.problems.push(format!("node {}{more}: {reason}", hosts[..hosts.len().min(MAX_NAMED)].join(", ")));
+            silences.push(format!("node {}{more}: {reason}", hosts[..hosts.len().min(MAX_NAMED)].join(", ")));
         }
+        silences
     }
 
     pub fn look(&mut self, depth: Depth, selection: &Selection) -> Result<Snapshot, Error> {

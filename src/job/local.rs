@@ -84,6 +84,11 @@ impl Processes {
         self.ancestors(rank).find(|&above| self.is_launcher(above) || self.is_daemon(above))
     }
 
+    /// Whether `srun` has started it, with no other launcher in between.
+    pub fn is_slurms_task(&self, rank: u32) -> bool {
+        self.nearest_starter(rank).is_some_and(|starter| self.name(starter) == "slurmstepd")
+    }
+
     /// Goes by its starter, since a rank's container may have a name of its own. True if that is not known.
     pub fn has_our_host_name(&self, rank: u32) -> bool {
         let namespace = self.nearest_starter(rank).and_then(procfs::uts_namespace);

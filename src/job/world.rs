@@ -59,8 +59,7 @@ fn of_hydra_proxy(words: &[String]) -> Option<World> {
 }
 
 fn step_of(pid: u32, processes: &Processes) -> Option<SlurmJob> {
-    let is_task = processes.nearest_starter(pid).is_some_and(|starter| processes.name(starter) == "slurmstepd");
-    is_task.then(|| SlurmJob::of(&Environment::of(pid)).or_else(|| processes.slurm_step(pid)))?
+    processes.is_slurms_task(pid).then(|| SlurmJob::of(&Environment::of(pid)).or_else(|| processes.slurm_step(pid)))?
 }
 
 impl World {

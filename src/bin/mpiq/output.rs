@@ -40,8 +40,12 @@ pub fn style(stream: &Term) -> Style {
     Style::new(if has_colour { Palette::Colour } else { Palette::Plain }, asked_for.or_else(of_terminal))
 }
 
+pub fn line(message: &str) -> String {
+    format!("mpiq: {}\n", report::printable(message))
+}
+
 pub fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "mpiq: {}", report::printable(message));
+    let _ = io::stderr().write_all(line(message).as_bytes());
 }
 
 pub fn diagnosis(diagnosis: &Diagnosis, reports: &Reports) -> Result<u8> {

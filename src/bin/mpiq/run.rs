@@ -1,6 +1,7 @@
 //! What `mpiq run` says and saves. Standard output is the job's, so all of it goes to standard error, or to a log.
 
-use crate::{flags, output, source, starter};
+use crate::output::{self, line};
+use crate::{flags, source, starter};
 use console::Term;
 use mpiq::internal::analysis::Verdict;
 use mpiq::internal::job::RemoteOptions;
@@ -39,10 +40,6 @@ struct Reporter {
     log: Option<File>,
     /// What goes before a message, since the job may have left a line unfinished.
     fresh_line: &'static str,
-}
-
-fn line(message: &str) -> String {
-    format!("mpiq: {}\n", report::printable(message))
 }
 
 fn now() -> String {
