@@ -181,6 +181,10 @@ mod tests {
     #[test]
     fn a_look_does_not_wait_for_itself() {
         let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        // A program that is still being read from disk cannot be stopped, and so cannot be let go of either.
+        while procfs::thread(child.id(), child.id()).unwrap().1.state != 'S' {
+            std::thread::sleep(Duration::from_millis(1));
+        }
         // As when the detach fails, because the thread has not stopped yet.
         std::mem::forget(Tracee::interrupt(child.id()).unwrap());
         let second_try = Held::request(child.id()).and_then(|mut held| held.wait());
