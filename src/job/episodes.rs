@@ -42,6 +42,11 @@ impl Episodes {
         is_told
     }
 
+    /// The end of a suspension is no move.
+    pub fn restart(&mut self, resumed: Instant) {
+        self.start = self.start.map(|start| start.max(resumed));
+    }
+
     /// The length of the standstill that was told, if the job has moved since it began.
     pub fn end(&mut self, last_move: Instant) -> Option<Duration> {
         self.start.take_if(|start| last_move > *start).map(|start| last_move - start)
@@ -70,6 +75,16 @@ mod tests {
         let mut episodes = Episodes::new(Duration::from_secs(10));
         assert_eq!(told(&mut episodes, Place::InMpi, &[25; 100]), 4);
         assert_eq!(told(&mut episodes, Place::InMpi, &[40]), 1);
+    }
+
+    #[test]
+    fn a_suspension_does_not_end_a_standstill() {
+        let (mut episodes, start) = (Episodes::new(Duration::from_secs(10)), Instant::now());
+        let after = |seconds| start + Duration::from_secs(seconds);
+        assert!(episodes.begin(Place::InMpi, start, after(10)));
+        episodes.restart(after(60));
+        assert_eq!(episodes.end(after(60)), None);
+        assert!(episodes.end(after(61)).is_some());
     }
 
     #[test]

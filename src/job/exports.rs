@@ -9,6 +9,8 @@ const OPEN_MPI_LIST: &str = "mca_base_env_list";
 const OPEN_MPI_SEPARATOR: &str = "mca_base_env_list_delimiter";
 const SLURM_LIST: &str = "SLURM_EXPORT_ENV";
 const PRELOAD: &str = "LD_PRELOAD";
+/// `jsrun` replaces the ranks' `LD_PRELOAD` with one of its own, and puts this before that.
+const JSRUN_PRELOAD: &str = "OMPI_LD_PRELOAD_PREPEND";
 /// The words after which a command line sets a variable for the ranks.
 const SETTERS: [&str; 4] = ["-x", "-genv", "-env", "env"];
 /// Programs that run the rest of their command line. To any other, a launcher's name is only an argument.
@@ -57,6 +59,12 @@ impl Parameters {
         let value = std::env::var(format!("OMPI_MCA_{name}")).ok().or_else(|| Some(listed()?.trim_matches('"').into()));
         value.filter(|value| !value.is_empty())
     }
+}
+
+/// A variable of ours that is a list, with one more entry.
+pub fn appended(name: &str, value: &OsStr) -> (String, OsString) {
+    let existing = std::env::var_os(name).filter(|existing| !existing.is_empty());
+    (name.into(), Vec::from_iter(existing.as_deref().into_iter().chain([value])).join(OsStr::new(":")))
 }
 
 /// Errs towards yes, since what follows a program is its own, and must stay as it is.
@@ -169,6 +177,8 @@ impl Launch {
             let program = files::on_path(&word).unwrap_or(word);
             if program.ends_with("srun") {
                 self.export_through_srun(position);
+            } else if program.ends_with("jsrun") {
+                self.variables.extend(self.recorder.as_deref().map(|recorder| appended(JSRUN_PRELOAD, recorder)));
             } else if let Some(version) = OpenMpi::of_launcher(&program) {
                 self.export_through_open_mpi(position, &program, version);
             }
@@ -218,6 +228,13 @@ mod tests {
             own.export();
             assert_eq!(own.command_line, launch(expected).command_line);
         }
+    }
+
+    #[test]
+    fn jsrun_is_told_of_the_recorder_in_its_own_way() {
+        let mut own = launch("jsrun -n4 ./app");
+        own.export();
+        assert!(own.variables.contains(&("OMPI_LD_PRELOAD_PREPEND".into(), "r.so".into())));
     }
 
     #[test]

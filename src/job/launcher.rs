@@ -1,15 +1,10 @@
 //! The child of `mpiq run`, started with the recorder preloaded.
 
-use super::exports::Launch;
+use super::exports::{Launch, appended};
 use super::files;
 use crate::observe::environment::JOB_VARIABLE;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::process::{Child, Command};
-
-fn appended(name: &str, value: &OsStr) -> (String, OsString) {
-    let existing = std::env::var_os(name).filter(|existing| !existing.is_empty());
-    (name.into(), Vec::from_iter(existing.as_deref().into_iter().chain([value])).join(OsStr::new(":")))
-}
 
 fn add_recorder(launch: &mut Launch, warn: &mut dyn FnMut(&str)) -> Result<(), String> {
     let recorder = files::recorder()?;

@@ -59,6 +59,20 @@ impl JobLocation {
         (self.allocation, self.nodes) = (Some(nodes.job.whole()), Some(nodes));
     }
 
+    /// PALS and Flux have a daemon of the system's start the ranks, even on the launcher's own node.
+    pub(super) fn add_marked(&mut self, mark: &str, processes: &Processes, inspector: &mut Inspector) {
+        let has_rank = |&pid: &u32| Environment::of(pid).rank().is_some();
+        if self.is_whole || self.local.iter().any(has_rank) {
+            return;
+        }
+        let is_marked = |&pid: &u32| Environment::of(pid).get(JOB_VARIABLE) == Some(mark);
+        let marked = processes.all().filter(is_marked).filter(|&pid| processes.has_our_host_name(pid));
+        let ranks = processes.ranks(&Vec::from_iter(marked.filter(has_rank)), &mut inspector.libraries);
+        if !ranks.is_empty() {
+            self.local = ranks;
+        }
+    }
+
     /// The user's `--hosts`.
     pub(super) fn add_hosts(&mut self, hosts: &[String], own: &str) {
         let is_known = |host: &str| is_this_host(host, own) || self.hosts.iter().any(|known| is_same_host(known, host));

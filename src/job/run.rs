@@ -180,7 +180,8 @@ impl Run<'_> {
             self.time_limit = round.allocation.map(time_limit::watch);
         }
         for launcher in round.condemned {
-            self.watches.observer.aborting("mpiq found a deadlock");
+            let needs_proof = self.options.policy.kill_after.is_none();
+            self.watches.observer.aborting(if needs_proof { "mpiq found a deadlock" } else { "mpiq found a hang" });
             if Processes::read().launchers(self.child.id()).iter().all(|&other| other == launcher) {
                 self.end_all();
                 return Fate::Ended;

@@ -85,7 +85,10 @@ impl Watch {
     }
 
     fn discount_suspension(&mut self) {
-        suspension::last_end().into_iter().for_each(|resumed| self.watchdog.restart(resumed));
+        if let Some(resumed) = suspension::last_end() {
+            self.watchdog.restart(resumed);
+            self.episodes.restart(resumed);
+        }
     }
 
     fn still_for(&self, ranks: Option<&RankRanges>) -> Duration {

@@ -106,6 +106,9 @@ impl<'a> Watches<'a> {
             let mut location =
                 JobLocation::launcher(if are_several { launcher } else { search.child }, &processes, inspector);
             location.wanted.run = Some(search.mark.into());
+            if !are_several {
+                location.add_marked(search.mark, &processes, inspector);
+            }
             round.allocation = round.allocation.or(location.allocation);
             let text = format!("the job of {} with pid {launcher}", processes.name(launcher));
             let label = are_several.then_some(Label { pid: launcher, text });

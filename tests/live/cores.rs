@@ -126,6 +126,7 @@ fn a_core_is_read_where_its_files_have_moved() {
 }
 
 /// No aarch64 MPI runs here, so a stand-in library tail-calls its way out of `MPI_Waitany`.
+/// The return address into the program is signed.
 #[test]
 fn aarch64_stacks_are_unwound_despite_tail_calls() {
     let folder = TempDir::new().unwrap();
@@ -134,9 +135,9 @@ fn aarch64_stacks_are_unwound_despite_tail_calls() {
         __attribute__((noinline)) static int spin(int n) { if (n) abort(); return 0; }
         int PMPI_Init(void) { return 0; } int MPI_Waitany(int n) { return spin(n); }' >mpi.c
         printf 'int MPI_Waitany(int);\nint main(int n) {\nreturn MPI_Waitany(n) + 1; }' >app.c
-        aarch64-linux-gnu-gcc -O2 -shared -fPIC mpi.c -o libmpi.so
+        aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard -shared -fPIC mpi.c -o libmpi.so
         aarch64-linux-gnu-gcc -O2 -g -mbranch-protection=standard app.c -L. -lmpi -Wl,-rpath,"$PWD" -o app
-        ulimit -c unlimited; PMI_RANK=0 PMI_SIZE=1 qemu-aarch64 -L /usr/aarch64-linux-gnu "$PWD/app" || mv qemu_*.core app.core"#;
+        ulimit -c unlimited; PMI_RANK=0 PMI_SIZE=1 qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu "$PWD/app" || mv qemu_*.core app.core"#;
     shell(folder.path(), script);
     mpiq(["why", "--sysroot", "/usr/aarch64-linux-gnu", text(&folder.path().join("app.core"))])
         .exits(4)

@@ -32,8 +32,20 @@ fn jobs_over_ssh_are_recorded_and_read_on_every_node() {
         job.end();
         eventually("the ranks' end", || (cluster.run(USER, "pgrep '^for-'").status != 0).then_some(()));
     }
+    a_schedulers_node_list_leads_to_the_ranks(&cluster);
     a_node_that_cannot_be_reached_is_told_at_the_start(&cluster);
     the_users_own_variables_still_reach_the_ranks(&cluster);
+}
+
+/// Hydra reads these lists itself. Its remote shell has another name, so that only they tell of the nodes.
+fn a_schedulers_node_list_leads_to_the_ranks(cluster: &Cluster) {
+    cluster.run(USER, "cp /usr/bin/ssh blaunch; printf 'n1\\nn1\\nn2\\nn3\\n' >nodes").exits(0);
+    for (scheduler, list) in [("pbs", "PBS_NODEFILE=nodes"), ("lsf", "LSB_MCPU_HOSTS='n1 2 n2 1 n3 1'")] {
+        let launch = format!("mpiexec.mpich -rmk {scheduler} -launcher ssh -launcher-exec ./blaunch");
+        let script = format!("{list} ./mpiq run --hang-after 1 -- {launch} -n 4 nice -n 19 ./for-hydra cycle 2>&1");
+        cluster.run(USER, &script).exits(124).says(&DEADLOCK).says(&["on n1, n2, n3"]);
+        eventually("the ranks' end", || (cluster.run(USER, "pgrep '^for-'").status != 0).then_some(()));
+    }
 }
 
 fn a_node_that_cannot_be_reached_is_told_at_the_start(cluster: &Cluster) {

@@ -17,6 +17,16 @@ fn only_the_job_at_fault_is_ended() {
     job.end().exits(124).says(&["this is about the job of", "Deadlock", "the other ended with 0"]);
 }
 
+/// As under PALS and Flux, whose command only asks a daemon to start the ranks.
+#[test]
+fn ranks_that_are_not_the_commands_descendants_are_watched() {
+    let (mpi, words) = (Mpi::debian_mpich(), under_run(&["--hang-after", "1"]));
+    let script = r#"setsid --fork "$0" -n 2 "$1" cycle; exec sleep 100"#;
+    let mut command = mpi.command("nice");
+    command.args(words).args(["sh", "-c", script]).arg(mpi.tool("mpiexec")).arg(mpi.compile("phases.c", &[]));
+    Job::spawn(&mut command).end().exits(124).says(&["Deadlock: ranks 0 and 1"]);
+}
+
 fn spawning(mpi: Mpi, flags: &[&str], case: &str) -> Job {
     // Jobs reach each other only over a network.
     let mpi = mpi.with("OMPI_MCA_btl", "self,tcp").with("OMPI_MCA_btl_tcp_if_include", "lo");
