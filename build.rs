@@ -21,9 +21,12 @@ fn recorder(output: &Path) {
     rustc.args(["--target", &env::var("TARGET").expect("cargo sets TARGET"), "-o"]).arg(output);
     // Panics unwind, so that the program's exceptions may pass through it too.
     // It finds its callers by the frame pointer, and debuggers walk through it by unwind tables.
+    // Optimising takes over a minute, which a build that is never timed can do without.
+    println!("cargo::rerun-if-env-changed=MPIQ_PLAIN_RECORDER");
+    let is_optimised = env::var_os("MPIQ_PLAIN_RECORDER").is_none();
     for option in [
-        "opt-level=3",
-        "lto=fat",
+        if is_optimised { "opt-level=3" } else { "opt-level=0" },
+        if is_optimised { "lto=fat" } else { "lto=off" },
         "codegen-units=1",
         "force-frame-pointers=yes",
         "force-unwind-tables=yes",

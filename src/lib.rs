@@ -19,6 +19,8 @@ mod analysis;
 #[cfg(feature = "cli")]
 mod calls;
 #[cfg(feature = "cli")]
+mod check;
+#[cfg(feature = "cli")]
 mod host;
 #[cfg(feature = "cli")]
 mod job;
@@ -48,7 +50,7 @@ pub mod internal {
             }
         )*};
     }
-    expose!(analysis, calls, debuginfo, host, job, learn, observe, report, snapshot, target);
+    expose!(analysis, calls, check, debuginfo, host, job, learn, observe, report, snapshot, target);
     pub use crate::recorder_table::OPERATORS;
 }
 

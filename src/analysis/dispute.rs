@@ -96,6 +96,13 @@ impl Dispute<'_> {
     }
 }
 
+/// `None` if there is only one camp.
+pub fn in_dispute(argument: Argument, mut values: Vec<Camp<'_>>) -> Option<Dispute<'_>> {
+    values.iter_mut().for_each(|camp| camp.ranks.sort_unstable());
+    values.sort_by_key(|camp| (std::cmp::Reverse(camp.ranks.len()), camp.ranks[0]));
+    (values.len() > 1).then_some(Dispute::Values { argument, values })
+}
+
 /// All but the first camp, which is the largest. If another is as large, nothing tells which is right, and this gives all.
 pub fn minority(camps: &[&[u32]]) -> Vec<u32> {
     let has_majority = camps.get(1).is_some_and(|second| second.len() < camps[0].len());

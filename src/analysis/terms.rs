@@ -43,6 +43,19 @@ impl<'a> Finding<'a> {
     pub fn new(kind: FindingKind, ranks: Vec<u32>, victims: Vec<u32>, detail: Detail<'a>) -> Self {
         Self { kind, ranks, victims, detail, is_consequence: false }
     }
+
+    /// Those that it blames, and any other that its sentence is about.
+    pub fn named_ranks(&self) -> Vec<u32> {
+        let others = match &self.detail {
+            Detail::Message(fault) => &[fault.waiter, fault.peer][..],
+            Detail::NoSender { waiters, .. } => waiters,
+            _ => &[],
+        };
+        let mut ranks = [&self.ranks, others].concat();
+        ranks.sort_unstable();
+        ranks.dedup();
+        ranks
+    }
 }
 
 #[derive(Debug)]

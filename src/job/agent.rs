@@ -39,12 +39,19 @@ impl Wanted {
     }
 }
 
+/// What to let the ranks go from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Release {
+    DebugGate,
+    /// A wait that `mpiq check` has added, by this order.
+    AddedWait(u32),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub depth: Depth,
     pub selection: Selection,
-    /// Open the ranks' gates, too.
-    pub release: bool,
+    pub release: Option<Release>,
     /// One of several jobs.
     pub world: Option<World>,
 }
@@ -91,8 +98,12 @@ pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspecto
     let mut snapshot = inspector.look_at_processes(&pids, question.depth);
     let choices = question.selection.cut_queues(&mut snapshot);
     let mut released = 0;
-    for &pid in pids.iter().filter(|_| question.release) {
-        match MpiProcess::open(pid, &mut inspector.libraries).and_then(|process| mpir::open_gate(&process, pid)) {
+    for (pid, release) in pids.iter().filter_map(|&pid| Some((pid, question.release?))) {
+        let let_go = |process| match release {
+            Release::DebugGate => mpir::open_gate(&process, pid),
+            Release::AddedWait(order) => mpir::give_way(&process, pid, order),
+        };
+        match MpiProcess::open(pid, &mut inspector.libraries).and_then(let_go) {
             Ok(has_gate) => released += u32::from(has_gate),
             Err(error) => snapshot.problems.push(error.to_string()),
         }

@@ -30,7 +30,7 @@ fn named(ranks: &RankRanges) -> String {
     format!("rank{} {ranks}", if ranks.count() == 1 { "" } else { "s" })
 }
 
-fn lacks_recorder(rank: &Rank) -> bool {
+pub fn lacks_recorder(rank: &Rank) -> bool {
     let is_starting = rank.phase == Some(Phase::NotStarted);
     rank.library.is_some() && !rank.is_recorded() && !is_starting && !rank.has_static_mpi()
 }

@@ -1,6 +1,7 @@
 //! What `mpiq run` has to tell.
 
 use crate::analysis::Diagnosis;
+use crate::check::Relief;
 use crate::snapshot::{Rank, RankRanges};
 use std::time::Duration;
 
@@ -59,4 +60,8 @@ pub trait Observer {
     fn diagnosed(&mut self, report: &Report);
     /// A standstill that was told is over.
     fn resumed(&mut self, job: Option<&Label>, after: Duration);
+    /// Under `mpiq check`, ranks have been let go from a standstill.
+    fn relieved(&mut self, _relief: Relief) {}
+    /// The job cannot be checked, and is about to be ended.
+    fn refused(&mut self, _reason: &str) {}
 }

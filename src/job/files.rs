@@ -40,6 +40,15 @@ pub fn recorder() -> Result<PathBuf, String> {
     Ok(path)
 }
 
+/// A new folder for the notes of `mpiq check`, beside the recorder, where all nodes reach it.
+pub fn notes_folder() -> Result<tempfile::TempDir, String> {
+    let recorder = recorder()?;
+    let parent = recorder.parent().unwrap_or(&recorder);
+    tempfile::Builder::new().prefix("check-").tempdir_in(parent).map_err(|error| {
+        format!("cannot write in {}: {error}; set MPIQ_CACHE to a folder that all nodes can write", parent.display())
+    })
+}
+
 /// The cause and the remedy, if the dynamic linker will refuse to load a library from there.
 pub fn refusal_to_load(library: &Path) -> Option<String> {
     let is_noexec = statvfs(library).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOEXEC));

@@ -1,7 +1,7 @@
 //! Looks at a whole job: here, on other nodes, and twice over for a diagnosis.
 
 use super::absent::{LooseEnds, add_absent_ranks};
-use super::agent::{self, Answer, Question, Request};
+use super::agent::{self, Answer, Question, Release, Request};
 use super::remote::{self, RemoteOptions};
 use super::slurm::Allocation;
 use super::world::{Sighting, World};
@@ -10,7 +10,7 @@ use crate::debuginfo::locate::Search;
 use crate::host::Dll;
 use crate::observe::{Depth, Inspector, Variables, complete_sends, looks, samples};
 use crate::snapshot::select::{Choices, Selection};
-use crate::snapshot::{Builder, Rank, Snapshot, Stay};
+use crate::snapshot::{Builder, Rank, RankRanges, Snapshot, Stay};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -212,9 +212,20 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Gives ranks under `mpiq check` an order. Returns whether any was in a wait that it ends.
+    pub(super) fn give_way(&mut self, ranks: &RankRanges, order: u32) -> Result<bool, Error> {
+        let selection = Selection { ranks: Some(ranks.clone()), ..Selection::default() };
+        let release = Some(Release::AddedWait(order));
+        let answer = self.ask(Question { depth: Depth::Identity, selection, release, world: None }, None)?;
+        match answer.snapshot.problems.into_iter().next() {
+            Some(problem) if answer.released == 0 => Err(problem.into()),
+            _ => Ok(answer.released > 0),
+        }
+    }
+
     /// Opens the ranks' gates. Returns how many there were, and the job.
     pub fn release(&mut self) -> Result<(u32, Snapshot), Error> {
-        self.ask(Question { depth: Depth::Identity, release: true, ..Question::default() }, None)
+        self.ask(Question { depth: Depth::Identity, release: Some(Release::DebugGate), ..Question::default() }, None)
             .map(|answer| (answer.released, answer.snapshot))
     }
 }

@@ -2,7 +2,6 @@
 
 use super::exports::{Launch, appended};
 use super::files;
-use crate::observe::environment::JOB_VARIABLE;
 use std::ffi::OsString;
 use std::process::{Child, Command};
 
@@ -33,19 +32,19 @@ fn add_recorder(launch: &mut Launch, warn: &mut dyn FnMut(&str)) -> Result<(), S
 
 pub fn start(
     command_line: &[OsString],
-    mark: &str,
-    hold: bool,
+    mut variables: Vec<(String, OsString)>,
     warn: &mut dyn FnMut(&str),
 ) -> Result<Child, (u8, String)> {
-    let mut variables =
-        vec![(JOB_VARIABLE.into(), mark.into()), ("MPIQ_HOLD".into(), if hold { "1" } else { "0" }.into())];
     variables.extend(files::dll().ok().map(|dll| ("MPIQ_DLL".into(), dll.into())));
     let mut launch = Launch { command_line: command_line.into(), variables, recorder: None };
     add_recorder(&mut launch, warn).map_err(|error| (1, error))?;
     launch.export();
     let program = &launch.command_line[0];
     log::debug!("starting {:?} with {:?}", launch.command_line, launch.variables);
-    Command::new(program).args(&launch.command_line[1..]).envs(launch.variables).spawn().map_err(|error| {
+    let mut command = Command::new(program);
+    // `mpiq run` adds no synchronisation, even inside `mpiq check`.
+    command.env_remove(crate::recorder_table::gate::FOLDER_VARIABLE);
+    command.args(&launch.command_line[1..]).envs(launch.variables).spawn().map_err(|error| {
         // The statuses that a shell gives.
         (
             if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 },

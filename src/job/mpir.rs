@@ -2,6 +2,7 @@
 
 use crate::observe::MpiProcess;
 use crate::ranks::MAX_RANKS;
+use crate::recorder_table::gate;
 use crate::snapshot::{Launcher, Name};
 use crate::target::live::LiveMemory;
 use crate::target::{self, AddressSpace, Inferior};
@@ -61,4 +62,12 @@ pub fn open_gate(process: &MpiProcess, pid: u32) -> Result<bool, target::Error> 
     let gates: Vec<_> = process.definitions("MPIR_debug_gate").collect();
     gates.iter().try_for_each(|&gate| LiveMemory(pid).write(gate, &1i32.to_ne_bytes()))?;
     Ok(!gates.is_empty())
+}
+
+/// Has a rank under `mpiq check` end its added wait, if it is in one of the kind that the order names.
+pub fn give_way(process: &MpiProcess, pid: u32, order: u32) -> Result<bool, target::Error> {
+    let kind = u64::from(order & (gate::SENDS | gate::COLLECTIVES));
+    let is_held = |&words: &u64| process.uint(words, 4).is_some_and(|held| held & kind != 0);
+    let Some(words) = process.symbol(gate::SYMBOL).filter(is_held) else { return Ok(false) };
+    LiveMemory(pid).write(words, [0, order].map(u32::to_ne_bytes).as_flattened()).map(|()| true)
 }

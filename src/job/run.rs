@@ -3,16 +3,18 @@
 use super::blind_spots::BlindSpots;
 use super::events::{Fate, Observer, Occasion};
 use super::local::Processes;
-pub use super::watch::Policy;
+pub use super::watch::{Policy, Purpose};
 use super::watches::{Errand, Round, Search, Start, Watches};
 use super::{ReadOptions, RemoteOptions, launcher, signals, suspension, time_limit};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Inspector, Learning};
+use crate::recorder_table::gate;
 use crate::target::procfs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant, SystemTime};
@@ -29,6 +31,8 @@ pub struct Options {
     pub command_line: Vec<OsString>,
     pub policy: Policy,
     pub hold: bool,
+    /// Where the ranks of `mpiq check` write their notes.
+    pub notes: Option<PathBuf>,
     pub remote: RemoteOptions,
 }
 
@@ -68,9 +72,10 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, St
     inspector.learning = Learning::UnrecordedRanks;
     let mark = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let holds_for_debugger = observer.is_being_debugged();
-    let child = launcher::start(&options.command_line, &mark, options.hold || holds_for_debugger, &mut |warning| {
-        observer.warn(warning)
-    })?;
+    let hold = if options.hold || holds_for_debugger { "1" } else { "0" };
+    let mut variables = vec![(JOB_VARIABLE.into(), mark.as_str().into()), ("MPIQ_HOLD".into(), hold.into())];
+    variables.extend(options.notes.as_ref().map(|folder| (gate::FOLDER_VARIABLE.into(), folder.into())));
+    let child = launcher::start(&options.command_line, variables, &mut |warning| observer.warn(warning))?;
     signals::forward_to(child.id());
     suspension::watch();
     observer.started();

@@ -86,6 +86,11 @@ impl Watchdog {
         moves.chain(self.seen_moving.filter(|_| ranks.is_none())).max()
     }
 
+    /// When the rank that has been still for longest last moved.
+    pub fn oldest_move(&self) -> Option<Instant> {
+        self.signs.values().map(|(_, since)| *since).min()
+    }
+
     pub fn note_all(&mut self, snapshot: &Snapshot, now: Instant) {
         for rank in &snapshot.ranks {
             self.note(rank, now);

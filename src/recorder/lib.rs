@@ -1,8 +1,8 @@
 //! The recorder: a library that is preloaded into each rank, and keeps the lists that a debugger
 //! needs for an MPI that keeps none.
 //!
-//! It wraps both `MPI_*` and `PMPI_*`, since Fortran bindings and other tools call either. It adds
-//! no message and no synchronisation. It is its own crate, with no dependencies, and `build.rs`
+//! It wraps both `MPI_*` and `PMPI_*`, since Fortran bindings and other tools call either. Outside
+//! `mpiq check` it adds no message and no synchronisation. It is its own crate, with no dependencies, and `build.rs`
 //! compiles it. Each module below uses only those above it.
 
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
@@ -23,6 +23,12 @@ mod mpi;
 /// The bookkeeping.
 #[forbid(unsafe_code)]
 mod book;
+
+/// The one book, under its lock.
+mod shared;
+
+/// What `mpiq check` puts between the wrappers and MPI.
+mod check;
 
 /// The exported functions.
 mod wrappers;

@@ -8,7 +8,8 @@ use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, Holder, MessageFa
 use crate::calls;
 use crate::snapshot::{Kind, OperationFlags, Purpose, QueueKind, Rank, Request};
 
-const EVERY_RANK: &str = "every rank must make a collective call; look for a condition on the rank.";
+pub const EVERY_RANK: &str = "every rank must make a collective call; look for a condition on the rank.";
+pub const SAME_ROOT: &str = "give the same root on every rank.";
 const SAME_ORDER: &str = "call collectives in the same order on every rank.";
 const END_EPOCHS: &str = "end each lock or access epoch before calling anything that waits for other ranks.";
 const SKIPPED_OR_LEFT: &str =
@@ -35,14 +36,7 @@ pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
             "count the receives against the sends. A wildcard may also take a message that was meant for a later receive."
         }
         (Detail::Message(fault), _) => return of_message(diagnosis, finding, fault),
-        (Detail::Arguments { dispute, .. }, _) => match dispute.argument() {
-            Argument::Count => {
-                "make each sender's count and datatype agree with its receiver's, even in a rank that has no data."
-            }
-            Argument::Datatype => "give datatypes that are made of the same basic types.",
-            Argument::Operator => "give the same operator on every rank.",
-            Argument::Neighbours => "list each edge at both its ends, or let MPI_Dist_graph_create do so.",
-        },
+        (Detail::Arguments { dispute, .. }, _) => of_argument(dispute.argument()),
         (Detail::Mismatch { scope, .. }, _) if scope.purpose == Purpose::Forming => {
             "give the same tag in every member of the group."
         }
@@ -51,9 +45,7 @@ pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
         {
             SAME_ORDER
         }
-        (Detail::Mismatch { callers, .. }, _) if callers.iter().all(|other| other.call == callers[0].call) => {
-            "give the same root on every rank."
-        }
+        (Detail::Mismatch { callers, .. }, _) if callers.iter().all(|other| other.call == callers[0].call) => SAME_ROOT,
         (Detail::Alone { .. }, _) => EVERY_RANK,
         (Detail::Crossed(_), FindingKind::CommunicatorMismatch) => {
             "give the same communicator on every rank, and call collectives in the same order."
@@ -94,6 +86,17 @@ pub fn of(diagnosis: &Diagnosis, finding: &Finding) -> Option<&'static str> {
             "run it under `mpiq run`, which compares the calls' arguments and sees claimed messages."
         }
     })
+}
+
+pub fn of_argument(argument: Argument) -> &'static str {
+    match argument {
+        Argument::Count => {
+            "make each sender's count and datatype agree with its receiver's, even in a rank that has no data."
+        }
+        Argument::Datatype => "give datatypes that are made of the same basic types.",
+        Argument::Operator => "give the same operator on every rank.",
+        Argument::Neighbours => "list each edge at both its ends, or let MPI_Dist_graph_create do so.",
+    }
 }
 
 /// The collective that the first victim is in.

@@ -1,6 +1,7 @@
 //! Text, JSON, DOT and HTML. Reports print, and never decide.
 
 mod advice;
+pub mod check;
 mod columns;
 pub mod doctor;
 pub mod dot;

@@ -1,7 +1,7 @@
 //! Where ranks stand, with like ranks folded into one row.
 
 use super::{names, scopes, threads, words};
-use crate::analysis::{Class, Detail, Diagnosis, Finding, FindingKind, Role, State, Way};
+use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State, Way};
 use crate::snapshot::{Code, Frame, Name, OperationFlags, Purpose, RankRanges, Request, Snapshot, Stack, Thread};
 use std::collections::HashMap;
 
@@ -41,7 +41,7 @@ fn activity(call: Option<&Name>, its_state: State) -> &str {
 }
 
 /// Such as "KSPSolve → MPI_Allreduce".
-fn calls(library_call: Option<&str>, activity: &str) -> String {
+pub fn calls(library_call: Option<&str>, activity: &str) -> String {
     library_call.map_or(activity.into(), |call| format!("{} → {activity}", names::short(call)))
 }
 
@@ -56,7 +56,7 @@ pub fn label(class: &Class) -> [String; 3] {
 }
 
 /// The site, and the test that pytest is running there.
-fn place(stack: &Stack, site: Option<&Frame>) -> Option<String> {
+pub fn place(stack: &Stack, site: Option<&Frame>) -> Option<String> {
     let is_test = |frame: &&Frame| {
         let file = frame.file.as_deref().unwrap_or_default().rsplit('/').next().unwrap_or_default();
         frame.is_python()
@@ -153,23 +153,10 @@ fn capped(diagnosis: &Diagnosis, groups: &[RankRanges]) -> Vec<Row> {
     rows
 }
 
-/// Those that a finding blames, and any other that its sentence is about.
-fn named_ranks(finding: &Finding) -> Vec<u32> {
-    let others = match &finding.detail {
-        Detail::Message(fault) => &[fault.waiter, fault.peer][..],
-        Detail::NoSender { waiters, .. } => waiters,
-        _ => &[],
-    };
-    let mut ranks = [&finding.ranks, others].concat();
-    ranks.sort_unstable();
-    ranks.dedup();
-    ranks
-}
-
 /// A finding's own ranks: folded by call site and, if they are few, by what they wait for.
 pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
     let mut groups: HashMap<_, Vec<u32>> = HashMap::new();
-    for (&rank, status) in named_ranks(finding).iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
+    for (&rank, status) in finding.named_ranks().iter().filter_map(|rank| Some((rank, diagnosis.status(*rank)?))) {
         let own = (finding.ranks.len() <= MAX_ROWS).then(|| subject(diagnosis, rank));
         let place = status.thread.map(|thread| (&thread.call, diagnosis.snapshot.site_of(thread)));
         groups.entry((status.state, place, own)).or_default().push(rank);
@@ -181,7 +168,7 @@ pub fn of_finding(diagnosis: &Diagnosis, finding: &Finding) -> Vec<Row> {
 
 /// The ranks of one role, without those that `shown` findings have covered.
 pub fn of_role(diagnosis: &Diagnosis, role: Role, shown: &[&Finding]) -> Vec<Row> {
-    let named: Vec<_> = shown.iter().map(|finding| named_ranks(finding)).collect();
+    let named: Vec<_> = shown.iter().map(|finding| finding.named_ranks()).collect();
     let is_new = |rank: &u32| named.iter().all(|ranks| ranks.binary_search(rank).is_err());
     let rest = |class: &Class| class.ranks.0.iter().flat_map(|&(first, last)| first..=last).filter(is_new).collect();
     let classes = diagnosis.overview.classes.iter().filter(|class| {

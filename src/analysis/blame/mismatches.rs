@@ -3,11 +3,11 @@
 use super::cause::{Cause, Weight, cause};
 use super::meetings::{Uncounted, Wildcards};
 use super::stuck::StuckGraph;
-use crate::analysis::dispute::{Amount, Argument, Camp, Dispute, Value, minority};
+use crate::analysis::dispute::{Amount, Argument, Camp, Dispute, Value, in_dispute, minority};
 use crate::analysis::job::Job;
 use crate::analysis::terms::{Callers, Detail, FindingKind};
 use crate::analysis::waits::AwaitedCollective;
-use crate::analysis::waits::arguments::{Arguments, in_dispute};
+use crate::analysis::waits::arguments::Arguments;
 use crate::analysis::waits::attendance::{Attendance, CallTally};
 use crate::calls;
 use crate::snapshot::{CallArguments, Collective, Communicator, Name, Purpose, Request};

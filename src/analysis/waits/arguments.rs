@@ -1,6 +1,6 @@
 //! Compares what the members of one recorded collective gave it.
 
-use crate::analysis::dispute::{Amount, Argument, Camp, Dispute, Side, Value};
+use crate::analysis::dispute::{Amount, Argument, Camp, Dispute, Side, Value, in_dispute};
 use crate::analysis::job::Job;
 use crate::calls;
 use crate::snapshot::{Communicator, Data, Given, Length, Neighbours};
@@ -185,13 +185,6 @@ impl<'a> Arguments<'a> {
         }
         first_of_pairs(found)
     }
-}
-
-/// `None` if there is only one camp.
-pub fn in_dispute(argument: Argument, mut values: Vec<Camp<'_>>) -> Option<Dispute<'_>> {
-    values.iter_mut().for_each(|camp| camp.ranks.sort_unstable());
-    values.sort_by_key(|camp| (std::cmp::Reverse(camp.ranks.len()), camp.ranks[0]));
-    (values.len() > 1).then_some(Dispute::Values { argument, values })
 }
 
 struct Unequal<'a> {

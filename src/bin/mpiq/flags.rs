@@ -1,6 +1,6 @@
 //! The command line.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use mpiq::internal::job::{SlurmJob, Via};
 use mpiq::internal::observe::Variables;
@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 const EXIT_STATUS: &str = "Exit status: 0 done and no hang; 1 error; 2 usage; 3 `why` found a hang; 4 the answer is partial or unknown. \
-`run` passes on the job's status, or gives 124 when it ended a deadlocked job.";
+`run` passes on the job's status, or gives 124 when it ended a deadlocked job. \
+`check` gives 3 if it found a fault, and else the job's status.";
 
 /// Explains hung MPI jobs: who waits for whom, and why
 #[derive(Parser)]
@@ -42,6 +43,8 @@ pub enum Command {
     },
     /// Run a job with the recorder and a watchdog
     Run(Run),
+    /// Run a job to find faults that could make it hang at another size, or on another MPI
+    Check(Check),
     /// Let go of ranks that are held at MPIR_debug_gate
     Release(Targets),
     /// Say what can be seen of a job, and how to see more
@@ -206,6 +209,24 @@ pub struct Run {
     /// Where the watchdog saves its snapshot [default on a deadlock or --kill-after: mpiq-PID.json]
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
+    #[command(flatten)]
+    pub nodes: Nodes,
+    /// The launcher and its arguments, such as: mpiexec -n 4 ./app
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command_line: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Also write the findings to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Hide findings whose calls all come through a library, source file or function with this in its name; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub ignore: Vec<String>,
+    /// End the job after this long without progress, even while a rank is outside MPI
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub kill_after: Option<Duration>,
     #[command(flatten)]
     pub nodes: Nodes,
     /// The launcher and its arguments, such as: mpiexec -n 4 ./app

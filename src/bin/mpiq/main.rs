@@ -1,5 +1,6 @@
 //! The `mpiq` command.
 
+mod check;
 mod doctor;
 mod flags;
 mod maintain;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::Dump(flags) => dump(flags),
         Command::Ps { targets, json } => ps(&targets, json),
         Command::Run(flags) => Ok(run::run(flags)),
+        Command::Check(flags) => check::check(&flags),
         Command::Release(targets) => release(&targets),
         Command::Doctor(targets) => doctor::examine(&targets),
         Command::Demo(reports) => demo(&reports),

@@ -6,7 +6,7 @@ use console::Term;
 use mpiq::internal::analysis::Verdict;
 use mpiq::internal::job::RemoteOptions;
 use mpiq::internal::job::events::{Fate, Label, Motion, Observer, Occasion, Report};
-use mpiq::internal::job::run::{Options, Policy};
+use mpiq::internal::job::run::{Options, Policy, Purpose};
 use mpiq::internal::report::{self, Palette, Style, json, why};
 use mpiq::internal::snapshot::{Rank, Snapshot};
 use std::collections::BTreeSet;
@@ -25,18 +25,21 @@ pub fn run(flags: flags::Run) -> u8 {
             kill_after: flags.kill_after,
             interval: source::DEFAULT_INTERVAL,
             keep: flags.keep,
+            purpose: Purpose::Run,
         },
         hold: flags.hold,
+        notes: None,
         remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
-    mpiq::internal::job::run::run(&options, &mut Reporter::new(flags)).unwrap_or_else(|(status, reason)| {
+    mpiq::internal::job::run::run(&options, &mut Reporter::new(Some(flags))).unwrap_or_else(|(status, reason)| {
         output::complain(&reason);
         status
     })
 }
 
-struct Reporter {
-    flags: flags::Run,
+pub struct Reporter {
+    /// `None` under `mpiq check`, which saves nothing.
+    flags: Option<flags::Run>,
     log: Option<File>,
     /// What goes before a message, since the job may have left a line unfinished.
     fresh_line: &'static str,
@@ -93,9 +96,10 @@ fn heading(report: &Report) -> String {
 }
 
 impl Reporter {
-    fn new(flags: flags::Run) -> Self {
+    pub fn new(flags: Option<flags::Run>) -> Self {
         // A job that has waited in a queue is not refused for its log.
-        let log = flags.log.as_ref().and_then(|path| {
+        let log = flags.as_ref().and_then(|flags| {
+            let path = flags.log.as_ref()?;
             let opened = File::options().create(true).append(true).open(path);
             let complain = |error: &io::Error| {
                 output::complain(&format!("cannot write {}: {error}; using standard error", path.display()))
@@ -119,7 +123,8 @@ impl Reporter {
     fn save(&self, report: &Report) -> Option<String> {
         let is_worth_it = report.diagnosis.verdict == Verdict::Deadlock || report.fate == Fate::Ended;
         let pid = report.job.map_or(std::process::id(), |job| job.pid);
-        let path = self.flags.save.clone().or(is_worth_it.then(|| PathBuf::from(format!("mpiq-{pid}.json"))))?;
+        let path =
+            self.flags.as_ref()?.save.clone().or(is_worth_it.then(|| PathBuf::from(format!("mpiq-{pid}.json"))))?;
         Some(match output::save(Some(&path), |out| json::write(out, report.diagnosis.snapshot)) {
             Ok(()) => format!("saved a snapshot; `mpiq why {0}` and `mpiq dump {0}` read it", path.display()),
             Err(error) => format!("{error:#}"),
@@ -138,7 +143,7 @@ impl Observer for Reporter {
 
     fn spawned(&mut self, ranks: &[Rank]) {
         starter::spawned(ranks);
-        if self.flags.hold {
+        if self.flags.as_ref().is_some_and(|flags| flags.hold) {
             let (count, pid) = (ranks.len(), std::process::id());
             self.warn(&format!("{count} ranks are held after MPI_Init; `mpiq release {pid}` lets them go"));
         }

@@ -13,14 +13,14 @@ pub fn mix(one: u64, other: u64) -> u64 {
 pub struct Members {
     pub shown: table::Group,
     /// What `shown.list` points to.
-    _list: Option<Arc<Vec<i32>>>,
+    list: Option<Arc<Vec<i32>>>,
     hash: u64,
 }
 
 impl Members {
     pub fn strided(first: i32, size: u32, stride: i32) -> Self {
         let shown = table::Group { first, size, stride, ..table::Group::default() };
-        Self { shown, _list: None, hash: mix(mix(first as u64, size.into()), stride as u64) }
+        Self { shown, list: None, hash: mix(mix(first as u64, size.into()), stride as u64) }
     }
 
     /// The list is not empty.
@@ -32,7 +32,20 @@ impl Members {
         }
         let hash = list.iter().fold(1, |hash, &rank| mix(hash, rank as u64));
         let shown = table::Group { list: address(list.as_ptr()), size, ..table::Group::default() };
-        Self { shown, _list: Some(Arc::new(list)), hash }
+        Self { shown, list: Some(Arc::new(list)), hash }
+    }
+
+    pub fn size(&self) -> usize {
+        self.shown.size as usize
+    }
+
+    pub fn world_rank(&self, index: usize) -> Option<i32> {
+        let strided = || self.shown.first + index as i32 * self.shown.stride;
+        (index < self.size()).then(|| self.list.as_ref().map_or_else(strided, |list| list[index]))
+    }
+
+    pub fn has_other_jobs(&self) -> bool {
+        self.list.iter().any(|list| list.iter().any(|&rank| rank < 0))
     }
 }
 
@@ -55,7 +68,12 @@ impl Description {
         mix(self.own.hash.min(self.remote.hash), self.own.hash.max(self.remote.hash))
     }
 
+    /// The group that a peer's rank indexes.
+    pub fn peers(&self) -> &Members {
+        if self.kind == scope::INTER { &self.remote } else { &self.own }
+    }
+
     pub fn peer_count(&self) -> u32 {
-        if self.kind == scope::INTER { self.remote.shown.size } else { self.own.shown.size }
+        self.peers().shown.size
     }
 }

@@ -72,6 +72,10 @@ impl Book {
         self.open_worlds.first().copied()
     }
 
+    pub fn has_session(&self) -> bool {
+        self.open_worlds.iter().any(|world| matches!(world, World::Session(_)))
+    }
+
     /// While something else stays open, the rank can still communicate, and so keeps its phase.
     pub fn begin_closing(&mut self, closed: World) {
         if let Some(place) = self.open_worlds.iter().position(|&open| open == closed) {
@@ -101,8 +105,7 @@ impl Book {
     fn describe(&self, record: &Operation) -> String {
         let shown = &record.shown;
         let number = |number: i32| if number == ANY { "any".into() } else { number.to_string() };
-        let name = self.scopes[record.scope()].shown.name.split(|&byte| byte == 0).next().unwrap_or_default();
-        let name = String::from_utf8_lossy(name).escape_debug().to_string();
+        let name = String::from_utf8_lossy(self.name(record.scope())).escape_debug().to_string();
         let envelope = match shown.kind {
             operation::SEND => format!(" to {}, tag {},", shown.peer, shown.tag),
             operation::RECEIVE => format!(" from {}, tag {},", number(shown.peer), number(shown.tag)),

@@ -31,6 +31,7 @@ pub use collectives::Fate;
 pub use given::Seat;
 pub use groups::{Description, Members};
 pub use lifecycle::Opening;
+pub use map::Map;
 pub use operations::Posting;
 pub use pool::in_order;
 pub use records::{OperationId, ScopeId, ThreadId};

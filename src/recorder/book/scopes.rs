@@ -58,6 +58,10 @@ impl Book {
         self.scopes[scope].description.clone()
     }
 
+    pub fn name(&self, scope: ScopeId) -> &[u8] {
+        self.scopes[scope].shown.name.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
     /// What all members of a parent know of the collective that it is about to begin.
     pub fn next_lineage(&self, parent: ScopeId) -> Lineage {
         Lineage::Fixed(mix(self.identity(parent), self.scopes[parent].shown.collective_count + 1))

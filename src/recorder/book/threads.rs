@@ -47,6 +47,10 @@ impl Book {
         Ok(())
     }
 
+    pub fn current_call(&self, id: ThreadId) -> CallSite {
+        CallSite { function: self.threads[id].shown.call, frame: self.threads[id].frame }
+    }
+
     /// Has the current call show the program's site, if a tool has made it for the program.
     #[inline(always)]
     pub fn credit_to_program(&mut self, id: ThreadId) {

@@ -6,7 +6,7 @@ use super::library::invoke;
 use super::signature::{MAX_ARGUMENTS, Role, Signature};
 use std::ffi::CStr;
 use std::marker::PhantomData;
-use std::ptr::with_exposed_provenance;
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 #[derive(Clone, Copy)]
 pub struct Arguments {
@@ -104,6 +104,12 @@ impl Arguments {
         self.array(role, 1).first().copied().unwrap_or(0)
     }
 
+    /// The handle that an argument is.
+    #[inline(always)]
+    pub fn handle_of(&self, abi: &Abi, role: Role) -> usize {
+        if matches!(role, Role::File) { self.word(role) } else { self.word(role) & abi.handle_mask }
+    }
+
     /// The handle that an argument points to, or 0.
     #[inline(always)]
     pub fn handle_in(&self, abi: &Abi, role: Role) -> usize {
@@ -166,6 +172,41 @@ impl Arguments {
     pub fn status(&self, abi: &Abi) -> Option<Status<'static>> {
         let address = self.word(Role::Status);
         (address != 0 && address != abi.constants.ignored_status).then_some(Status(address, PhantomData))
+    }
+
+    /// Whether a count is one that MPI will refuse.
+    pub fn is_negative(&self, role: Role) -> bool {
+        if self.signature.is_large { (self.word(role) as i64) < 0 } else { self.int(role) < 0 }
+    }
+
+    pub fn words(&self) -> &[usize] {
+        &self.words[..self.signature.arity]
+    }
+
+    /// # Safety
+    ///
+    /// The value is valid in that role for as long as the result is used.
+    pub unsafe fn with(mut self, role: Role, value: usize) -> Self {
+        self.signature.position(role).into_iter().for_each(|position| self.words[position] = value);
+        self
+    }
+
+    /// Sets an `int` output, if the function has it.
+    pub fn put(&self, role: Role, value: i32) {
+        if self.word(role) != 0 {
+            // SAFETY: see `new`.
+            unsafe { with_exposed_provenance_mut::<i32>(self.word(role)).write(value) };
+        }
+    }
+
+    /// Sets a handle in the array of requests, or the only request.
+    pub fn put_request(&self, abi: &Abi, index: usize, handle: usize) {
+        let (size, room) = (abi.constants.handle_size, self.requests(abi).len());
+        if (index + 1) * size <= room {
+            let place = with_exposed_provenance_mut::<u8>(self.word(Role::Request) + index * size);
+            // SAFETY: that is within the array, which MPI would write to as well.
+            unsafe { place.copy_from(handle.to_le_bytes().as_ptr(), size) };
+        }
     }
 
     /// Makes the call. If there is a `status`, MPI gets that in place of one that the program ignores.

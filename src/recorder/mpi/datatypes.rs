@@ -1,7 +1,7 @@
 //! The sizes of datatypes, and the basic types that each is made of. MPI is asked once about each.
 
 use super::abi::Abi;
-use super::library::{ask, out};
+use super::library::{ask, out, start};
 use super::queries;
 use crate::table::CALL_NAME_SIZE;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -68,7 +68,7 @@ fn bytes_by_asking(abi: &Abi, count: u64, datatype: usize) -> Option<u64> {
     Some(count.saturating_mul(size))
 }
 
-fn size_of_datatype(datatype: usize) -> Option<u64> {
+pub fn size_of_datatype(datatype: usize) -> Option<u64> {
     let mut size = 0i64;
     ask!(c"PMPI_Type_size_x", datatype, out(&mut size))?;
     size.try_into().ok()
@@ -122,6 +122,35 @@ impl Envelope {
     }
 }
 
+/// Gives each datatype that another is made of, and the length of its block if the other is a struct.
+pub fn each_part(abi: &Abi, datatype: usize, mut visit: impl FnMut(usize, Option<u64>)) -> Option<()> {
+    let envelope @ Envelope { integers, addresses, large_counts, datatypes } = Envelope::of(datatype)?;
+    if !envelope.is_derived() {
+        return Some(());
+    }
+    let mut lengths = queries::room::<i32>(integers)?;
+    let (mut offsets, mut large_lengths) = (queries::room::<i64>(addresses)?, queries::room::<i64>(large_counts)?);
+    let mut handles = queries::room::<u8>((datatypes + 1) * abi.constants.handle_size)?;
+    let (ints, places, counts) = (start(&mut lengths), start(&mut offsets), start(&mut large_lengths));
+    let parts = start(&mut handles);
+    if large_counts > 0 {
+        let sizes = (integers, addresses, large_counts, datatypes);
+        ask!(c"PMPI_Type_get_contents_c", datatype, sizes.0, sizes.1, sizes.2, sizes.3, ints, places, counts, parts)?;
+    } else {
+        ask!(c"PMPI_Type_get_contents", datatype, integers, addresses, datatypes, ints, places, parts)?;
+    }
+    for (index, handle) in handles.chunks(abi.constants.handle_size).take(datatypes).enumerate() {
+        let mut part = handle.iter().rev().fold(0, |word, &byte| word << 8 | usize::from(byte));
+        // A struct's counts are its number of blocks, and then their lengths.
+        let length = large_lengths.get(index + 1).copied().or_else(|| Some((*lengths.get(index + 1)?).into()));
+        visit(part, length.filter(|_| datatypes > 1).map(|length| length as u64));
+        if Envelope::of(part).is_some_and(Envelope::is_derived) {
+            ask!(c"PMPI_Type_free", out(&mut part));
+        }
+    }
+    Some(())
+}
+
 struct BasicTypes {
     names: [Name; MAX_BASIC_TYPES],
     count: usize,
@@ -137,23 +166,12 @@ impl BasicTypes {
         } else if depth > MAX_DEPTH || large_counts > 0 || integers.max(addresses).max(datatypes) > MAX_ARGUMENTS {
             return None;
         }
-        let (mut lengths, mut offsets, mut handles) =
-            ([0i32; MAX_ARGUMENTS], [0usize; MAX_ARGUMENTS], [0u64; MAX_ARGUMENTS]);
-        let places = [out(&mut lengths), out(&mut offsets), out(&mut handles)];
-        ask!(c"PMPI_Type_get_contents", datatype, integers, addresses, datatypes, places[0], places[1], places[2])?;
         let mut result = Some(());
-        for index in 0..datatypes {
-            let is_narrow = abi.constants.handle_size == 4;
-            let mut part = if is_narrow { handles[index / 2] >> (32 * (index % 2)) } else { handles[index] } as usize
-                & abi.handle_mask;
-            // A struct's integers are its number of blocks, and then their lengths.
-            if datatypes == 1 || lengths.get(index + 1) != Some(&0) {
+        each_part(abi, datatype, |part, length| {
+            if length != Some(0) {
                 result = result.and_then(|()| self.add(abi, part, depth + 1));
             }
-            if Envelope::of(part).is_some_and(Envelope::is_derived) {
-                ask!(c"PMPI_Type_free", out(&mut part));
-            }
-        }
+        })?;
         result
     }
 

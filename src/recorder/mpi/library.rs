@@ -70,14 +70,27 @@ pub fn out<T>(place: &mut T) -> usize {
     std::ptr::from_mut(place).expose_provenance()
 }
 
-/// Calls the library's own function. `None` if that is missing or fails.
-macro_rules! ask {
-    ($name:literal $(, $argument:expr)*) => {{
+/// The address of an array that MPI fills in.
+pub fn start<T>(array: &mut [T]) -> usize {
+    array.as_mut_ptr().expose_provenance()
+}
+
+/// Calls the library's own function, and gives its result. `None` if it is missing.
+macro_rules! call {
+    ($name:literal, $arguments:expr) => {{
         static FUNCTION: std::sync::OnceLock<Option<usize>> = std::sync::OnceLock::new();
-        let arguments = [$($argument),*];
+        let arguments: &[usize] = $arguments;
         let function = *FUNCTION.get_or_init(|| $crate::mpi::library::mpi()?.function($name));
-        // SAFETY: each use passes handles that MPI has given out, and room for the results.
-        function.filter(|&function| unsafe { $crate::mpi::library::invoke(function, &arguments) } == 0).map(drop)
+        // SAFETY: each use passes handles that MPI has given out, or the program's own arguments, and room for the results.
+        function.map(|function| unsafe { $crate::mpi::library::invoke(function, arguments) })
     }};
+}
+pub(super) use call;
+
+/// The same with `None` if it fails, too.
+macro_rules! ask {
+    ($name:literal $(, $argument:expr)*) => {
+        $crate::mpi::library::call!($name, &[$($argument),*]).filter(|&result| result == 0).map(drop)
+    };
 }
 pub(super) use ask;

@@ -1,4 +1,5 @@
 pub mod abi;
+pub mod actions;
 pub mod arguments;
 pub mod constants;
 pub mod datatypes;

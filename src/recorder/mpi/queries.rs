@@ -2,7 +2,7 @@
 
 use super::abi::Abi;
 use super::arguments::Status;
-use super::library::{ask, out};
+use super::library::{ask, out, start};
 
 /// Where to get the group of all ranks from.
 #[derive(Clone, Copy, PartialEq)]
@@ -150,9 +150,9 @@ pub fn error_text(abi: &Abi, code: i32) -> Name {
 
 /// The ranks that this one receives from in a neighbourhood collective, and those that it sends to.
 pub fn neighbours(abi: &Abi, communicator: usize) -> Option<[Vec<i32>; 2]> {
+    let room = |length: i32| room::<i32>(length.try_into().ok()?);
     let [cartesian, graph, distributed] = abi.constants.topologies;
     let topology = integer(|kind| ask!(c"PMPI_Topo_test", communicator, kind))?;
-    let start = |list: &mut Vec<i32>| list.as_mut_ptr().expose_provenance();
     if topology == distributed {
         let (mut inward, mut outward) = (0, 0);
         integer(|is_weighted| {
@@ -189,9 +189,9 @@ pub fn neighbours(abi: &Abi, communicator: usize) -> Option<[Vec<i32>; 2]> {
 }
 
 /// Even an empty one has an address of its own, since MPI gives meanings to some small ones.
-fn room(length: i32) -> Option<Vec<i32>> {
+pub(super) fn room<T: Clone + Default>(length: usize) -> Option<Vec<T>> {
     let mut list = Vec::new();
-    list.try_reserve_exact(usize::try_from(length).ok()? + 1).ok()?;
-    list.resize(length as usize, 0);
+    list.try_reserve_exact(length + 1).ok()?;
+    list.resize(length, T::default());
     Some(list)
 }

@@ -32,7 +32,8 @@ pub fn known_direct(function: u16, name: Name) -> Option<usize> {
     (route > 0).then_some(route as usize)
 }
 
-pub fn route(function: u16, name: Name) -> Route {
+/// `divert` may put another function in the place of a direct route's.
+pub fn route(function: u16, name: Name, divert: impl FnOnce(usize) -> usize) -> Route {
     /// For a function that could not be hidden from the program, though its MPI lacks it.
     extern "C" fn missing() -> i32 {
         // `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface.
@@ -40,7 +41,8 @@ pub fn route(function: u16, name: Name) -> Route {
     }
     let slot = &ROUTES[usize::from(function)][name as usize];
     if slot.load(Relaxed) == 0 {
-        slot.store(look_up(signature::name(function), name).unwrap_or(0), Relaxed);
+        let found = look_up(signature::name(function), name).unwrap_or(0);
+        slot.store(if found > 0 { divert(found as usize) as isize } else { found }, Relaxed);
     }
     match slot.load(Relaxed) {
         0 => Route::Direct(missing as *const () as usize),

@@ -3,8 +3,8 @@
 //! Unwinding at every call would cost too much. So each place in a binding is unwound once, to
 //! learn the size of its frame and where that keeps the return address.
 
+use super::unwind::{self, Caller};
 use super::{Frame, loaded};
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -17,21 +17,6 @@ const MEASURE_BITS: u32 = 8;
 
 static BINDINGS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
 static SHAPES: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
-
-type Visit = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
-
-unsafe extern "C" {
-    fn _Unwind_Backtrace(visit: Visit, data: *mut c_void) -> c_int;
-    fn _Unwind_GetIP(context: *mut c_void) -> usize;
-    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
-}
-
-/// A function at a call that it has made.
-#[derive(Clone, Copy, PartialEq)]
-struct Caller {
-    return_address: usize,
-    stack_pointer: usize,
-}
 
 /// In words above the stack pointer. A size of 0 stands for a frame that could not be unwound.
 #[derive(Clone, Copy, Default)]
@@ -110,26 +95,11 @@ fn measure(caller: Caller) -> Option<Shape> {
 
 /// The caller of the innermost function of this thread's that is to return to this address.
 fn unwind_past(return_address: usize) -> Option<Caller> {
-    struct Search {
-        return_address: usize,
-        is_next: bool,
-        found: Option<Caller>,
-    }
-    unsafe extern "C" fn visit(context: *mut c_void, search: *mut c_void) -> c_int {
-        const GO_ON: c_int = 0;
-        const STOP: c_int = 4;
-        // SAFETY: the unwinder passes a frame's context, and the search that it was given.
-        let (search, return_address, stack_pointer) =
-            unsafe { (&mut *search.cast::<Search>(), _Unwind_GetIP(context), _Unwind_GetCFA(context)) };
-        if search.is_next {
-            search.found = Some(Caller { return_address, stack_pointer });
-            return STOP;
-        }
-        search.is_next = return_address == search.return_address;
-        GO_ON
-    }
-    let mut search = Search { return_address, is_next: false, found: None };
-    // SAFETY: `visit` treats the pointer as this search.
-    unsafe { _Unwind_Backtrace(visit, (&raw mut search).cast()) };
-    search.found
+    let (mut is_next, mut found) = (false, None);
+    unwind::each_caller(|caller| {
+        found = is_next.then_some(caller);
+        is_next = caller.return_address == return_address;
+        found.is_none()
+    });
+    found
 }

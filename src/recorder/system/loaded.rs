@@ -69,7 +69,7 @@ pub struct Reference {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct File {
-    bias: usize,
+    pub bias: usize,
     path: *const c_char,
     segments: *const Segment,
     segment_count: u16,

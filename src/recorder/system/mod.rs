@@ -1,6 +1,8 @@
 pub mod callers;
 pub mod exclusive;
 pub mod loaded;
+pub mod python;
+pub mod unwind;
 
 use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::{CStr, c_char, c_int, c_long};

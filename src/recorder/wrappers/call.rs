@@ -3,13 +3,13 @@
 //! Nothing with a destructor is alive while MPI runs, since an error handler may leave by `longjmp`.
 
 use super::nesting::{Nesting, classify};
-use super::shared::{with_book, with_thread};
 use crate::book::{Book, CallSite, ThreadId};
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::{Arguments, Status, StatusSpace};
 use crate::mpi::datatypes;
 use crate::mpi::routes::{self, Name};
 use crate::mpi::signature::Role;
+use crate::shared::{with_book, with_thread};
 use crate::system::{Frame, callers};
 use crate::table::flag;
 
@@ -132,7 +132,7 @@ impl Call {
 
     #[inline(always)]
     pub fn handle(&self, role: Role) -> usize {
-        if matches!(role, Role::File) { self.word(role) } else { self.word(role) & self.abi.handle_mask }
+        self.handle_of(self.abi, role)
     }
 
     /// The handle of the communicator, window or file that the call is on.

@@ -1,7 +1,7 @@
 //! The last error that MPI has returned. Programs often ignore one, and hang later because of it.
 
-use super::shared::with_thread;
 use crate::mpi::{abi, datatypes, queries};
+use crate::shared::with_thread;
 use crate::system::{Frame, callers};
 use crate::table::LastError;
 

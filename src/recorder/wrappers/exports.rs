@@ -3,14 +3,15 @@
 use super::call::{self, Call, Entry};
 use super::messages::{self, Direction, Mode};
 use super::scopes::{self, Ending};
-use super::shared::with_thread;
 use super::{collectives, completion, errors, lane, lifecycle, making, persistent, probes, requests, windows};
 use crate::book::Patience;
+use crate::check;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
 use crate::mpi::functions::with_functions;
 use crate::mpi::routes::{self, Name, Route};
 use crate::mpi::signature::{Function, Role, Signature};
+use crate::shared::with_thread;
 use crate::system::{Frame, callers};
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -30,7 +31,8 @@ fn run(entry: Entry, handler: impl FnOnce(&Call) -> i32) -> i32 {
 #[cold]
 #[inline(never)]
 fn find_way(entry: Entry) -> ControlFlow<i32, (usize, &'static Abi)> {
-    match routes::route(entry.arguments.signature.number, entry.name) {
+    let function = entry.arguments.signature.number;
+    match routes::route(function, entry.name, |next| check::divert(function, entry.name, next)) {
         Route::ThroughTool(tool) => Break(through_tool(entry, tool)),
         Route::Direct(next) => match abi::get().or_else(lifecycle::catch_up_with_tool) {
             Some(abi) => Continue((next, abi)),

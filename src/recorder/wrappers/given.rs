@@ -3,10 +3,10 @@
 //! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
 
 use super::call::{Call, Turn};
-use super::shared::with_book;
 use crate::book::{Book, OperationId, Seat};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
+use crate::shared::with_book;
 use crate::table::{Data, Given, NOBODY, form};
 
 /// The roles that describe the data of one direction.

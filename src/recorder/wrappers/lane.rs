@@ -5,10 +5,10 @@
 
 use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
-use super::shared::{ends_in_lane, with_open_lane};
 use crate::book::{Book, CallSite, ThreadId, in_order};
 use crate::mpi::datatypes;
 use crate::mpi::signature::Role;
+use crate::shared::{ends_in_lane, with_open_lane};
 use crate::system::Frame;
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
 

@@ -1,14 +1,15 @@
 //! Initialising and finalizing MPI and its sessions, and the ranks' side of MPIR.
 
 use super::call::{Call, Entry};
-use super::shared::{self, BOOK, with_book};
 use crate::book::Opening;
+use crate::check;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
 use crate::mpi::datatypes;
 use crate::mpi::queries::{self, World};
 use crate::mpi::signature::Role;
 use crate::mpi::{library, routes};
+use crate::shared::{self, BOOK, with_book};
 use crate::system::callers;
 use crate::table::{gap, phase};
 use std::cell::Cell;
@@ -101,7 +102,7 @@ fn begin(world: impl FnOnce(&Abi) -> World) {
     }
 }
 
-fn open(abi: &Abi, world: World) {
+fn open(abi: &'static Abi, world: World) {
     let Some((rank, size)) = queries::place_in_world(world) else {
         with_book(|book| book.note_gap(gap::UNKNOWN_ABI));
         return;
@@ -118,6 +119,9 @@ fn open(abi: &Abi, world: World) {
         }
     }
     with_book(|book| book.set_phase(phase::RUNNING));
+    if world == World::Communicator(abi.world) {
+        check::begin(abi, rank, size);
+    }
 }
 
 /// Any but the first.
@@ -140,7 +144,9 @@ pub fn finalize(call: &Call) -> i32 {
     // Only now, since the program's callbacks may complete requests during the call.
     if let Some(report) = with_book(|book| book.close(closed)).flatten() {
         datatypes::note_end_of_mpi();
-        let _ = std::io::stderr().write_all(report.as_bytes());
+        if !check::has_begun() {
+            let _ = std::io::stderr().write_all(report.as_bytes());
+        }
     }
     result
 }

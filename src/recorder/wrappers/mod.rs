@@ -13,7 +13,6 @@ mod persistent;
 mod probes;
 mod requests;
 mod scopes;
-mod shared;
 mod visibility;
 mod windows;
 mod world;

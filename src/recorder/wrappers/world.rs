@@ -1,7 +1,7 @@
 //! Asks for ranks through a world or session that no other thread finalizes meanwhile.
 
-use super::shared::with_book;
 use crate::mpi::queries::Group;
+use crate::shared::with_book;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 

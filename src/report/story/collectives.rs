@@ -125,14 +125,14 @@ fn called(callers: &Callers) -> String {
 }
 
 /// The majority's clause is given first, and comes last.
-fn contrast(clauses: impl Iterator<Item = String>) -> String {
+pub fn contrast(clauses: impl Iterator<Item = String>) -> String {
     let mut clauses: Vec<_> = clauses.take(MAX_CAMPS).collect();
     let majority = clauses.remove(0);
     clauses.reverse();
     format!("{}, but {majority}", clauses.join(" and "))
 }
 
-fn subject(dispute: &Dispute) -> &'static str {
+pub fn subject(dispute: &Dispute) -> &'static str {
     match dispute.argument() {
         Argument::Count if has_one_count(dispute) => "the datatypes differ in size",
         Argument::Count => "the counts differ",
@@ -153,7 +153,7 @@ fn has_one_count(dispute: &Dispute) -> bool {
     }
 }
 
-fn values(dispute: &Dispute) -> String {
+pub fn values(dispute: &Dispute) -> String {
     match dispute {
         Dispute::Values { values, .. } => contrast(values.iter().map(camp)),
         Dispute::Pair { sender, receiver, sent, expected, .. } => {
@@ -187,7 +187,7 @@ fn camp(camp: &Camp) -> String {
 }
 
 /// Such as "8 of MPI_DOUBLE (64 B)".
-fn amount(amount: &Amount) -> String {
+pub fn amount(amount: &Amount) -> String {
     let bytes = amount.bytes.filter(|&bytes| bytes > 0).map(words::bytes);
     let in_brackets = bytes.as_ref().map(|bytes| format!(" ({bytes})")).unwrap_or_default();
     match (amount.count, amount.datatype) {

@@ -1,5 +1,7 @@
 //! The watch over one MPI job: when it is diagnosed, what is told, and whether it is ended.
 
+mod checked;
+
 use super::blind_spots::counts_all;
 use super::episodes::{Episodes, Place};
 use super::events::{Fate, Label, Motion, Observer, Occasion, Report};
@@ -17,6 +19,13 @@ pub struct Policy {
     /// Between the looks of a diagnosis.
     pub interval: Duration,
     pub keep: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    Check,
 }
 
 /// Whether jobs that would be ended with this one are at work.
@@ -37,6 +46,7 @@ pub struct Watch {
     has_told_deadlock: bool,
     /// Since when all of its ranks have been blocked, with some on another job.
     waits_for_other_job_since: Option<Instant>,
+    pace: checked::Pace,
 }
 
 fn place_of_hang(diagnosis: &Diagnosis) -> Option<Place> {
@@ -66,20 +76,25 @@ fn awaited_at_last_look(snapshot: &Snapshot) -> RankRanges {
 
 impl Watch {
     pub fn new(policy: Policy) -> Self {
+        let patience = if policy.purpose == Purpose::Check { checked::PATIENCE } else { policy.hang_after };
         Self {
             policy,
             label: None,
-            watchdog: Watchdog::new(policy.hang_after),
+            watchdog: Watchdog::new(patience),
             episodes: Episodes::new(policy.hang_after),
             last_check: Instant::now(),
             is_counted: false,
             has_told_deadlock: false,
             waits_for_other_job_since: None,
+            pace: checked::Pace::new(),
         }
     }
 
     /// How long to leave the job alone between checks.
     pub fn period(&self) -> Duration {
+        if self.policy.purpose == Purpose::Check {
+            return self.pace.period();
+        }
         let for_limit = self.policy.kill_after.map(|limit| (limit / 4).max(Duration::from_millis(100)));
         self.watchdog.period().min(for_limit.unwrap_or(Duration::MAX))
     }
@@ -147,6 +162,9 @@ impl Watch {
         self.discount_suspension();
         let alarm = self.watchdog.check(pulse, self.last_check);
         self.tell_resumption(self.watchdog.last_move(None), observer);
+        if self.policy.purpose == Purpose::Check {
+            return self.visit_checked(job, pulse, neighbours, observer);
+        }
         let may_end = neighbours == Neighbours::NoneAtWork;
         let may_end_deadlock = may_end && !self.policy.keep;
         let alarm = alarm.filter(|_| !self.has_told_deadlock || may_end_deadlock);

@@ -1,0 +1,97 @@
+//! `mpiq check`: runs the job as `mpiq run` does, and reports at its end, on standard error.
+
+use crate::output::{self, ERROR, HANG};
+use crate::run::Reporter;
+use crate::{flags, source};
+use anyhow::{Context, Result, anyhow};
+use console::Term;
+use mpiq::internal::check::{self, Observations, Relief};
+use mpiq::internal::job::events::{Fate, Label, Observer, Report};
+use mpiq::internal::job::run::{Options, Policy, Purpose, run};
+use mpiq::internal::job::{ReadOptions, RemoteOptions, files};
+use mpiq::internal::report::{self, json};
+use mpiq::internal::snapshot::Rank;
+use std::io::{self, Write};
+use std::time::Duration;
+
+/// A standstill in which some rank may be at work is told after this long.
+const HANG_AFTER: Duration = Duration::from_secs(10);
+const INTERVAL: Duration = Duration::from_millis(200);
+
+pub fn check(flags: &flags::Check) -> Result<u8> {
+    let folder = files::notes_folder().map_err(|error| anyhow!(error))?;
+    let (kill_after, purpose) = (flags.kill_after, Purpose::Check);
+    let options = Options {
+        command_line: flags.command_line.clone(),
+        policy: Policy { hang_after: HANG_AFTER, kill_after, interval: INTERVAL, keep: false, purpose },
+        hold: false,
+        notes: Some(folder.path().into()),
+        remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
+    };
+    let mut collector = Collector { reporter: Reporter::new(None), seen: Observations::default(), was_refused: false };
+    let job_status = match run(&options, &mut collector) {
+        Ok(_) if collector.was_refused => return Ok(ERROR),
+        Ok(status) => status,
+        Err((status, reason)) => {
+            output::complain(&reason);
+            return Ok(status);
+        }
+    };
+    let mut inspector = ReadOptions::default().inspector().map_err(|error| anyhow!(error))?;
+    let outcome = check::conclude(folder.path(), &collector.seen, &flags.ignore, &mut inspector)
+        .with_context(|| format!("cannot read the ranks' notes in {}", folder.path().display()))?;
+    // The job may have left a line unfinished.
+    let mut text = b"\n".to_vec();
+    report::check::write(&mut text, &outcome, output::style(&Term::stderr()))?;
+    let _ = io::stderr().write_all(&text);
+    output::save(flags.json.as_deref(), |out| json::write(out, &report::check::json(&outcome, job_status)))?;
+    Ok(if outcome.finding_count() > 0 { HANG } else { job_status })
+}
+
+/// Keeps what belongs in the report, and tells the rest as it happens.
+struct Collector {
+    reporter: Reporter,
+    seen: Observations,
+    was_refused: bool,
+}
+
+impl Observer for Collector {
+    fn is_being_debugged(&self) -> bool {
+        false
+    }
+
+    fn started(&mut self) {
+        self.reporter.started();
+    }
+
+    fn spawned(&mut self, _: &[Rank]) {}
+
+    fn warn(&mut self, warning: &str) {
+        self.reporter.warn(warning);
+    }
+
+    fn aborting(&mut self, _: &str) {}
+
+    fn diagnosed(&mut self, report: &Report) {
+        match report.fate {
+            Fate::RunsOn => self.reporter.diagnosed(report),
+            Fate::Ended => {
+                self.warn("the job hangs; ending it");
+                self.seen.hangs.push(report.diagnosis.snapshot.clone());
+            }
+        }
+    }
+
+    fn resumed(&mut self, job: Option<&Label>, after: Duration) {
+        self.reporter.resumed(job, after);
+    }
+
+    fn relieved(&mut self, relief: Relief) {
+        self.seen.reliefs.push(relief);
+    }
+
+    fn refused(&mut self, reason: &str) {
+        self.warn(reason);
+        self.was_refused = true;
+    }
+}

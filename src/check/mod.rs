@@ -1,0 +1,103 @@
+//! What `mpiq check` has found: the ranks' notes, and the standstills that the watch has diagnosed.
+
+mod account;
+mod faults;
+mod notes;
+mod places;
+mod standstills;
+
+pub use account::{Account, Data};
+pub use faults::{Cause, Fault, Party};
+pub use notes::Aspect;
+pub use standstills::{Reliance, Relief, account as blocked_call};
+
+use crate::analysis::{Diagnosis, diagnose};
+use crate::observe::Inspector;
+use crate::snapshot::{RankRanges, Snapshot};
+use faults::Faults;
+use notes::{Note, RankNotes};
+use places::Namer;
+use std::path::Path;
+
+/// What the watch has seen of a run.
+#[derive(Default)]
+pub struct Observations {
+    pub reliefs: Vec<Relief>,
+    /// Of each job that was ended.
+    pub hangs: Vec<Snapshot>,
+}
+
+/// Something that was not checked.
+pub enum Gap {
+    NoRank,
+    /// They wrote no notes, though others of their job did.
+    Silent(RankRanges),
+    /// They did not get through `MPI_Finalize`, or had a session open then.
+    Unfinished(RankRanges),
+    LostTrack(RankRanges),
+    /// This call's added wait gave way with no diagnosis.
+    Undiagnosed(Account),
+}
+
+pub struct Outcome<'a> {
+    pub faults: Vec<Fault<'a>>,
+    pub hangs: Vec<Diagnosis<'a>>,
+    /// How many more faults `--ignore` has hidden.
+    pub ignored: usize,
+    pub gaps: Vec<Gap>,
+    /// Over all jobs.
+    pub checked_ranks: u64,
+    pub size: u64,
+}
+
+impl Outcome<'_> {
+    pub fn finding_count(&self) -> usize {
+        self.faults.len() + self.hangs.len()
+    }
+}
+
+/// `folder` has the ranks' notes.
+pub fn conclude<'a>(
+    folder: &Path,
+    seen: &'a Observations,
+    ignored: &[String],
+    inspector: &mut Inspector,
+) -> std::io::Result<Outcome<'a>> {
+    let jobs = notes::read(folder)?;
+    let (mut faults, mut gaps) = (Faults::new(ignored), Vec::from_iter(jobs.is_empty().then_some(Gap::NoRank)));
+    let mut hangs: Vec<_> = seen.hangs.iter().map(diagnose).collect();
+    for job in &jobs {
+        let mut namer = Namer::new(job, &mut inspector.libraries);
+        let is_hung = |hang: &Diagnosis| job.ranks.values().any(|own| own.is_in(hang.snapshot));
+        let has_hung = hangs.iter().any(is_hung);
+        let found = faults.add_noted(job, &mut namer, if has_hung { faults::End::Hang } else { faults::End::Own });
+        standstills::add(&mut faults, job, &mut namer, &seen.reliefs, &hangs);
+        // A hang that follows from a disagreement is the same fault.
+        hangs.retain(|hang| !(is_hung(hang) && found == faults::Found::CauseOfHang));
+        gaps.extend(gaps_of(job, &mut namer));
+    }
+    let (faults, ignored) = faults.finish();
+    let (checked_ranks, size) =
+        jobs.iter().fold((0, 0), |all, job| (all.0 + job.ranks.len() as u64, all.1 + u64::from(job.size)));
+    Ok(Outcome { faults, hangs, ignored, gaps, checked_ranks, size })
+}
+
+fn gaps_of(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Gap> {
+    let ranks_that = |fit: fn(&RankNotes) -> bool| -> RankRanges {
+        job.ranks.iter().filter(|(_, own)| fit(own)).map(|(&rank, _)| rank).collect()
+    };
+    let of_ranks: [(fn(RankRanges) -> Gap, _); 3] = [
+        (Gap::Silent, ranks_that(|_| true).complement(job.size)),
+        (Gap::Unfinished, ranks_that(|own| !own.has_ended_whole())),
+        (Gap::LostTrack, ranks_that(|own| own.notes.iter().any(|note| matches!(note, Note::LostTrack {})))),
+    ];
+    let mut gaps: Vec<_> =
+        of_ranks.into_iter().filter(|(_, ranks)| ranks.count() > 0).map(|(gap, ranks)| gap(ranks)).collect();
+    let undiagnosed = job.all().filter_map(|(_, note)| match note {
+        // One that synchronises anyway has only waited for a slow rank.
+        Note::GaveWay { round: 0, call } => Some(call).filter(|call| !crate::calls::synchronises(&call.call)),
+        _ => None,
+    });
+    gaps.extend(undiagnosed.take(1).map(|call| Gap::Undiagnosed(namer.account(call))));
+    gaps
+}

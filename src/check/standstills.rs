@@ -1,0 +1,78 @@
+//! Which of the standstills that were relieved show that the program depends on buffering.
+//!
+//! One does if what gave way has gone through later on. Otherwise the message was never received, or
+//! the collective never joined, and that is the fault.
+
+use super::account::Account;
+use super::faults::{Cause, Faults};
+use super::notes::{JobNotes, Note};
+use super::places::Namer;
+use crate::analysis::{Diagnosis, diagnose};
+use crate::snapshot::Snapshot;
+use serde::Serialize;
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reliance {
+    Sends,
+    Collectives,
+}
+
+/// A standstill in which added waits of one kind were told to give way.
+pub struct Relief {
+    pub round: u32,
+    pub reliance: Reliance,
+    pub snapshot: Snapshot,
+}
+
+/// The call that a rank is blocked in.
+pub fn account(diagnosis: &Diagnosis, rank: u32) -> Option<Account> {
+    let thread = diagnosis.status(rank)?.thread?;
+    let stack = Rc::new(diagnosis.snapshot.stack(thread.stack)?.clone());
+    Some(Account { rank, call: thread.call.clone().unwrap_or_default(), stack, ..Account::default() })
+}
+
+/// Whether the job has hung at the same lines, so that no buffering was enough.
+fn has_hung_there(accounts: &[Account], hangs: &[Diagnosis]) -> bool {
+    let is_there =
+        |hang, earlier: &Account| account(hang, earlier.rank).is_some_and(|last| last.site() == earlier.site());
+    hangs.iter().any(|hang| accounts.iter().all(|earlier| is_there(hang, earlier)))
+}
+
+pub fn add<'a>(
+    faults: &mut Faults<'a, '_>,
+    job: &JobNotes,
+    namer: &mut Namer,
+    reliefs: &'a [Relief],
+    hangs: &[Diagnosis],
+) {
+    for relief in reliefs {
+        let went_through = |rank: &u32| {
+            let mut notes = job.ranks.get(rank).into_iter().flat_map(|own| &own.notes);
+            notes.any(|note| matches!(note, Note::WentThrough { round } if *round == relief.round))
+        };
+        let gave_way = job.all().filter_map(|(rank, note)| match note {
+            Note::GaveWay { round, call } if *round == relief.round && went_through(&rank) => Some(namer.account(call)),
+            _ => None,
+        });
+        let gave_way: Vec<_> = gave_way.collect();
+        let diagnosis = Rc::new(diagnose(&relief.snapshot));
+        let causes = diagnosis.findings.iter().enumerate().filter(|(_, finding)| !finding.is_consequence);
+        let causes: Vec<_> = causes.map(|(index, finding)| (index, finding.named_ranks())).collect();
+        let is_named = |account: &Account| causes.iter().any(|(_, ranks)| ranks.contains(&account.rank));
+        for (index, ranks) in &causes {
+            let is_its = |account: &&Account| ranks.contains(&account.rank) || (*index == 0 && !is_named(account));
+            let culprits: Vec<_> = gave_way.iter().filter(is_its).cloned().collect();
+            let mut all_ranks =
+                Vec::from_iter(ranks.iter().copied().chain(culprits.iter().map(|culprit| culprit.rank)));
+            all_ranks.sort_unstable();
+            all_ranks.dedup();
+            let accounts: Vec<_> = all_ranks.iter().filter_map(|&rank| account(&diagnosis, rank)).collect();
+            let named: Vec<_> = accounts.iter().filter(|account| ranks.contains(&account.rank)).cloned().collect();
+            if !culprits.is_empty() && !has_hung_there(&named, hangs) {
+                faults.add(Cause::Buffering(relief.reliance, diagnosis.clone(), *index), &accounts, &culprits, 0);
+            }
+        }
+    }
+}

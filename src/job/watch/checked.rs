@@ -1,0 +1,182 @@
+//! The watch under `mpiq check`. A standstill may come from the waits that the checks add, so those give
+//! way, one kind at a time. What then still stands is a real hang.
+
+use super::{Neighbours, Watch, place_of_hang, waits_for_other_job};
+use crate::analysis::{Diagnosis, FindingKind, State, Verdict, diagnose};
+use crate::check::{Reliance, Relief};
+use crate::job::blind_spots::lacks_recorder;
+use crate::job::events::{Fate, Observer, Occasion};
+use crate::job::watchdog::Sentence;
+use crate::job::{Error, Job};
+use crate::recorder_table::gate;
+use crate::snapshot::{Rank, RankRanges, Snapshot};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// How long all ranks stand still before a diagnosis. A proof needs no more.
+pub const PATIENCE: Duration = Duration::from_millis(200);
+/// The same for some ranks, while others move.
+const PATIENCE_FOR_SOME: Duration = Duration::from_secs(2);
+/// Without proof, added waits give way after this long, and the job is ended after twice as long.
+const PATIENCE_FOR_POLLS: Duration = Duration::from_secs(5);
+const PATIENCE_FOR_THREADS: Duration = Duration::from_secs(15);
+const PATIENCE_FOR_RECORDER: Duration = Duration::from_secs(5);
+const LONGEST_BETWEEN_DIAGNOSES: Duration = Duration::from_secs(3);
+const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
+const LONGEST_PERIOD: Duration = Duration::from_secs(2);
+/// A thread that polls less often than this, for each tick of processor time, computes in between.
+const FEWEST_IDLE_POLLS: u64 = 100;
+
+/// Over all the jobs of a run, whose notes name it.
+static LAST_ROUND: AtomicU32 = AtomicU32::new(0);
+
+pub struct Pace {
+    last_diagnosis: Option<Instant>,
+    /// What that saw.
+    last_snapshot: Option<Snapshot>,
+    /// A hang is to be looked at again at once.
+    is_urgent: bool,
+    calm_since: Instant,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        Self { last_diagnosis: None, last_snapshot: None, is_urgent: false, calm_since: Instant::now() }
+    }
+
+    /// Looking takes a core from the job, so a job that runs well is looked at less and less.
+    pub fn period(&self) -> Duration {
+        if self.is_urgent { PATIENCE } else { (self.calm_since.elapsed() / 10).clamp(SHORTEST_PERIOD, LONGEST_PERIOD) }
+    }
+
+    /// For a standstill that began then. A long one is diagnosed less and less.
+    fn is_due(&self, start: Option<Instant>, patience: Duration) -> bool {
+        let is_stale = |start: Instant, last: Instant| last.elapsed() >= (last - start).min(LONGEST_BETWEEN_DIAGNOSES);
+        start.is_some_and(|start| {
+            start.elapsed() >= patience && self.last_diagnosis.is_none_or(|at| is_stale(start, at))
+        })
+    }
+}
+
+fn computes_between_polls(rank: &Rank, earlier: &Snapshot) -> Option<bool> {
+    let before = &earlier.ranks[earlier.position(rank.rank?)?];
+    let mut computes = false;
+    for thread in rank.threads.iter().filter(|thread| thread.polling) {
+        let past = before.threads.iter().find(|past| past.tid == thread.tid)?;
+        let ticks = thread.schedule?.cpu_ticks.saturating_sub(past.schedule?.cpu_ticks);
+        computes |= thread.polls.saturating_sub(past.polls) < ticks * FEWEST_IDLE_POLLS;
+    }
+    Some(computes)
+}
+
+/// For a stall in which no rank does anything but wait. `None` if one may be at work.
+fn patience_without_proof(diagnosis: &Diagnosis, earlier: &Snapshot) -> Option<Duration> {
+    let is_transfer = diagnosis.findings.first()?.kind == FindingKind::Transport;
+    let is_waiting = |state| !matches!(state, State::Progressing | State::InMpi | State::Outside | State::Unread);
+    let is_idle = |rank: &Rank| {
+        !rank.threads.iter().any(|thread| thread.busy && !thread.polling)
+            && computes_between_polls(rank, earlier) == Some(false)
+    };
+    let is_hang = diagnosis.verdict == Verdict::Stalled
+        && !is_transfer
+        && !diagnosis.is_partial
+        && diagnosis.statuses.iter().all(|status| is_waiting(status.state))
+        && diagnosis.snapshot.ranks.iter().all(is_idle);
+    let has_other_threads = diagnosis.statuses.iter().any(|status| status.outside.is_some());
+    is_hang.then_some(if has_other_threads { PATIENCE_FOR_THREADS } else { PATIENCE_FOR_POLLS })
+}
+
+/// The causes go first, so that their victims' calls are still checked afterwards.
+fn relieve(job: &mut Job, diagnosis: &Diagnosis) -> Result<Option<(u32, Reliance)>, Error> {
+    let causes = diagnosis.findings.iter().filter(|finding| !finding.is_consequence);
+    let causes: RankRanges = causes.flat_map(|finding| finding.named_ranks()).collect();
+    let all = RankRanges::default().complement(diagnosis.size);
+    let stuck = if diagnosis.verdict == Verdict::Deadlock { &diagnosis.deadlocked } else { &all };
+    let round = LAST_ROUND.fetch_add(1, Relaxed) + 1;
+    for ranks in [&causes, stuck].into_iter().filter(|ranks| ranks.count() > 0) {
+        for (reliance, kind) in [(Reliance::Sends, gate::SENDS), (Reliance::Collectives, gate::COLLECTIVES)] {
+            if job.give_way(ranks, round << gate::ROUND_SHIFT | kind)? {
+                log::debug!("in round {round}, ranks among {ranks} give way in their {reliance:?}");
+                return Ok(Some((round, reliance)));
+            }
+        }
+    }
+    Ok(None)
+}
+
+impl Watch {
+    pub(super) fn visit_checked(
+        &mut self,
+        job: &mut Job,
+        pulse: &Snapshot,
+        neighbours: Neighbours,
+        observer: &mut dyn Observer,
+    ) -> Fate {
+        let is_half_recorded = pulse.ranks.iter().any(lacks_recorder) && pulse.ranks.iter().any(Rank::is_recorded);
+        if is_half_recorded && self.still_for(None) > PATIENCE_FOR_RECORDER {
+            observer.refused(
+                "the checks need the recorder in every rank, and the others wait in MPI_Init for those without it",
+            );
+            return Fate::Ended;
+        }
+        let is_due = std::mem::take(&mut self.pace.is_urgent)
+            || self.pace.is_due(self.watchdog.last_move(None), PATIENCE)
+            || self.pace.is_due(self.watchdog.oldest_move(), PATIENCE_FOR_SOME);
+        let Some(mut snapshot) = is_due.then(|| self.take_snapshot(job)).flatten() else { return Fate::RunsOn };
+        let start = self.watchdog.last_move(None).unwrap_or(self.last_check);
+        if self.episodes.is_due(start, Instant::now()) {
+            job.add_loops(&mut snapshot);
+        }
+        let fate = self.judge_checked(job, &diagnose(&snapshot), neighbours, observer);
+        (self.pace.last_diagnosis, self.pace.last_snapshot) = (Some(Instant::now()), Some(snapshot));
+        fate
+    }
+
+    fn judge_checked(
+        &mut self,
+        job: &mut Job,
+        diagnosis: &Diagnosis,
+        neighbours: Neighbours,
+        observer: &mut dyn Observer,
+    ) -> Fate {
+        self.discount_suspension();
+        if diagnosis.verdict == Verdict::Progressing {
+            self.watchdog.saw_movement(Instant::now());
+        }
+        let start = self.watchdog.last_move(None).unwrap_or(self.last_check);
+        let patience = self.pace.last_snapshot.as_ref().and_then(|earlier| patience_without_proof(diagnosis, earlier));
+        let has_lasted =
+            |times| self.is_counted && patience.is_some_and(|patience| start.elapsed() >= patience * times);
+        let (is_hang, is_overdue) = (diagnosis.verdict == Verdict::Deadlock || has_lasted(1), has_lasted(2));
+        log::debug!("the verdict is {:?}, with doubts {:?}", diagnosis.verdict, diagnosis.doubts);
+        match is_hang.then(|| relieve(job, diagnosis)) {
+            None | Some(Ok(None)) => {}
+            Some(relief) => {
+                // What was seen before does not count towards a proof.
+                self.watchdog.judge(diagnosis.snapshot, &RankRanges::default(), Instant::now());
+                if let Ok(Some((round, reliance))) = relief.inspect_err(|error| log::debug!("{error}")) {
+                    observer.relieved(Relief { round, reliance, snapshot: diagnosis.snapshot.clone() });
+                    self.pace.calm_since = Instant::now();
+                    self.pace.is_urgent = true;
+                }
+                return Fate::RunsOn;
+            }
+        }
+        let sentence = self.watchdog.judge(diagnosis.snapshot, &diagnosis.deadlocked, Instant::now());
+        self.pace.is_urgent = matches!(sentence, Sentence::TooRecent | Sentence::Unconfirmed);
+        self.has_told_deadlock = sentence == Sentence::Confirmed;
+        let is_held_up = self.is_counted && start.elapsed() > PATIENCE_FOR_POLLS && waits_for_other_job(diagnosis);
+        self.waits_for_other_job_since = is_held_up.then_some(start);
+        let may_end = neighbours == Neighbours::NoneAtWork;
+        let (occasion, fate) = match place_of_hang(diagnosis) {
+            _ if may_end && (sentence == Sentence::Confirmed || is_overdue) => (Occasion::Standstill, Fate::Ended),
+            _ if may_end && self.is_past_limit() => (Occasion::KillAfter, Fate::Ended),
+            Some(place) if patience.is_none() && self.episodes.begin(place, start, Instant::now()) => {
+                (Occasion::Standstill, Fate::RunsOn)
+            }
+            _ => return Fate::RunsOn,
+        };
+        self.tell(occasion, diagnosis, fate, observer);
+        fate
+    }
+}

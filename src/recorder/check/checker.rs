@@ -1,0 +1,145 @@
+//! All that the checks keep in a rank, under one lock.
+
+use super::communicators::Communicators;
+use super::gate::{Glance, Held};
+use super::letters::{Account, Letter, subject};
+use super::mailbox::Mailbox;
+use super::matching::Matching;
+use super::meetings::Meetings;
+use super::notes::{Notes, Place};
+use super::places::Places;
+use super::requests::{AddedWait, Requests};
+use super::types::{Datatypes, Room};
+use crate::book::ThreadId;
+use crate::mpi::abi::Abi;
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Asking MPI whether a receive has ended can end the job before its letter is read, so that is done seldom.
+const BETWEEN_INQUIRIES: Duration = Duration::from_millis(10);
+
+pub struct Checker {
+    pub abi: &'static Abi,
+    pub rank: i32,
+    pub size: i32,
+    pub notes: Notes,
+    pub places: Places,
+    pub datatypes: Datatypes,
+    pub mailbox: Mailbox,
+    pub matching: Matching,
+    pub meetings: Meetings,
+    pub requests: Requests,
+    pub communicators: Communicators,
+    /// Messages that a probe has matched, by handle.
+    pub claims: crate::book::Map<usize, super::matching::ReceiveId>,
+    /// Those where an added wait has given way. They get none again, or a loop would stop at every turn.
+    pub relaxed: HashSet<Place>,
+    first_thread: Option<ThreadId>,
+    pub has_several_threads: bool,
+    last_inquiry: Instant,
+}
+
+static CHECKER: Mutex<Option<Checker>> = Mutex::new(None);
+
+thread_local! {
+    /// MPI may call the program back while it works for us.
+    static HAS_LOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+fn with_place<R>(body: impl FnOnce(&mut Option<Checker>) -> R) -> Option<R> {
+    struct Release;
+    impl Drop for Release {
+        fn drop(&mut self) {
+            HAS_LOCK.set(false);
+        }
+    }
+    let _release = (!HAS_LOCK.replace(true)).then(|| Release)?;
+    Some(body(&mut CHECKER.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+/// `None` unless the checks are running.
+pub fn with_checker<R>(body: impl FnOnce(&mut Checker) -> R) -> Option<R> {
+    with_place(|checker| checker.as_mut().map(body))?
+}
+
+pub fn replace_checker(new: Option<Checker>) -> Option<Checker> {
+    with_place(|checker| std::mem::replace(checker, new))?
+}
+
+impl Checker {
+    pub fn new(abi: &'static Abi, rank: i32, size: i32, notes: Notes, mailbox: Mailbox) -> Self {
+        let (places, datatypes, requests, communicators, claims, relaxed) = Default::default();
+        Self {
+            abi,
+            rank,
+            size,
+            notes,
+            places,
+            datatypes,
+            mailbox,
+            matching: Matching::new(rank),
+            meetings: Meetings::new(rank),
+            requests,
+            communicators,
+            claims,
+            relaxed,
+            first_thread: None,
+            has_several_threads: false,
+            last_inquiry: Instant::now(),
+        }
+    }
+
+    pub fn note_thread(&mut self, thread: ThreadId) {
+        self.has_several_threads |= *self.first_thread.get_or_insert(thread) != thread;
+    }
+
+    pub fn room(&mut self, count: u64, datatype: usize) -> Room {
+        self.datatypes.room(self.abi, &mut self.notes, count, datatype)
+    }
+
+    pub fn send(&mut self, world_rank: i32, letter: Letter) {
+        if world_rank == self.rank { self.read(world_rank, letter) } else { self.mailbox.send(world_rank, letter) }
+    }
+
+    fn read(&mut self, writer: i32, letter: Letter) {
+        match letter.subject {
+            subject::MESSAGE => self.matching.add_message(&mut self.notes, writer, letter),
+            subject::COLLECTIVE => self.meetings.add_letter(&mut self.notes, writer, letter),
+            subject::RETRACTION => self.matching.lose_track(&mut self.notes, letter.scope),
+            _ => self.meetings.add_farewell(&mut self.notes, writer),
+        }
+    }
+
+    pub fn read_mail(&mut self) {
+        self.requests.tend_background(self.abi, &mut self.notes);
+        while let Some((writer, letter)) = self.mailbox.receive() {
+            self.read(writer, letter);
+        }
+    }
+
+    pub fn is_time_to_inquire(&mut self, now: Instant) -> bool {
+        let is_time = now.duration_since(self.last_inquiry) >= BETWEEN_INQUIRIES;
+        if is_time {
+            self.last_inquiry = now;
+        }
+        is_time
+    }
+
+    /// Goes on with an added wait for the call that a letter describes. Returns whether it has given way.
+    pub fn gives_way(&mut self, wait: &mut AddedWait, held: Held, letter: &Letter, glance: &Glance) -> bool {
+        let since = match *wait {
+            AddedWait::NotBegun => glance.now,
+            AddedWait::Since(since) => since,
+            AddedWait::GaveWay(_) | AddedWait::Over => return true,
+        };
+        *wait = AddedWait::Since(since);
+        let Some(round) = glance.ends(held, since) else { return false };
+        *wait = AddedWait::GaveWay(round);
+        if self.relaxed.insert(letter.place) {
+            self.notes.write("gave_way", format_args!(r#""round":{round},"call":{}"#, Account(self.rank, letter)));
+        }
+        true
+    }
+}

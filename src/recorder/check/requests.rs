@@ -1,0 +1,168 @@
+//! The program's requests, and the sends that go on without it.
+
+use super::gate::Round;
+use super::letters::{Account, Letter};
+use super::matching::{Receive, ReceiveId};
+use super::meetings::MeetingId;
+use super::notes::{Notes, Place};
+use crate::book::{Description, Map};
+use crate::mpi::abi::Abi;
+use crate::mpi::actions::{self, Message};
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
+
+pub type RequestId = u64;
+
+/// A send as the program has described it.
+#[derive(Clone, Copy)]
+pub struct Outgoing {
+    pub message: Message,
+    pub world_peer: i32,
+    pub letter: Letter,
+    /// It is a standard send, of a length that MPIs may buffer.
+    pub may_be_buffered: bool,
+}
+
+/// A standard send that is made synchronously, from a copy, so that the program can still go on before it ends.
+pub struct HeldSend {
+    pub request: usize,
+    pub _copy: Vec<u8>,
+    pub world_peer: i32,
+    pub letter: Letter,
+    pub wait: AddedWait,
+    /// Once it has given way, a request that has ended, to complete in its place.
+    pub stand_in: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub enum AddedWait {
+    NotBegun,
+    Since(Instant),
+    GaveWay(Round),
+    Over,
+}
+
+pub enum Activity {
+    Send { world_peer: i32, scope: u64 },
+    HeldSend(HeldSend),
+    Receive { id: ReceiveId, members: Description },
+    Collective { id: MeetingId, wait: AddedWait },
+    Other,
+}
+
+/// What each start of a persistent request does.
+#[derive(Clone)]
+pub enum Plan {
+    Send(Outgoing),
+    Receive(Receive, Description),
+    Other,
+}
+
+pub struct Request {
+    pub handle: usize,
+    /// Where the program was given the handle.
+    pub location: usize,
+    pub origin: Letter,
+    /// `None` while a persistent one is not started.
+    pub activity: Option<Activity>,
+    pub plan: Option<Plan>,
+    pub is_cancelled: bool,
+    /// The last search that found it.
+    found_in: u64,
+}
+
+#[derive(Default)]
+pub struct Requests {
+    by_id: Map<RequestId, Request>,
+    /// Requests that end as they begin may share a handle. The newest comes last.
+    by_handle: Map<usize, Vec<RequestId>>,
+    last_serial: u64,
+    /// Those that the program no longer has.
+    background: VecDeque<HeldSend>,
+}
+
+impl Requests {
+    pub fn add(
+        &mut self,
+        handle: usize,
+        location: usize,
+        origin: Letter,
+        activity: Option<Activity>,
+        plan: Option<Plan>,
+    ) {
+        self.last_serial += 1;
+        let request = Request { handle, location, origin, activity, plan, is_cancelled: false, found_in: 0 };
+        self.by_id.insert(self.last_serial, request);
+        self.by_handle.entry(handle).or_default().push(self.last_serial);
+    }
+
+    pub fn get(&mut self, id: RequestId) -> Option<&mut Request> {
+        self.by_id.get_mut(&id)
+    }
+
+    /// A different request for each handle, which is given with its location.
+    pub fn find(&mut self, handles: impl Iterator<Item = (usize, usize)>) -> Vec<Option<RequestId>> {
+        self.last_serial += 1;
+        let find_one = |(handle, location)| {
+            let sharers = self.by_handle.get(&handle)?.iter().rev();
+            let mut free = sharers.filter(|id| self.by_id[id].found_in != self.last_serial);
+            let id = *free.clone().find(|id| self.by_id[id].location == location).or_else(|| free.next())?;
+            self.by_id.get_mut(&id)?.found_in = self.last_serial;
+            Some(id)
+        };
+        handles.map(find_one).collect()
+    }
+
+    pub fn remove(&mut self, id: RequestId) -> Option<Request> {
+        let request = self.by_id.remove(&id)?;
+        let sharers = self.by_handle.get_mut(&request.handle)?;
+        sharers.retain(|&other| other != id);
+        if sharers.is_empty() {
+            self.by_handle.remove(&request.handle);
+        }
+        Some(request)
+    }
+
+    /// A persistent send can no longer be copied once its datatype or communicator has been freed.
+    pub fn stop_copying(&mut self, is_affected: impl Fn(&Message) -> bool) {
+        for request in self.by_id.values_mut() {
+            if let Some(Plan::Send(send)) = &mut request.plan {
+                send.may_be_buffered &= !is_affected(&send.message);
+            }
+        }
+    }
+
+    pub fn leave_behind(&mut self, send: HeldSend) {
+        self.background.push_back(send);
+    }
+
+    /// Tests one of the sends that were left behind, each in turn.
+    pub fn tend_background(&mut self, abi: &Abi, notes: &mut Notes) {
+        let Some(mut send) = self.background.pop_front() else { return };
+        if actions::test(abi, &mut send.request, None) == Ok(false) {
+            self.background.push_back(send);
+        } else if let AddedWait::GaveWay(round @ 1..) = send.wait {
+            notes.write("went_through", format_args!(r#""round":{round},"place":{}"#, send.letter.place));
+        }
+    }
+
+    pub fn has_background(&self) -> bool {
+        !self.background.is_empty()
+    }
+
+    /// MPI may still read the copies, so they are never freed.
+    pub fn abandon_sends(&mut self) {
+        self.background.iter().for_each(|send| actions::free_request(send.request));
+        std::mem::forget(std::mem::take(self));
+    }
+
+    pub fn note_uncompleted(&self, notes: &mut Notes, rank: i32) {
+        let mut by_place: BTreeMap<Place, (&Letter, u64)> = BTreeMap::new();
+        for request in self.by_id.values().filter(|request| request.activity.is_some()) {
+            by_place.entry(request.origin.place).or_insert((&request.origin, 0)).1 += 1;
+        }
+        for (origin, count) in by_place.into_values() {
+            notes.write("uncompleted", format_args!(r#""start":{},"count":{count}"#, Account(rank, origin)));
+        }
+    }
+}

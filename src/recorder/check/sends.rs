@@ -1,0 +1,124 @@
+//! Sends: each is described to its receiver, and a small standard one waits for its receive.
+
+use super::call::{Call, Heading};
+use super::checker::{Checker, with_checker};
+use super::gate::{self, Glance, Held};
+use super::letters::{Letter, form, subject};
+use super::requests::{Activity, AddedWait, HeldSend, Outgoing};
+use crate::mpi::abi::Abi;
+use crate::mpi::actions::{self, Message, Posting};
+use crate::mpi::signature::Role;
+
+/// MPIs seldom buffer more than this, so a longer send waits for its receive as it is.
+const LONGEST_BUFFERED: u64 = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Standard,
+    Synchronous,
+    Buffered,
+}
+
+/// `None` for a send to nobody, one that MPI will refuse, and one that our letters cannot follow.
+pub fn outgoing(call: &Call, heading: &Heading, mode: Mode) -> Option<Outgoing> {
+    let message = Message {
+        buffer: call.word(Role::Buffer),
+        count: call.count(Role::Count),
+        datatype: call.handle(Role::Datatype),
+        peer: call.int(Role::Peer),
+        tag: call.int(Role::Tag),
+        communicator: call.handle(Role::Comm),
+    };
+    let world_peer = heading.members.as_ref()?.peers().world_rank(message.peer.try_into().ok()?)?;
+    (message.tag >= 0 && !call.is_negative(Role::Count) && call.abi.may_be_datatype(message.datatype)).then_some(())?;
+    let data = with_checker(|checker| checker.room(message.count, message.datatype).data)?;
+    // Not every MPI packs from `MPI_BOTTOM`.
+    let can_be_copied = data.form != form::UNKNOWN && (message.buffer != 0 || data.bytes == 0);
+    let may_be_buffered = mode == Mode::Standard && data.bytes <= LONGEST_BUFFERED && can_be_copied;
+    let letter = Letter { tag_or_root: message.tag, data, ..heading.letter };
+    Some(Outgoing { message, world_peer, letter, may_be_buffered })
+}
+
+pub fn retract(checker: &mut Checker, world_peer: i32, scope: u64) {
+    checker.send(world_peer, Letter { subject: subject::RETRACTION, scope, ..Letter::default() });
+}
+
+impl Outgoing {
+    pub fn activity(&self) -> Activity {
+        Activity::Send { world_peer: self.world_peer, scope: self.letter.scope }
+    }
+
+    /// Sends its letter, and then has `send` send it.
+    pub fn announced<T>(&self, send: impl FnOnce() -> Result<T, i32>) -> Result<T, i32> {
+        with_checker(|checker| {
+            checker.send(self.world_peer, Letter { is_unordered: checker.has_several_threads.into(), ..self.letter })
+        });
+        send().inspect_err(|_| _ = with_checker(|checker| retract(checker, self.world_peer, self.letter.scope)))
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.may_be_buffered && with_checker(|checker| checker.relaxed.contains(&self.letter.place)) == Some(false)
+    }
+
+    pub fn begin_held(&self, abi: &Abi) -> Result<HeldSend, i32> {
+        let mut copy = actions::pack(self.message, self.letter.data.bytes as usize)?;
+        let (buffer, count) = (copy.as_mut_ptr().expose_provenance(), copy.len() as u64);
+        let packed = Message { buffer, count, datatype: abi.packed, ..self.message };
+        let request = self.announced(|| actions::post(Posting::SynchronousSend, packed))?;
+        let Self { world_peer, letter, .. } = *self;
+        Ok(HeldSend { request, _copy: copy, world_peer, letter, wait: AddedWait::NotBegun, stand_in: None })
+    }
+}
+
+impl HeldSend {
+    /// Whether the program may go on, though the message has not been received.
+    pub fn gives_way(&mut self, checker: &mut Checker, glance: &Glance) -> bool {
+        // The receiver reports the message, and there is nothing to diagnose.
+        checker.meetings.has_ended(self.world_peer)
+            || checker.gives_way(&mut self.wait, Held::Send, &self.letter, glance)
+    }
+
+    pub fn finish(mut self, abi: &Abi) -> Result<(), i32> {
+        let has_ended = gate::poll(|| match actions::test(abi, &mut self.request, None) {
+            Ok(false) => {
+                let gives_way = with_checker(|checker| {
+                    checker.read_mail();
+                    self.gives_way(checker, &Glance::new())
+                });
+                (gives_way == Some(true)).then_some(Ok(false))
+            }
+            ending => Some(ending),
+        });
+        gate::clear();
+        if !has_ended? {
+            with_checker(|checker| checker.requests.leave_behind(self));
+        }
+        Ok(())
+    }
+}
+
+/// MPI's result as a `Result`.
+pub fn checked(result: i32) -> Result<(), i32> {
+    if result == 0 { Ok(()) } else { Err(result) }
+}
+
+/// A blocking send, or one that gives out a request.
+pub fn send(call: &Call, mode: Mode) -> Result<(), i32> {
+    let heading = call.heading(subject::MESSAGE);
+    let lacks_request = call.has(Role::Request) && call.word(Role::Request) == 0;
+    let Some(send) = outgoing(call, &heading, mode).filter(|_| !lacks_request) else {
+        // A request to nobody holds nothing.
+        let activity = (call.int(Role::Peer) >= 0).then_some(Activity::Other);
+        return checked(call.forward_and_file(heading.letter, activity, None));
+    };
+    if !send.is_held() {
+        return send.announced(|| checked(call.forward_and_file(send.letter, Some(send.activity()), None)));
+    }
+    let held = send.begin_held(call.abi)?;
+    if !call.has(Role::Request) {
+        return held.finish(call.abi);
+    }
+    call.put_request(call.abi, 0, held.request);
+    call.file(send.letter, Some(Activity::HeldSend(held)), None);
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! The data that a collective sends to each member, and expects from it.
+//!
+//! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
+
+use super::call::Call;
+use super::checker::Checker;
+use super::letters::{Data, form};
+use crate::book::Description;
+use crate::mpi::queries;
+use crate::mpi::signature::{self, Flow, Role};
+use crate::table::{NOBODY, ROOT, scope};
+
+/// The roles that describe the data of one direction.
+#[derive(Clone, Copy)]
+struct Side {
+    buffer: Role,
+    count: Role,
+    counts: Role,
+    datatype: Role,
+    datatypes: Role,
+}
+
+const SENT: Side = Side {
+    buffer: Role::Buffer,
+    count: Role::Count,
+    counts: Role::Counts,
+    datatype: Role::Datatype,
+    datatypes: Role::Datatypes,
+};
+const RECEIVED: Side = Side {
+    buffer: Role::ReceiveBuffer,
+    count: Role::ReceiveCount,
+    counts: Role::ReceiveCounts,
+    datatype: Role::ReceiveDatatype,
+    datatypes: Role::ReceiveDatatypes,
+};
+
+/// Between this rank and one peer. Either is of unknown form where there is nothing to compare.
+#[derive(Clone, Copy, Default)]
+pub struct Transfer {
+    pub sent: Data,
+    pub expected: Data,
+}
+
+pub struct Transfers<'a> {
+    call: &'a Call,
+    members: &'a Description,
+    /// The sources and destinations of a neighbourhood collective.
+    neighbours: Option<[Vec<i32>; 2]>,
+}
+
+impl<'a> Transfers<'a> {
+    pub fn new(call: &'a Call, members: &'a Description) -> Self {
+        let may_have_neighbours = call.signature.flow == Flow::AmongNeighbours && members.kind == scope::INTRA;
+        let neighbours = may_have_neighbours.then(|| queries::neighbours(call.abi, call.handle(Role::Comm))).flatten();
+        Self { call, members, neighbours }
+    }
+
+    /// The entry at an index among so many, if the side has one for each peer.
+    fn data(&self, checker: &mut Checker, side: Side, index: usize, length: usize) -> Data {
+        let call = self.call;
+        let is_listed = call.has(side.counts);
+        if (is_listed && call.word(side.counts) == 0) || call.is_negative(side.count) {
+            return Data::default();
+        }
+        let count = if is_listed { call.count_at(side.counts, length, index) } else { call.count(side.count) };
+        let datatype = if call.has(side.datatypes) {
+            call.datatype_at(call.abi, side.datatypes, length, index)
+        } else {
+            // `MPI_Reduce_scatter` has one datatype for both.
+            call.handle(call.either(side.datatype, Role::Datatype))
+        };
+        checker.room(count, datatype).data
+    }
+
+    fn is_in_place(&self, side: Side) -> bool {
+        self.call.word(side.buffer) == self.call.abi.constants.in_place
+    }
+
+    /// With the peer that has this rank in the communicator, or in the other group of an intercommunicator.
+    pub fn with(&self, checker: &mut Checker, peer: usize) -> Transfer {
+        let (call, own, is_inter) = (self.call, self.members.rank as usize, self.members.kind == scope::INTER);
+        let root = call.abi.peer(call.int(Role::Root));
+        let is_root = if is_inter { root == ROOT } else { root as usize == own };
+        let is_with_root = root as usize == peer;
+        let mut data_if = |is_used: bool, side, index| match is_used {
+            true => self.data(checker, side, index, self.members.peers().size()),
+            false => Data::default(),
+        };
+        let (sent, expected) = match call.signature.flow {
+            _ if !call.has(Role::Comm) || !(call.has(Role::Datatype) || call.has(Role::Datatypes)) => {
+                Default::default()
+            }
+            Flow::Alike => {
+                // The groups of an `MPI_Reduce_scatter_block` give different counts.
+                let is_block_scatter = signature::name(call.signature.number).contains("scatter_block");
+                let is_comparable = !is_inter || if call.has(Role::Root) { root != NOBODY } else { !is_block_scatter };
+                let data = data_if(is_comparable, SENT, peer);
+                (data, data)
+            }
+            Flow::ToRoot => {
+                (data_if(is_with_root && !self.is_in_place(SENT), SENT, peer), data_if(is_root, RECEIVED, peer))
+            }
+            Flow::FromRoot => {
+                (data_if(is_root, SENT, peer), data_if(is_with_root && !self.is_in_place(RECEIVED), RECEIVED, peer))
+            }
+            // Each member of an `MPI_Reduce_scatter` gives every member's count.
+            Flow::AmongAll if call.has(Role::Operator) => {
+                (data_if(!is_inter, RECEIVED, peer), data_if(!is_inter, RECEIVED, own))
+            }
+            Flow::AmongAll if self.is_in_place(SENT) => {
+                let index = if call.has(Role::Counts) { peer } else { own };
+                (data_if(!is_inter, RECEIVED, index), data_if(true, RECEIVED, peer))
+            }
+            Flow::AmongAll => (data_if(true, SENT, peer), data_if(true, RECEIVED, peer)),
+            Flow::AmongNeighbours => match &self.neighbours {
+                Some([sources, destinations]) => {
+                    (self.on_edges(checker, SENT, destinations, peer), self.on_edges(checker, RECEIVED, sources, peer))
+                }
+                None => Default::default(),
+            },
+        };
+        Transfer { sent, expected }
+    }
+
+    /// MPIs pair up several edges between two ranks in different orders, so only their total is compared.
+    fn on_edges(&self, checker: &mut Checker, side: Side, neighbours: &[i32], peer: usize) -> Data {
+        let edges = (0..neighbours.len()).filter(|&edge| neighbours[edge] as usize == peer);
+        let total = |all: Data, one: Data| Data {
+            bytes: all.bytes.saturating_add(one.bytes),
+            form: all.form.min(one.form).min(form::UNTYPED),
+            ..Data::NOTHING
+        };
+        edges.map(|edge| self.data(checker, side, edge, neighbours.len())).reduce(total).unwrap_or(Data::NOTHING)
+    }
+}

@@ -1,0 +1,126 @@
+//! What `mpiq check` has found, as text and as JSON.
+
+mod sentences;
+
+use super::columns::Columns;
+use super::json::Why;
+use super::rows::{self, Row};
+use super::words::{self, printable};
+use super::{Style, advice, names, story, why};
+use crate::analysis::Diagnosis;
+use crate::check::{Account, Cause, Fault, Outcome, Party, blocked_call};
+use crate::snapshot::{FORMAT, RankRanges};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+const MAX_FAULTS: usize = 20;
+const MAX_ROWS: usize = 6;
+
+fn ranges(ranks: &BTreeSet<u32>) -> RankRanges {
+    ranks.iter().copied().collect()
+}
+
+fn row(Party { ranks, first }: &Party) -> Row {
+    Row {
+        ranks: words::ranks(&ranges(ranks)),
+        place: rows::place(&first.stack, first.site()).unwrap_or_default(),
+        source: first.site().and_then(|site| site.source.as_deref()).unwrap_or_default().into(),
+        activity: rows::calls(first.stack.library_call.as_deref(), &first.call),
+    }
+}
+
+fn rows_of(fault: &Fault) -> Vec<Row> {
+    let all_ranks: BTreeSet<_> = fault.parties.iter().flat_map(|party| &party.ranks).collect();
+    match &fault.cause {
+        // These also say what each rank waits for, but are of one case only.
+        Cause::Buffering(_, diagnosis, index) if diagnosis.findings[*index].named_ranks().len() == all_ranks.len() => {
+            rows::of_finding(diagnosis, &diagnosis.findings[*index])
+        }
+        _ => fault.parties.iter().take(MAX_ROWS).map(row).collect(),
+    }
+}
+
+fn summary(outcome: &Outcome) -> String {
+    let findings = match outcome.finding_count() {
+        0 if outcome.checked_ranks == 0 => return "nothing was checked".into(),
+        0 => "no findings".into(),
+        1 => "1 finding".into(),
+        count => format!("{count} findings"),
+    };
+    let ignored = if outcome.ignored > 0 { format!(", and {} ignored", outcome.ignored) } else { String::new() };
+    let ranks = format!(" ({} of {} ranks checked)", outcome.checked_ranks, outcome.size);
+    format!("{findings}{ignored}{}", if outcome.size > 0 { &ranks } else { "" })
+}
+
+pub fn write(out: &mut dyn Write, outcome: &Outcome, style: Style) -> io::Result<()> {
+    for fault in outcome.faults.iter().take(MAX_FAULTS) {
+        let (telling, rows) = (sentences::of_fault(fault), rows_of(fault));
+        writeln!(out, "{} {}", style.paint("1;31", &format!("{}:", telling.title)), printable(&telling.sentence))?;
+        let columns = Columns::new(rows.iter(), style);
+        rows.iter().try_for_each(|row| writeln!(out, "{}", columns.text(row)))?;
+        writeln!(out, "{} {}\n", style.paint("1;36", "Try:"), telling.advice)?;
+    }
+    if outcome.faults.len() > MAX_FAULTS {
+        writeln!(out, "Further findings, in --json: {}\n", outcome.faults.len() - MAX_FAULTS)?;
+    }
+    for hang in &outcome.hangs {
+        why::write(out, hang, style)?;
+        writeln!(out)?;
+    }
+    for note in notes(outcome) {
+        writeln!(out, "{} {}", style.bold("Note:"), printable(&note))?;
+    }
+    writeln!(out, "mpiq check: {}", summary(outcome))
+}
+
+/// The jobs of one script may have the same gaps.
+fn notes(outcome: &Outcome) -> BTreeSet<String> {
+    outcome.gaps.iter().map(sentences::of_gap).collect()
+}
+
+fn place(ranks: &RankRanges, account: &Account) -> Value {
+    let library_call = account.stack.library_call.as_deref().map(names::short);
+    json!({"ranks": ranks, "call": account.call, "site": account.site(), "library_call": library_call})
+}
+
+fn fault_json(fault: &Fault) -> Value {
+    let telling = sentences::of_fault(fault);
+    let ranks: BTreeSet<_> = fault.parties.iter().flat_map(|party| party.ranks.iter().copied()).collect();
+    let places: Vec<_> = fault.parties.iter().map(|party| place(&ranges(&party.ranks), &party.first)).collect();
+    let mut finding = json!({"kind": telling.kind, "ranks": ranks, "message": telling.sentence, "advice": telling.advice, "places": places});
+    if let Cause::Buffering(reliance, ..) = fault.cause {
+        finding["relies_on"] = json!(reliance);
+    }
+    finding
+}
+
+fn hang_json(hang: &Diagnosis) -> Value {
+    let ranks = hang.findings.first().map(|first| first.named_ranks()).unwrap_or_default();
+    let classes = hang.overview.classes.iter();
+    let places = classes.filter_map(|class| Some(place(&class.ranks, &blocked_call(hang, class.ranks.0.first()?.0)?)));
+    json!({
+        "kind": "hang",
+        "ranks": ranks,
+        "message": story::headline(hang),
+        "advice": advice::for_headline(hang).unwrap_or_default(),
+        "places": places.collect::<Vec<_>>(),
+        "diagnosis": Why::new(hang),
+    })
+}
+
+/// `job_status` is the one that `mpiq run` would give.
+pub fn json(outcome: &Outcome, job_status: u8) -> Value {
+    let findings: Vec<_> = outcome.faults.iter().map(fault_json).chain(outcome.hangs.iter().map(hang_json)).collect();
+    json!({
+        "format": FORMAT,
+        "summary": summary(outcome),
+        "findings": findings,
+        "ignored": outcome.ignored,
+        "checked_ranks": outcome.checked_ranks,
+        "size": outcome.size,
+        "partial": !outcome.gaps.is_empty(),
+        "notes": notes(outcome),
+        "job_status": job_status,
+    })
+}

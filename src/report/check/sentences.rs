@@ -1,0 +1,196 @@
+//! The faults and gaps of `mpiq check`, in words.
+
+use crate::analysis::dispute::{Argument, Camp, Dispute, Value, in_dispute};
+use crate::calls;
+use crate::check::{Account, Aspect, Cause, Fault, Gap, Reliance};
+use crate::report::story::collectives::{amount, contrast, subject, values};
+use crate::report::words::{self, rank_list};
+use crate::report::{advice, story};
+use std::collections::BTreeMap;
+
+pub struct Telling {
+    /// As in JSON.
+    pub kind: &'static str,
+    pub title: &'static str,
+    pub sentence: String,
+    pub advice: &'static str,
+}
+
+fn on(account: &Account) -> String {
+    account.communicator.as_ref().map(|name| format!(" on {name}")).unwrap_or_default()
+}
+
+/// The accounts by a key, the largest group first.
+fn grouped<'a, Key: Ord>(
+    accounts: &'a [Account],
+    key: impl Fn(&'a Account) -> Option<Key>,
+) -> Vec<(&'a Account, Vec<u32>)> {
+    let mut groups = BTreeMap::new();
+    for (key, account) in accounts.iter().filter_map(|account| Some((key(account)?, account))) {
+        groups.entry(key).or_insert((account, Vec::new())).1.push(account.rank);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|(first, ranks)| (std::cmp::Reverse(ranks.len()), first.rank));
+    groups
+}
+
+fn calls_that_differ(accounts: &[Account], aspect: Aspect) -> (String, &'static str) {
+    let called = |account: &Account| match (aspect, account.tag_or_root) {
+        (Aspect::Root, root) => Some(format!("{} with root {}", accounts[0].call, root?)),
+        _ => Some(format!("MPI_{}", calls::stem(&account.call))),
+    };
+    let groups = grouped(accounts, called);
+    let clauses =
+        groups.iter().filter_map(|(first, ranks)| Some(format!("{} called {}", rank_list(ranks), called(first)?)));
+    let advice = match aspect {
+        Aspect::Root => advice::SAME_ROOT,
+        _ => "call the same collectives in the same order on every rank; look for a condition on the rank.",
+    };
+    (contrast(clauses) + &on(&accounts[0]), advice)
+}
+
+fn dispute<'a>(cause: &Cause, accounts: &'a [Account]) -> Option<Dispute<'a>> {
+    let bytes = |account: &Account| Some(account.data.as_ref()?.bytes);
+    let camps = |groups: Vec<(&'a Account, Vec<u32>)>, value: fn(&'a Account) -> Value<'a>| {
+        groups.into_iter().map(|(first, ranks)| Camp { value: value(first), side: None, ranks }).collect()
+    };
+    let of_data = |account: &'a Account| Value::Amount(account.amount());
+    match (cause, accounts) {
+        (Cause::UnequalPair, [send, receive]) => {
+            let (sent, expected, accused) = (send.amount(), receive.amount(), Vec::new());
+            Some(Dispute::Pair { sender: send.rank, receiver: receive.rank, sent, expected, accused })
+        }
+        (Cause::Disagreement(Aspect::Operator), _) => {
+            let name = |account: &'a Account| Value::Name(account.operator.as_deref().unwrap_or_default());
+            in_dispute(Argument::Operator, camps(grouped(accounts, |account| account.operator.as_deref()), name))
+        }
+        _ => in_dispute(Argument::Count, camps(grouped(accounts, bytes), of_data)).or_else(|| {
+            let hash = |account: &Account| Some(account.data.as_ref()?.hash);
+            in_dispute(Argument::Datatype, camps(grouped(accounts, hash), of_data))
+        }),
+    }
+}
+
+fn arguments_that_differ(cause: &Cause, accounts: &[Account]) -> (String, &'static str) {
+    let call = format!("{}{}", accounts[0].call, on(&accounts[0]));
+    let Some(dispute) = dispute(cause, accounts) else { return (format!("the arguments differ in {call}"), "") };
+    let (subject, argument) = match &dispute {
+        Dispute::Pair { sent, expected, .. } if sent.bytes == expected.bytes => {
+            ("the datatypes differ", Argument::Datatype)
+        }
+        _ => (subject(&dispute), dispute.argument()),
+    };
+    (format!("{subject} in {call}: {}", values(&dispute)), advice::of_argument(argument))
+}
+
+fn misfit(send: &Account, receive: &Account) -> (String, &'static str) {
+    let (sent, room) = (send.amount(), receive.amount());
+    let tag = words::tag(send.tag_or_root.map(|tag| tag as i32));
+    let start = format!("rank {} sends {} with {tag}{}, but rank {}", send.rank, amount(&sent), on(send), receive.rank);
+    if sent.bytes > room.bytes && (sent.datatype == room.datatype || room.bytes == Some(0) || sent.count > room.count) {
+        let advice = "give the receive room for the whole message; MPI_Probe and MPI_Get_count tell its length.";
+        (format!("{start} has room for only {}", amount(&room)), advice)
+    } else {
+        (format!("{start} receives it as {}", amount(&room)), advice::of_argument(Argument::Datatype))
+    }
+}
+
+fn buffering(fault: &Fault, reliance: Reliance, summary: &str) -> (String, &'static str) {
+    let may_not_synchronise =
+        |account: &&Account| calls::kind(&account.call).is_collective() && !calls::synchronises(&account.call);
+    let (condition, advice) = match (reliance, fault.accounts.iter().find(may_not_synchronise)) {
+        (Reliance::Collectives, _) => (
+            "every collective synchronised".into(),
+            "call collectives and messages in an order that works even if no rank leaves a collective before all have entered it.",
+        ),
+        (Reliance::Sends, collective) => (
+            "standard sends were synchronous".to_owned()
+                + &collective.map(|other| format!(", and {} made its ranks wait", other.call)).unwrap_or_default(),
+            "use MPI_Sendrecv, or post the receive first, or use MPI_Isend and wait later. It will hang once the message is larger.",
+        ),
+    };
+    (format!("the job would deadlock if {condition}: {summary}"), advice)
+}
+
+/// Such as "a message", or "40 messages".
+fn counted(count: u64, noun: &str) -> String {
+    if count == 1 { format!("a {noun}") } else { format!("{count} {noun}s") }
+}
+
+pub fn of_fault(fault: &Fault) -> Telling {
+    let (first, all) = (&fault.accounts[0], &fault.accounts[..]);
+    let ranks = words::ranks(&fault.parties.iter().flat_map(|party| party.ranks.iter().copied()).collect());
+    let mismatch = |told| ("collective-mismatch", "Collectives disagree", told);
+    let leak = |told| ("request-leak", "Never completed", told);
+    let (kind, title, (sentence, advice)) = match &fault.cause {
+        Cause::Buffering(reliance, diagnosis, index) => {
+            let summary = story::summary(diagnosis, &diagnosis.findings[*index]);
+            ("buffering", "Depends on buffering", buffering(fault, *reliance, &summary))
+        }
+        Cause::Disagreement(aspect @ (Aspect::Call | Aspect::Root)) => mismatch(calls_that_differ(all, *aspect)),
+        Cause::Disagreement(_) | Cause::UnequalPair => mismatch(arguments_that_differ(&fault.cause, all)),
+        Cause::Skipped(ended) => {
+            let callers = rank_list(&Vec::from_iter(all.iter().map(|account| account.rank)));
+            let sentence = format!(
+                "{callers} called {}{}, but {} reached MPI_Finalize without it",
+                first.call,
+                on(first),
+                rank_list(ended)
+            );
+            mismatch((sentence, advice::EVERY_RANK))
+        }
+        Cause::Misfit => ("type-mismatch", "A receive does not fit", misfit(first, &all[1])),
+        Cause::Unreceived(receiver) => {
+            let (what, tag) = (amount(&first.amount()), words::tag(first.tag_or_root.map(|tag| tag as i32)));
+            let message = format!("{what} with {tag} from rank {}{}", first.rank, on(first));
+            let total =
+                if fault.count > 1 { format!("; {} such messages are left over", fault.count) } else { String::new() };
+            let advice = "look for a send too many, a wrong tag or peer, or a condition that skips the receive.";
+            ("never-received", "Never received", (format!("rank {receiver} never received {message}{total}"), advice))
+        }
+        Cause::Uncompleted => leak((
+            format!(
+                "{ranks} reached MPI_Finalize without completing {} from {}",
+                counted(fault.count, "request"),
+                first.call
+            ),
+            "complete each request with MPI_Wait or MPI_Test, even after MPI_Cancel, and before its variable is used again.",
+        )),
+        Cause::FreedReceive => leak((
+            format!("{ranks} freed a request from {} without completing it", first.call),
+            "call MPI_Wait instead of MPI_Request_free; nothing else tells when the data has arrived.",
+        )),
+        Cause::Unfreed => {
+            let each = counted(fault.count / fault.parties[0].ranks.len() as u64, "communicator");
+            let sentence = format!("{ranks} made {each} with {} at one line, and never freed them", first.call);
+            let advice =
+                "call MPI_Comm_free when each is done with, or make one before the loop. An MPI has only so many.";
+            ("communicator-leak", "Never freed", (sentence, advice))
+        }
+    };
+    Telling { kind, title, sentence, advice }
+}
+
+pub fn of_gap(gap: &Gap) -> String {
+    const SHARED: &str = "MPIQ_CACHE must name a folder that every node can write";
+    match gap {
+        Gap::NoRank => format!(
+            "no rank was checked for anything but a hang. The program must call MPI_Init, with MPI as a shared library, and {SHARED}"
+        ),
+        Gap::Silent(ranks) => format!("nothing came from {}; {SHARED}", words::ranks(ranks)),
+        Gap::Unfinished(ranks) => format!(
+            "MPI did not come to its end in {}, so messages, requests and communicators that are left over there were not looked for",
+            words::ranks(ranks)
+        ),
+        Gap::LostTrack(ranks) => format!(
+            "after a cancelled or failed message, some messages to {} could not be followed",
+            words::ranks(ranks)
+        ),
+        Gap::Undiagnosed(call) => format!(
+            "{} at {} waited for 20 s in rank {} with no deadlock to be seen, and was not checked for buffering after that",
+            call.call,
+            call.site().map_or("an unknown place".into(), words::site),
+            call.rank
+        ),
+    }
+}
