@@ -103,6 +103,7 @@ impl<'a, 'b> Faults<'a, 'b> {
             faults.len() - 1
         });
         faults[index].add_parties(accounts);
+        faults[index].add_parties(culprits);
         faults[index].count += count;
         !is_ignored
     }

@@ -176,6 +176,10 @@ impl<'a> Walk<'a> {
         let Some((index, inner)) = self.last_caller().filter(|_| self.innermost == Innermost::Mpi) else {
             return false;
         };
+        // It calls the C library through pointers for its own sake.
+        if self.module(index).is_some_and(|module| module.defines(crate::recorder_table::SYMBOL)) {
+            return false;
+        }
         match (self.owner(index), inner) {
             (Owner::TaskPool | Owner::Numerics, _) => true,
             (Owner::Gpu, _) => false,

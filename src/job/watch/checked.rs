@@ -2,14 +2,15 @@
 //! way, one kind at a time. What then still stands is a real hang.
 
 use super::{Neighbours, Watch, place_of_hang, waits_for_other_job};
-use crate::analysis::{Diagnosis, FindingKind, State, Verdict, diagnose};
+use crate::analysis::{Diagnosis, FindingKind, RankStatus, State, Verdict, diagnose};
+use crate::calls;
 use crate::check::{Reliance, Relief};
 use crate::job::blind_spots::lacks_recorder;
 use crate::job::events::{Fate, Observer, Occasion};
 use crate::job::watchdog::Sentence;
 use crate::job::{Error, Job};
 use crate::recorder_table::gate;
-use crate::snapshot::{Rank, RankRanges, Snapshot};
+use crate::snapshot::{Rank, RankRanges, Request, Snapshot};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -86,6 +87,21 @@ fn patience_without_proof(diagnosis: &Diagnosis, earlier: &Snapshot) -> Option<D
     is_hang.then_some(if has_other_threads { PATIENCE_FOR_THREADS } else { PATIENCE_FOR_POLLS })
 }
 
+/// Whether the rank's only wait is a collective that it cannot leave before all have entered.
+fn synchronises_anyway(diagnosis: &Diagnosis, rank: u32) -> bool {
+    let Some(RankStatus { request: Some(Request::Collective { collective, .. }), candidates: ..=1, .. }) =
+        diagnosis.status(rank)
+    else {
+        return false;
+    };
+    let bytes = collective.given.as_ref().and_then(|given| given.sent.as_ref()?.uniform_bytes());
+    let is_barrier = collective.call.to_lowercase().contains("barrier");
+    let is_only_thread = diagnosis.snapshot.position(rank).is_some_and(|index| {
+        diagnosis.snapshot.ranks[index].threads.iter().filter(|thread| thread.blocked.is_some()).count() == 1
+    });
+    is_only_thread && calls::synchronises(&collective.call) && (is_barrier || bytes > Some(0))
+}
+
 /// The causes go first, so that their victims' calls are still checked afterwards.
 fn relieve(job: &mut Job, diagnosis: &Diagnosis) -> Result<Option<(u32, Reliance)>, Error> {
     let causes = diagnosis.findings.iter().filter(|finding| !finding.is_consequence);
@@ -93,9 +109,12 @@ fn relieve(job: &mut Job, diagnosis: &Diagnosis) -> Result<Option<(u32, Reliance
     let all = RankRanges::default().complement(diagnosis.size);
     let stuck = if diagnosis.verdict == Verdict::Deadlock { &diagnosis.deadlocked } else { &all };
     let round = LAST_ROUND.fetch_add(1, Relaxed) + 1;
-    for ranks in [&causes, stuck].into_iter().filter(|ranks| ranks.count() > 0) {
-        for (reliance, kind) in [(Reliance::Sends, gate::SENDS), (Reliance::Collectives, gate::COLLECTIVES)] {
-            if job.give_way(ranks, round << gate::ROUND_SHIFT | kind)? {
+    for ranks in [&causes, stuck] {
+        let all = ranks.0.iter().flat_map(|&(first, last)| first..=last);
+        let may_leave: RankRanges = all.filter(|&rank| !synchronises_anyway(diagnosis, rank)).collect();
+        let steps = [(ranks, Reliance::Sends, gate::SENDS), (&may_leave, Reliance::Collectives, gate::COLLECTIVES)];
+        for (ranks, reliance, kind) in steps {
+            if ranks.count() > 0 && job.give_way(ranks, round << gate::ROUND_SHIFT | kind)? {
                 log::debug!("in round {round}, ranks among {ranks} give way in their {reliance:?}");
                 return Ok(Some((round, reliance)));
             }
