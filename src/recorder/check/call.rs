@@ -3,7 +3,7 @@
 use super::checker::with_checker;
 use super::letters::{Letter, NO_ROOT};
 use super::requests::{Activity, Plan};
-use crate::book::{Description, ThreadId};
+use crate::book::Description;
 use crate::mpi::abi::Abi;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::signature::Role;
@@ -17,7 +17,6 @@ pub struct Call {
     /// The function that it would go to without the checks.
     pub next: usize,
     pub frame: Frame,
-    pub thread: ThreadId,
 }
 
 impl std::ops::Deref for Call {
@@ -72,7 +71,6 @@ impl Call {
         let call = self.signature.number.into();
         let mut letter = Letter { subject, call, scope, tag_or_root: NO_ROOT, ..Letter::default() };
         with_checker(|checker| {
-            checker.note_thread(self.thread);
             letter.place = checker.places.of(&mut checker.notes, self.frame, &script);
             letter.scope_name = checker.notes.label(&name);
         });

@@ -4,13 +4,13 @@ use super::communicators::Communicators;
 use super::gate::{Glance, Held};
 use super::letters::{Account, Letter, subject};
 use super::mailbox::Mailbox;
-use super::matching::Matching;
+use super::matching::{Matching, ReceiveId};
 use super::meetings::Meetings;
 use super::notes::{Notes, Place};
 use super::places::Places;
 use super::requests::{AddedWait, Requests};
 use super::types::{Datatypes, Room};
-use crate::book::ThreadId;
+use crate::book::{Map, ThreadId};
 use crate::mpi::abi::Abi;
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -33,11 +33,12 @@ pub struct Checker {
     pub requests: Requests,
     pub communicators: Communicators,
     /// Messages that a probe has matched, by handle.
-    pub claims: crate::book::Map<usize, super::matching::ReceiveId>,
+    pub claims: Map<usize, ReceiveId>,
     /// Those where an added wait has given way. They get none again, or a loop would stop at every turn.
     pub relaxed: HashSet<Place>,
     first_thread: Option<ThreadId>,
-    pub has_several_threads: bool,
+    /// When a second thread first called MPI.
+    pub threaded_since: Option<Instant>,
     last_inquiry: Instant,
 }
 
@@ -86,13 +87,15 @@ impl Checker {
             claims,
             relaxed,
             first_thread: None,
-            has_several_threads: false,
+            threaded_since: None,
             last_inquiry: Instant::now(),
         }
     }
 
     pub fn note_thread(&mut self, thread: ThreadId) {
-        self.has_several_threads |= *self.first_thread.get_or_insert(thread) != thread;
+        if *self.first_thread.get_or_insert(thread) != thread {
+            self.threaded_since.get_or_insert_with(Instant::now);
+        }
     }
 
     pub fn room(&mut self, count: u64, datatype: usize) -> Room {

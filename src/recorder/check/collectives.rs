@@ -37,6 +37,7 @@ fn describe(checker: &mut Checker, call: &Call, members: &Description, mut lette
 }
 
 fn enter(checker: &mut Checker, call: &Call, transfers: &Transfers, members: &Description, own: Letter) -> MeetingId {
+    checker.requests.unconfirmed.clear();
     let own = describe(checker, call, members, own);
     // In an intercommunicator, no data goes to this rank's own group.
     let bystanders = (0..members.own.size()).filter(|_| members.kind == scope::INTER);

@@ -6,15 +6,16 @@
 use super::call::Call;
 use super::checker::{Checker, with_checker};
 use super::gate::{self, Glance};
-use super::letters::Account;
+use super::letters::Letter;
 use super::matching::{Receive, Stage};
 use super::requests::{Activity, AddedWait, HeldSend, Request, RequestId};
 use super::sends::{self, checked};
 use super::{collectives, receives};
 use crate::book::each_handle;
 use crate::mpi::constants::UNDEFINED;
-use crate::mpi::signature::Role;
+use crate::mpi::signature::{self, Role};
 use crate::mpi::{actions, queries};
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -60,7 +61,7 @@ impl Given {
 fn with_activity<R>(
     checker: &mut Checker,
     id: RequestId,
-    body: impl FnOnce(&mut Checker, &mut Activity, &super::letters::Letter) -> R,
+    body: impl FnOnce(&mut Checker, &mut Activity, &Letter) -> R,
 ) -> Option<R> {
     let request = checker.requests.get(id)?;
     let (mut activity, origin) = (request.activity.take()?, request.origin);
@@ -179,7 +180,7 @@ fn end(checker: &mut Checker, id: RequestId, ending: Ending) -> Option<bool> {
 }
 
 fn has_true_status(request: &Request) -> bool {
-    !crate::mpi::signature::name(request.origin.call as u16).starts_with("MPI_Isendrecv")
+    !signature::name(request.origin.call as u16).starts_with("MPI_Isendrecv")
 }
 
 pub fn complete(call: &Call, purpose: Purpose) -> Result<(), i32> {
@@ -238,11 +239,11 @@ pub fn cancel(call: &Call) -> Result<(), i32> {
 
 /// A wait for a cancelled send must return, though most MPIs cannot cancel one.
 fn cancel_held(checker: &mut Checker, send: &mut HeldSend) -> bool {
-    const PATIENCE: std::time::Duration = std::time::Duration::from_millis(100);
+    const PATIENCE: Duration = Duration::from_millis(100);
     sends::retract(checker, send.world_peer, send.letter.scope);
     if send.stand_in.is_none() {
         actions::cancel(send.request);
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         let has_ended = gate::poll(|| {
             actions::has_ended(send.request).then_some(true).or((start.elapsed() > PATIENCE).then_some(false))
         });
@@ -272,10 +273,7 @@ pub fn free(call: &Call) -> Result<(), i32> {
             }
             Activity::Receive { id, members } => {
                 receives::end(checker, id, &members, None);
-                if checker.notes.is_news("freed_receive", [origin.place, 0, 0]) {
-                    let start = Account(checker.rank, &origin);
-                    checker.notes.write("freed_receive", format_args!(r#""start":{start},"count":1"#));
-                }
+                checker.requests.unconfirmed.insert(origin.place, origin);
             }
             _ => {}
         }

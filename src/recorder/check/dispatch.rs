@@ -139,12 +139,13 @@ unsafe fn dispatch(signature: &'static Signature, name: usize, kind: Kind, words
     let recorded = current.filter(|(_, _, shown)| {
         shown.function == signature.number && !(shown.frame.address == outer_wrapper && own < outer_own)
     });
-    let Some((abi, thread, shown)) = recorded.filter(|_| with_checker(|_| ()).is_some()) else {
+    let is_checked = |&(_, thread, _): &_| with_checker(|checker| checker.note_thread(thread)).is_some();
+    let Some((abi, _, shown)) = recorded.filter(is_checked) else {
         // SAFETY: `next` is another definition of the function that was called.
         return unsafe { arguments.pass_to(next, None) };
     };
     UNDER_WAY.set([shown.frame.address, own]);
-    let result = check(&Call { arguments, abi, next, frame: shown.frame, thread }, kind);
+    let result = check(&Call { arguments, abi, next, frame: shown.frame }, kind);
     UNDER_WAY.set(outer);
     result.err().unwrap_or(0)
 }

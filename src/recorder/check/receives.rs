@@ -69,6 +69,7 @@ pub fn with_envelope(mut receive: Receive, members: &Description, envelope: Opti
 }
 
 pub fn end(checker: &mut Checker, id: ReceiveId, members: &Description, envelope: Option<(i32, i32)>) {
+    checker.requests.unconfirmed.clear();
     let ended = |receive| Some(Receive { stage: Stage::Ended, ..with_envelope(receive, members, envelope) });
     checker.matching.update(&mut checker.notes, id, ended);
 }
@@ -137,8 +138,9 @@ pub fn receive_claimed(call: &Call) -> Result<(), i32> {
         };
         gate::poll(|| (with_checker(has_letter) != Some(false)).then_some(()));
         with_checker(|checker| {
+            checker.requests.unconfirmed.clear();
             // Threads may tell of their claims in another order than they made them.
-            let is_known = !checker.has_several_threads && !has_negative_count(call);
+            let is_known = checker.threaded_since.is_none() && !has_negative_count(call);
             let room = checker.room(call.count(Role::Count), call.handle(Role::Datatype));
             let room = if is_known { room } else { Room::UNKNOWN };
             checker.matching.update(&mut checker.notes, id, |claim| {

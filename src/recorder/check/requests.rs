@@ -79,6 +79,8 @@ pub struct Requests {
     last_serial: u64,
     /// Those that the program no longer has.
     background: VecDeque<HeldSend>,
+    /// Receives that were freed while active. A later message or collective may tell the program that they have ended.
+    pub unconfirmed: BTreeMap<Place, Letter>,
 }
 
 impl Requests {
@@ -160,6 +162,9 @@ impl Requests {
         let mut by_place: BTreeMap<Place, (&Letter, u64)> = BTreeMap::new();
         for request in self.by_id.values().filter(|request| request.activity.is_some()) {
             by_place.entry(request.origin.place).or_insert((&request.origin, 0)).1 += 1;
+        }
+        for origin in self.unconfirmed.values() {
+            notes.write("freed_receive", format_args!(r#""start":{}"#, Account(rank, origin)));
         }
         for (origin, count) in by_place.into_values() {
             notes.write("uncompleted", format_args!(r#""start":{},"count":{count}"#, Account(rank, origin)));

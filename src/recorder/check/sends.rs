@@ -8,9 +8,12 @@ use super::requests::{Activity, AddedWait, HeldSend, Outgoing};
 use crate::mpi::abi::Abi;
 use crate::mpi::actions::{self, Message, Posting};
 use crate::mpi::signature::Role;
+use std::time::Duration;
 
 /// MPIs seldom buffer more than this, so a longer send waits for its receive as it is.
 const LONGEST_BUFFERED: u64 = 256 << 10;
+/// For the last message whose letter said that no other thread could overtake it.
+const HEAD_START: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -50,9 +53,14 @@ impl Outgoing {
 
     /// Sends its letter, and then has `send` send it.
     pub fn announced<T>(&self, send: impl FnOnce() -> Result<T, i32>) -> Result<T, i32> {
-        with_checker(|checker| {
-            checker.send(self.world_peer, Letter { is_unordered: checker.has_several_threads.into(), ..self.letter })
+        let threaded_since = with_checker(|checker| {
+            let is_unordered = checker.threaded_since.is_some().into();
+            checker.send(self.world_peer, Letter { is_unordered, ..self.letter });
+            checker.threaded_since
         });
+        if let Some(rest) = threaded_since.flatten().and_then(|since| HEAD_START.checked_sub(since.elapsed())) {
+            std::thread::sleep(rest);
+        }
         send().inspect_err(|_| _ = with_checker(|checker| retract(checker, self.world_peer, self.letter.scope)))
     }
 
@@ -61,10 +69,12 @@ impl Outgoing {
     }
 
     pub fn begin_held(&self, abi: &Abi) -> Result<HeldSend, i32> {
-        let mut copy = actions::pack(self.message, self.letter.data.bytes as usize)?;
-        let (buffer, count) = (copy.as_mut_ptr().expose_provenance(), copy.len() as u64);
-        let packed = Message { buffer, count, datatype: abi.packed, ..self.message };
-        let request = self.announced(|| actions::post(Posting::SynchronousSend, packed))?;
+        let (request, copy) = self.announced(|| {
+            let mut copy = actions::pack(self.message, self.letter.data.bytes as usize)?;
+            let (buffer, count) = (copy.as_mut_ptr().expose_provenance(), copy.len() as u64);
+            let packed = Message { buffer, count, datatype: abi.packed, ..self.message };
+            Ok((actions::post(Posting::SynchronousSend, packed)?, copy))
+        })?;
         let Self { world_peer, letter, .. } = *self;
         Ok(HeldSend { request, _copy: copy, world_peer, letter, wait: AddedWait::NotBegun, stand_in: None })
     }

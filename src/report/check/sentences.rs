@@ -157,8 +157,11 @@ pub fn of_fault(fault: &Fault) -> Telling {
             "complete each request with MPI_Wait or MPI_Test, even after MPI_Cancel, and before its variable is used again.",
         )),
         Cause::FreedReceive => leak((
-            format!("{ranks} freed a request from {} without completing it", first.call),
-            "call MPI_Wait instead of MPI_Request_free; nothing else tells when the data has arrived.",
+            format!(
+                "{ranks} freed a request from {} without completing it, and heard from no rank after that",
+                first.call
+            ),
+            "call MPI_Wait instead of MPI_Request_free; nothing else here tells when the data has arrived.",
         )),
         Cause::Unfreed => {
             let each = counted(fault.count / fault.parties[0].ranks.len() as u64, "communicator");
