@@ -1,5 +1,5 @@
 //! mpiq beside its peers, in one run. docs/performance.md has the results.
-//! An argument picks one part: scan, dump, python, recorder, growth or scale. `MPIQ_TEST_CASE` picks rows of the recorder's.
+//! An argument picks one part: scan, dump, python, recorder, check, growth or scale. `MPIQ_TEST_CASE` picks rows of the recorder's.
 
 #[path = "../../tests/common/mod.rs"]
 mod common;
@@ -163,11 +163,12 @@ fn scale() {
 
 fn main() {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("scan", scan),
         ("dump", dump),
         ("python", python),
         ("recorder", recorder::all),
+        ("check", recorder::check),
         ("growth", growth),
         ("scale", scale),
     ];

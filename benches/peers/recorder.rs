@@ -1,12 +1,12 @@
 //! What the recorder costs, beside the same runs without it.
 
-use crate::common::{Outcome, project, text};
+use crate::common::{MPIQ, Outcome, project, text};
 use crate::job::{launch, under_run};
 use crate::median;
 use crate::mpi::Mpi;
 
 /// Runs a program on two ranks, alone and recorded, and compares the times that `read` finds in its output.
-fn compare(mpi: &Mpi, name: &str, pairs: usize, program: &[&str], read: fn(&str) -> &str) {
+fn compare(mpi: &Mpi, name: &str, pairs: usize, under: &[&str], program: &[&str], read: fn(&str) -> &str) {
     if std::env::var("MPIQ_TEST_CASE").is_ok_and(|wanted| !wanted.split(',').any(|wanted| wanted == name)) {
         return;
     }
@@ -15,16 +15,16 @@ fn compare(mpi: &Mpi, name: &str, pairs: usize, program: &[&str], read: fn(&str)
         read(&outcome.stdout).parse::<f64>().unwrap()
     };
     // In pairs, since a virtual machine's cores move between runs.
-    let pairs: Vec<_> = (0..pairs).map(|_| (run(&[]), run(&under_run(&[])))).collect();
+    let pairs: Vec<_> = (0..pairs).map(|_| (run(&[]), run(under))).collect();
     let of = |value: fn(&(f64, f64)) -> f64| median(pairs.iter().map(value).collect());
     let (alone, recorded, ratio) = (of(|pair| pair.0), of(|pair| pair.1), of(|pair| pair.1 / pair.0));
     println!("recorder, {}, {name}: {alone:.2} without, {recorded:.2} with, ratio {ratio:.3}", mpi.name);
 }
 
-fn lammps() {
+fn lammps(name: &str, pairs: usize, under: &[&str]) {
     let input = project("tests/programs/melt.lammps");
     let program = ["lmp", "-log", "none", "-var", "steps", "3000", "-in", text(&input)];
-    compare(&Mpi::debian_openmpi(), "lammps", 61, &program, |output| {
+    compare(&Mpi::debian_openmpi(), name, pairs, under, &program, |output| {
         output.split_once("Loop time of ").unwrap().1.split(' ').next().unwrap()
     });
 }
@@ -42,12 +42,23 @@ pub fn all() {
     for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
         let (latency, loops) = (mpi.compile("latency.c", &[]), mpi.compile("request_loops.c", &[]));
         for name in ["blocking", "ping-pong", "wildcard", "threads", "window", "allreduce", "barrier", "alltoallv"] {
-            compare(&mpi, name, 61, &[text(&latency), name], str::trim);
+            compare(&mpi, name, 61, &under_run(&[]), &[text(&latency), name], str::trim);
         }
         for name in ["testany", "waitany", "testsome"] {
-            compare(&mpi, name, 15, &[text(&loops), name], str::trim);
+            compare(&mpi, name, 15, &under_run(&[]), &[text(&loops), name], str::trim);
         }
     }
-    lammps();
+    lammps("lammps", 61, &under_run(&[]));
     memory();
+}
+
+pub fn check() {
+    let (mpi, under) = (Mpi::debian_openmpi(), [MPIQ, "check", "--"]);
+    lammps("lammps under check", 21, &under);
+    let latency = mpi.compile("latency.c", &[]);
+    for name in ["blocking", "allreduce"] {
+        compare(&mpi, &format!("{name} under check"), 5, &under, &[text(&latency), name], str::trim);
+    }
+    let peaks = Outcome::of(&mut launch(&mpi, &under, 2, &[text(&mpi.compile("ten_million.c", &[]))])).exits(0).stdout;
+    println!("check: peak KiB after one and ten million calls: {}", peaks.replace('\n', " "));
 }

@@ -91,17 +91,24 @@ fn memory_is_flat_over_ten_million_operations() {
         .exits(0);
 }
 
-/// Takes ten minutes, so CI leaves it out.
-#[test]
-#[ignore = "long; run with --ignored"]
-fn mpichs_own_tests_give_the_same_results() {
+fn run_mpichs_own_tests(mode: &str) {
     let (mpi, tests) = (Mpi::debian_mpich(), test_cache().join("src/bookworm/mpich/test/mpi"));
     let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mpich-suite");
-    let outcome = Outcome::of(
-        mpi.command(crate::common::project("tests/mpich-suite")).arg(tests).arg(built).arg(crate::common::MPIQ),
-    )
-    .exits(0);
+    let mut command = mpi.command(crate::common::project("tests/mpich-suite"));
+    let outcome = Outcome::of(command.arg(tests).arg(built).args([crate::common::MPIQ, mode])).exits(0);
     println!("{}", outcome.stdout);
     let passed: usize = outcome.stdout.lines().last().unwrap().split_whitespace().next().unwrap().parse().unwrap();
     assert!(passed > 250, "{}", outcome.stdout);
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn mpichs_own_tests_give_the_same_results() {
+    run_mpichs_own_tests("run");
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn mpichs_own_tests_pass_under_check() {
+    run_mpichs_own_tests("check");
 }

@@ -7,6 +7,7 @@ mod common;
 mod batch;
 mod beside;
 mod causes;
+mod check;
 mod cluster;
 mod cores;
 #[allow(dead_code)] // The benchmark uses the rest.

@@ -1,6 +1,6 @@
 //! Launchers that start their ranks over ssh, and have no process table.
 
-use crate::common::text;
+use crate::common::{mark, text};
 use crate::job::{Job, eventually};
 use crate::mpi::Mpi;
 use crate::nodes::{Cluster, USER};
@@ -33,6 +33,7 @@ fn jobs_over_ssh_are_recorded_and_read_on_every_node() {
         eventually("the ranks' end", || (cluster.run(USER, "pgrep '^for-'").status != 0).then_some(()));
     }
     a_schedulers_node_list_leads_to_the_ranks(&cluster);
+    check_finds_faults_across_nodes(&cluster);
     a_node_that_cannot_be_reached_is_told_at_the_start(&cluster);
     the_users_own_variables_still_reach_the_ranks(&cluster);
 }
@@ -46,6 +47,19 @@ fn a_schedulers_node_list_leads_to_the_ranks(cluster: &Cluster) {
         cluster.run(USER, &script).exits(124).says(&DEADLOCK).says(&["on n1, n2, n3"]);
         eventually("the ranks' end", || (cluster.run(USER, "pgrep '^for-'").status != 0).then_some(()));
     }
+}
+
+fn check_finds_faults_across_nodes(cluster: &Cluster) {
+    let mpi = Mpi::openmpi();
+    cluster.install(&mpi.compile("latent.c", &["-fno-optimize-sibling-calls"]), "for-check");
+    let launch =
+        format!("{} --hostfile hosts -n 4 nice -n 19 ./for-check early_wait operator", text(&mpi.tool("mpiexec")));
+    let outcome = cluster.run(USER, &format!("{SETTINGS} ./mpiq check -- {launch}")).exits(3);
+    outcome.says(&[
+        &mark("latent.c", "early_wait"),
+        &mark("latent.c", "operator"),
+        "2 findings (4 of 4 ranks checked)",
+    ]);
 }
 
 fn a_node_that_cannot_be_reached_is_told_at_the_start(cluster: &Cluster) {

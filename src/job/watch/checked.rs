@@ -6,6 +6,7 @@ use crate::analysis::{Diagnosis, FindingKind, RankStatus, State, Verdict, diagno
 use crate::calls;
 use crate::check::{Reliance, Relief};
 use crate::job::blind_spots::lacks_recorder;
+use crate::job::episodes::Place;
 use crate::job::events::{Fate, Observer, Occasion};
 use crate::job::watchdog::Sentence;
 use crate::job::{Error, Job};
@@ -23,7 +24,7 @@ const PATIENCE_FOR_POLLS: Duration = Duration::from_secs(5);
 const PATIENCE_FOR_THREADS: Duration = Duration::from_secs(15);
 const PATIENCE_FOR_RECORDER: Duration = Duration::from_secs(5);
 const LONGEST_BETWEEN_DIAGNOSES: Duration = Duration::from_secs(3);
-const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
+const FIRST_PERIOD: Duration = Duration::from_millis(600);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
 /// A thread that polls less often than this, for each tick of processor time, computes in between.
 const FEWEST_IDLE_POLLS: u64 = 100;
@@ -37,17 +38,17 @@ pub struct Pace {
     last_snapshot: Option<Snapshot>,
     /// A hang is to be looked at again at once.
     is_urgent: bool,
-    calm_since: Instant,
+    period: Duration,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        Self { last_diagnosis: None, last_snapshot: None, is_urgent: false, calm_since: Instant::now() }
+        Self { last_diagnosis: None, last_snapshot: None, is_urgent: false, period: FIRST_PERIOD }
     }
 
     /// Looking takes a core from the job, so a job that runs well is looked at less and less.
     pub fn period(&self) -> Duration {
-        if self.is_urgent { PATIENCE } else { (self.calm_since.elapsed() / 10).clamp(SHORTEST_PERIOD, LONGEST_PERIOD) }
+        if self.is_urgent { PATIENCE } else { self.period }
     }
 
     /// For a standstill that began then. A long one is diagnosed less and less.
@@ -138,6 +139,7 @@ impl Watch {
             );
             return Fate::Ended;
         }
+        self.pace.period = self.pace.period.mul_f64(1.1).min(LONGEST_PERIOD);
         let is_due = std::mem::take(&mut self.pace.is_urgent)
             || self.pace.is_due(self.watchdog.last_move(None), PATIENCE)
             || self.pace.is_due(self.watchdog.oldest_move(), PATIENCE_FOR_SOME);
@@ -175,8 +177,7 @@ impl Watch {
                 self.watchdog.judge(diagnosis.snapshot, &RankRanges::default(), Instant::now());
                 if let Ok(Some((round, reliance))) = relief.inspect_err(|error| log::debug!("{error}")) {
                     observer.relieved(Relief { round, reliance, snapshot: diagnosis.snapshot.clone() });
-                    self.pace.calm_since = Instant::now();
-                    self.pace.is_urgent = true;
+                    (self.pace.period, self.pace.is_urgent) = (PATIENCE, true);
                 }
                 return Fate::RunsOn;
             }
@@ -190,7 +191,7 @@ impl Watch {
         let (occasion, fate) = match place_of_hang(diagnosis) {
             _ if may_end && (sentence == Sentence::Confirmed || is_overdue) => (Occasion::Standstill, Fate::Ended),
             _ if may_end && self.is_past_limit() => (Occasion::KillAfter, Fate::Ended),
-            Some(place) if patience.is_none() && self.episodes.begin(place, start, Instant::now()) => {
+            Some(place @ Place::InMpi) if patience.is_none() && self.episodes.begin(place, start, Instant::now()) => {
                 (Occasion::Standstill, Fate::RunsOn)
             }
             _ => return Fate::RunsOn,

@@ -12,6 +12,7 @@ use super::requests::{AddedWait, Requests};
 use super::types::{Datatypes, Room};
 use crate::book::{Map, ThreadId};
 use crate::mpi::abi::Abi;
+use crate::mpi::queries;
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
@@ -37,7 +38,8 @@ pub struct Checker {
     /// Those where an added wait has given way. They get none again, or a loop would stop at every turn.
     pub relaxed: HashSet<Place>,
     first_thread: Option<ThreadId>,
-    /// When a second thread first called MPI.
+    allows_many_threads: bool,
+    /// When a second thread first called MPI, if they may do so at once.
     pub threaded_since: Option<Instant>,
     last_inquiry: Instant,
 }
@@ -87,13 +89,14 @@ impl Checker {
             claims,
             relaxed,
             first_thread: None,
+            allows_many_threads: queries::thread_level().is_none_or(|level| level >= abi.constants.thread_multiple),
             threaded_since: None,
             last_inquiry: Instant::now(),
         }
     }
 
     pub fn note_thread(&mut self, thread: ThreadId) {
-        if *self.first_thread.get_or_insert(thread) != thread {
+        if self.allows_many_threads && *self.first_thread.get_or_insert(thread) != thread {
             self.threaded_since.get_or_insert_with(Instant::now);
         }
     }
