@@ -3,6 +3,7 @@
 use super::blind_spots::BlindSpots;
 use super::events::{Fate, Observer, Occasion};
 use super::local::Processes;
+pub use super::signals::is_terminating;
 pub use super::watch::{Policy, Purpose};
 use super::watches::{Errand, Round, Search, Start, Watches};
 use super::{ReadOptions, RemoteOptions, launcher, signals, suspension, time_limit};
@@ -134,7 +135,7 @@ impl Run<'_> {
     fn conclude(&mut self, status: ExitStatus) -> u8 {
         if !status.success() {
             self.watches.observer.aborting(&format!("the job ended with {status}"));
-        } else if !self.has_ended_a_job && !signals::is_terminating() {
+        } else if !self.has_ended_a_job && !is_terminating() {
             self.watches.close();
         }
         let own = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8;

@@ -6,11 +6,11 @@ use crate::{flags, source};
 use anyhow::{Context, Result, anyhow};
 use console::Term;
 use mpiq::internal::check::{self, Observations, Relief};
-use mpiq::internal::job::events::{Fate, Label, Observer, Report};
-use mpiq::internal::job::run::{Options, Policy, Purpose, run};
+use mpiq::internal::job::events::{Fate, Label, Observer, Occasion, Report};
+use mpiq::internal::job::run::{Options, Policy, Purpose, is_terminating, run};
 use mpiq::internal::job::{ReadOptions, RemoteOptions, files};
 use mpiq::internal::report::{self, json};
-use mpiq::internal::snapshot::Rank;
+use mpiq::internal::snapshot::{Rank, Snapshot};
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -28,7 +28,12 @@ pub fn check(flags: &flags::Check) -> Result<u8> {
         notes: Some(folder.path().into()),
         remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
-    let mut collector = Collector { reporter: Reporter::new(None), seen: Observations::default(), was_refused: false };
+    let mut collector = Collector {
+        reporter: Reporter::new(None),
+        seen: Observations::default(),
+        standstill: None,
+        was_refused: false,
+    };
     let job_status = match run(&options, &mut collector) {
         Ok(_) if collector.was_refused => return Ok(ERROR),
         Ok(status) => status,
@@ -37,6 +42,8 @@ pub fn check(flags: &flags::Check) -> Result<u8> {
             return Ok(status);
         }
     };
+    // Someone else has given up on it, as a time limit does.
+    collector.seen.hangs.extend(collector.standstill.filter(|_| is_terminating()));
     let mut inspector = ReadOptions::default().inspector().map_err(|error| anyhow!(error))?;
     let outcome = check::conclude(folder.path(), &collector.seen, &flags.ignore, &mut inspector)
         .with_context(|| format!("cannot read the ranks' notes in {}", folder.path().display()))?;
@@ -52,6 +59,8 @@ pub fn check(flags: &flags::Check) -> Result<u8> {
 struct Collector {
     reporter: Reporter,
     seen: Observations,
+    /// One that has been told, and is not over.
+    standstill: Option<Snapshot>,
     was_refused: bool,
 }
 
@@ -74,8 +83,14 @@ impl Observer for Collector {
 
     fn diagnosed(&mut self, report: &Report) {
         match report.fate {
-            Fate::RunsOn => self.reporter.diagnosed(report),
+            Fate::RunsOn => {
+                self.reporter.diagnosed(report);
+                if report.occasion == Occasion::Standstill {
+                    self.standstill = Some(report.diagnosis.snapshot.clone());
+                }
+            }
             Fate::Ended => {
+                self.standstill = None;
                 self.warn("the job hangs; ending it");
                 self.seen.hangs.push(report.diagnosis.snapshot.clone());
             }
@@ -83,6 +98,7 @@ impl Observer for Collector {
     }
 
     fn resumed(&mut self, job: Option<&Label>, after: Duration) {
+        self.standstill = None;
         self.reporter.resumed(job, after);
     }
 

@@ -2,7 +2,7 @@
 //! way, one kind at a time. What then still stands is a real hang.
 
 use super::{Neighbours, Watch, place_of_hang, waits_for_other_job};
-use crate::analysis::{Diagnosis, FindingKind, RankStatus, State, Verdict, diagnose};
+use crate::analysis::{Detail, Diagnosis, FindingKind, RankStatus, State, Verdict, diagnose};
 use crate::calls;
 use crate::check::{Reliance, Relief};
 use crate::job::blind_spots::lacks_recorder;
@@ -21,7 +21,7 @@ pub const PATIENCE: Duration = Duration::from_millis(200);
 const PATIENCE_FOR_SOME: Duration = Duration::from_secs(2);
 /// Without proof, added waits give way after this long, and the job is ended after twice as long.
 const PATIENCE_FOR_POLLS: Duration = Duration::from_secs(5);
-const PATIENCE_FOR_THREADS: Duration = Duration::from_secs(15);
+const PATIENCE_FOR_THREADS: Duration = Duration::from_secs(12);
 const PATIENCE_FOR_RECORDER: Duration = Duration::from_secs(5);
 const LONGEST_BETWEEN_DIAGNOSES: Duration = Duration::from_secs(3);
 const FIRST_PERIOD: Duration = Duration::from_millis(600);
@@ -73,14 +73,17 @@ fn computes_between_polls(rank: &Rank, earlier: &Snapshot) -> Option<bool> {
 
 /// For a stall in which no rank does anything but wait. `None` if one may be at work.
 fn patience_without_proof(diagnosis: &Diagnosis, earlier: &Snapshot) -> Option<Duration> {
-    let is_transfer = diagnosis.findings.first()?.kind == FindingKind::Transport;
+    let first = diagnosis.findings.first()?;
+    if first.kind == FindingKind::Dead && matches!(first.detail, Detail::BeforeInit) {
+        return Some(PATIENCE_FOR_THREADS);
+    }
     let is_waiting = |state| !matches!(state, State::Progressing | State::InMpi | State::Outside | State::Unread);
     let is_idle = |rank: &Rank| {
         !rank.threads.iter().any(|thread| thread.busy && !thread.polling)
             && computes_between_polls(rank, earlier) == Some(false)
     };
-    let is_hang = diagnosis.verdict == Verdict::Stalled
-        && !is_transfer
+    let is_hang = matches!(diagnosis.verdict, Verdict::Stalled | Verdict::Waiting)
+        && !matches!(first.kind, FindingKind::Transport | FindingKind::OutsideMpi)
         && !diagnosis.is_partial
         && diagnosis.statuses.iter().all(|status| is_waiting(status.state))
         && diagnosis.snapshot.ranks.iter().all(is_idle);
@@ -191,7 +194,9 @@ impl Watch {
         let (occasion, fate) = match place_of_hang(diagnosis) {
             _ if may_end && (sentence == Sentence::Confirmed || is_overdue) => (Occasion::Standstill, Fate::Ended),
             _ if may_end && self.is_past_limit() => (Occasion::KillAfter, Fate::Ended),
-            Some(place @ Place::InMpi) if patience.is_none() && self.episodes.begin(place, start, Instant::now()) => {
+            Some(place @ Place::InMpi)
+                if patience != Some(PATIENCE_FOR_POLLS) && self.episodes.begin(place, start, Instant::now()) =>
+            {
                 (Occasion::Standstill, Fate::RunsOn)
             }
             _ => return Fate::RunsOn,

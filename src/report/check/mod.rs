@@ -8,7 +8,7 @@ use super::rows::{self, Row};
 use super::words::{self, printable};
 use super::{Style, advice, names, story, why};
 use crate::analysis::Diagnosis;
-use crate::check::{Account, Cause, Fault, Outcome, Party, blocked_call};
+use crate::check::{Account, Cause, Fault, Gap, Outcome, Party, blocked_call};
 use crate::snapshot::{FORMAT, RankRanges};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -44,6 +44,9 @@ fn rows_of(fault: &Fault) -> Vec<Row> {
 fn summary(outcome: &Outcome) -> String {
     let findings = match outcome.finding_count() {
         0 if outcome.checked_ranks == 0 => return "nothing was checked".into(),
+        0 if outcome.gaps.iter().any(|gap| matches!(gap, Gap::Unfinished(_))) => {
+            "no findings as far as the job got".into()
+        }
         0 => "no findings".into(),
         1 => "1 finding".into(),
         count => format!("{count} findings"),
