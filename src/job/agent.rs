@@ -40,11 +40,14 @@ impl Wanted {
 }
 
 /// What to let the ranks go from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Release {
     DebugGate,
-    /// A wait that `mpiq check` has added, by this order.
-    AddedWait(u32),
+    /// A wait that `mpiq check` has added, if the rank still has the progress that is given for it.
+    AddedWait {
+        order: u32,
+        progress: BTreeMap<u32, u64>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,10 +101,14 @@ pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspecto
     let mut snapshot = inspector.look_at_processes(&pids, question.depth);
     let choices = question.selection.cut_queues(&mut snapshot);
     let mut released = 0;
-    for (pid, release) in pids.iter().filter_map(|&pid| Some((pid, question.release?))) {
+    for (pid, release) in pids.iter().filter_map(|&pid| Some((pid, question.release.as_ref()?))) {
+        let rank = snapshot.ranks.iter().find(|rank| rank.pid == Some(pid)).and_then(|rank| rank.rank);
         let let_go = |process| match release {
             Release::DebugGate => mpir::open_gate(&process, pid),
-            Release::AddedWait(order) => mpir::give_way(&process, pid, order),
+            Release::AddedWait { order, progress } => match rank.and_then(|rank| progress.get(&rank)) {
+                Some(&progress) => mpir::give_way(&process, pid, *order, progress),
+                None => Ok(false),
+            },
         };
         match MpiProcess::open(pid, &mut inspector.libraries).and_then(let_go) {
             Ok(has_gate) => released += u32::from(has_gate),

@@ -213,9 +213,10 @@ impl<'a> Job<'a> {
     }
 
     /// Gives ranks under `mpiq check` an order. Returns whether any was in a wait that it ends.
-    pub(super) fn give_way(&mut self, ranks: &RankRanges, order: u32) -> Result<bool, Error> {
+    pub(super) fn give_way(&mut self, seen: &Snapshot, ranks: &RankRanges, order: u32) -> Result<bool, Error> {
         let selection = Selection { ranks: Some(ranks.clone()), ..Selection::default() };
-        let release = Some(Release::AddedWait(order));
+        let progress = seen.ranks.iter().filter_map(|rank| rank.rank.zip(rank.progress)).collect();
+        let release = Some(Release::AddedWait { order, progress });
         let answer = self.ask(Question { depth: Depth::Identity, selection, release, world: None }, None)?;
         match answer.snapshot.problems.into_iter().next() {
             Some(problem) if answer.released == 0 => Err(problem.into()),

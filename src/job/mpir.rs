@@ -65,9 +65,10 @@ pub fn open_gate(process: &MpiProcess, pid: u32) -> Result<bool, target::Error> 
 }
 
 /// Has a rank under `mpiq check` end its added wait, if it is in one of the kind that the order names.
-pub fn give_way(process: &MpiProcess, pid: u32, order: u32) -> Result<bool, target::Error> {
+pub fn give_way(process: &MpiProcess, pid: u32, order: u32, progress: u64) -> Result<bool, target::Error> {
     let kind = u64::from(order & (gate::SENDS | gate::COLLECTIVES));
     let is_held = |&words: &u64| process.uint(words, 4).is_some_and(|held| held & kind != 0);
     let Some(words) = process.symbol(gate::SYMBOL).filter(is_held) else { return Ok(false) };
+    LiveMemory(pid).write(words + 8, &progress.to_ne_bytes())?;
     LiveMemory(pid).write(words, [0, order].map(u32::to_ne_bytes).as_flattened()).map(|()| true)
 }

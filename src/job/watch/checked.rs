@@ -118,7 +118,7 @@ fn relieve(job: &mut Job, diagnosis: &Diagnosis) -> Result<Option<(u32, Reliance
         let may_leave: RankRanges = all.filter(|&rank| !synchronises_anyway(diagnosis, rank)).collect();
         let steps = [(ranks, Reliance::Sends, gate::SENDS), (&may_leave, Reliance::Collectives, gate::COLLECTIVES)];
         for (ranks, reliance, kind) in steps {
-            if ranks.count() > 0 && job.give_way(ranks, round << gate::ROUND_SHIFT | kind)? {
+            if ranks.count() > 0 && job.give_way(diagnosis.snapshot, ranks, round << gate::ROUND_SHIFT | kind)? {
                 log::debug!("in round {round}, ranks among {ranks} give way in their {reliance:?}");
                 return Ok(Some((round, reliance)));
             }

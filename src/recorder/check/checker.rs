@@ -95,7 +95,8 @@ impl Checker {
         }
     }
 
-    pub fn note_thread(&mut self, thread: ThreadId) {
+    pub fn begin_call(&mut self, thread: ThreadId) {
+        self.requests.tend_background(self.abi, &mut self.notes);
         if self.allows_many_threads && *self.first_thread.get_or_insert(thread) != thread {
             self.threaded_since.get_or_insert_with(Instant::now);
         }

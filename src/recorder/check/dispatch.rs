@@ -139,7 +139,7 @@ unsafe fn dispatch(signature: &'static Signature, name: usize, kind: Kind, words
     let recorded = current.filter(|(_, _, shown)| {
         shown.function == signature.number && !(shown.frame.address == outer_wrapper && own < outer_own)
     });
-    let is_checked = |&(_, thread, _): &_| with_checker(|checker| checker.note_thread(thread)).is_some();
+    let is_checked = |&(_, thread, _): &_| with_checker(|checker| checker.begin_call(thread)).is_some();
     let Some((abi, _, shown)) = recorded.filter(is_checked) else {
         // SAFETY: `next` is another definition of the function that was called.
         return unsafe { arguments.pass_to(next, None) };

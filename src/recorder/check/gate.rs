@@ -1,7 +1,9 @@
 //! The waits that the checks add, and how they give way.
 
+use crate::shared::with_book;
 use crate::table::gate;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 /// The program may wait for something that mpiq cannot see, or mpiq may not reach this rank.
@@ -12,10 +14,11 @@ const SPINS: u32 = 20;
 struct Gate {
     held: AtomicU32,
     order: AtomicU32,
+    progress: AtomicU64,
 }
 
 #[unsafe(export_name = "mpiq_check_gate")]
-static GATE: Gate = Gate { held: AtomicU32::new(0), order: AtomicU32::new(0) };
+static GATE: Gate = Gate { held: AtomicU32::new(0), order: AtomicU32::new(0), progress: AtomicU64::new(0) };
 
 #[derive(Clone, Copy)]
 #[repr(u32)]
@@ -35,7 +38,9 @@ pub struct Glance {
 
 impl Glance {
     pub fn new() -> Self {
-        Self { now: Instant::now(), order: GATE.order.load(Relaxed) }
+        let order = GATE.order.load(Acquire);
+        let is_stale = order != 0 && with_book(|book| book.progress()) != Some(GATE.progress.load(Relaxed));
+        Self { now: Instant::now(), order: if is_stale { 0 } else { order } }
     }
 
     /// Shows that the rank is held, unless a wait that began then is to give way.
