@@ -23,7 +23,8 @@ fn line(pieces: &[&[u8]]) -> [u8; 64] {
 
 pub fn communicator(communicator: &Communicator) -> abi::Communicator {
     abi::Communicator {
-        unique_id: communicator.context,
+        // padb cannot parse one with the top bit set.
+        unique_id: communicator.context & !(1 << 63),
         local_rank: communicator.rank.into(),
         size: communicator.size.into(),
         name: line(&[&communicator.name]),
@@ -140,4 +141,15 @@ pub fn communicator_facts(communicator: &Communicator) -> CommunicatorFacts {
 
 pub fn stack_facts(found: &awaited::Found) -> StackFacts {
     StackFacts { requests: slice(&found.requests), has_other: found.has_other.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_fits_a_signed_word() {
+        let shown = communicator(&Communicator { context: u64::MAX, ..Communicator::default() });
+        assert_eq!(shown.unique_id, i64::MAX as u64);
+    }
 }

@@ -40,6 +40,17 @@ pub fn recorder() -> Result<PathBuf, String> {
     Ok(path)
 }
 
+/// The same for a user who preloads it by hand, with a link to the DLL beside it, for debuggers.
+pub fn recorder_with_dll() -> Result<PathBuf, String> {
+    let recorder = recorder()?;
+    let link = recorder.with_file_name("libmpiq.so");
+    if let Some(dll) = dll().ok().filter(|dll| fs::read_link(&link).ok().as_ref() != Some(dll)) {
+        let _ = fs::remove_file(&link);
+        let _ = std::os::unix::fs::symlink(dll, &link).inspect_err(|error| log::debug!("{}: {error}", link.display()));
+    }
+    Ok(recorder)
+}
+
 /// A new folder for the notes of `mpiq check`, beside the recorder, where all nodes reach it.
 pub fn notes_folder() -> Result<tempfile::TempDir, String> {
     let recorder = recorder()?;

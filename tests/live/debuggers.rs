@@ -1,6 +1,6 @@
 //! The DLL in other hosts than the command.
 
-use crate::common::{MPIQ, Outcome, dll, project, shell, text};
+use crate::common::{MPIQ, Outcome, dll, mpiq, project, shell, text};
 use crate::cores::{big_endian_core, gcore};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::{Mpi, test_cache};
@@ -186,8 +186,10 @@ fn gdb_acquires_the_ranks_of_mpiq_run() {
 
 #[test]
 fn recorded_ranks_name_our_dll() {
-    for mpi in [Mpi::debian_mpich(), Mpi::openmpi()] {
-        let job = Job::hang(&mpi, &under_run(&[]), "receive_cycle");
+    let preload = format!("LD_PRELOAD={}", mpiq(["path", "recorder"]).exits(0).stdout.trim_end());
+    let by_hand = vec!["env", "-u", "MPIQ_DLL", &preload];
+    for (mpi, before) in [(Mpi::debian_mpich(), by_hand), (Mpi::openmpi(), under_run(&[]))] {
+        let job = Job::hang(&mpi, &before, "receive_cycle");
         let gdb = ["-batch", "-p", &job.rank_pid(0), "-ex", r#"printf "<%s>\n", (char *) &MPIR_dll_name"#];
         Outcome::of(mpi.command("gdb").args(gdb)).says(&[&format!("<{}>", text(&dll()))]);
     }

@@ -10,10 +10,13 @@ use crate::mpi::queries::{self, World};
 use crate::mpi::signature::Role;
 use crate::mpi::{library, routes};
 use crate::shared::{self, BOOK, with_book};
-use crate::system::callers;
+use crate::system::{callers, loaded};
 use crate::table::{gap, phase};
 use std::cell::Cell;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Once;
 use std::sync::atomic::{AtomicI32, AtomicU8, Ordering::Relaxed};
 use std::time::Duration;
@@ -49,12 +52,19 @@ pub fn is_init(arguments: &Arguments) -> bool {
     arguments.has(Role::ArgumentCount) || (arguments.has(Role::SessionPlace) && arguments.has(Role::Info))
 }
 
+/// padb loads only a whole path. `mpiq path recorder` leaves a link there.
+fn dll_beside_us() -> Option<OsString> {
+    let own = loaded::own_file()?;
+    let link = Path::new(OsStr::from_bytes(own.path().to_bytes())).with_file_name("libmpiq.so");
+    link.canonicalize().ok().map(Into::into)
+}
+
 /// Recording starts when the real call has returned, so MPI's calls to itself until then pass through.
 pub fn first_init(entry: Entry, next: usize) -> i32 {
     if FIRST_INIT.get() != FirstInit::NotInIt {
         return entry.pass_to(next);
     }
-    if let Some(path) = std::env::var_os("MPIQ_DLL").filter(|path| path.len() < PATH_SIZE) {
+    if let Some(path) = std::env::var_os("MPIQ_DLL").or_else(dll_beside_us).filter(|path| path.len() < PATH_SIZE) {
         let terminated = path.as_encoded_bytes().iter().chain(&[0]);
         DLL_NAME.iter().zip(terminated).for_each(|(place, &byte)| place.store(byte, Relaxed));
     }
