@@ -5,7 +5,7 @@
 
 use super::account::Account;
 use super::faults::{Cause, Faults};
-use super::notes::{JobNotes, Note};
+use super::notes::{Call, JobNotes, Note};
 use super::places::Namer;
 use crate::analysis::{Diagnosis, diagnose};
 use crate::snapshot::Snapshot;
@@ -33,6 +33,13 @@ pub fn account(diagnosis: &Diagnosis, rank: u32) -> Option<Account> {
     Some(Account { rank, call: thread.call.clone().unwrap_or_default(), stack, ..Account::default() })
 }
 
+/// An MPI that discards such a message completes its send.
+fn is_unreceived(job: &JobNotes, call: &Call) -> bool {
+    job.all().any(
+        |(_, note)| matches!(note, Note::Unreceived { send, .. } if (send.rank, send.place) == (call.rank, call.place)),
+    )
+}
+
 /// Whether the job has hung at the same lines, so that no buffering was enough.
 fn has_hung_there(accounts: &[Account], hangs: &[Diagnosis]) -> bool {
     let is_there =
@@ -53,10 +60,11 @@ pub fn add<'a>(
             notes.any(|note| matches!(note, Note::WentThrough { round } if *round == relief.round))
         };
         let gave_way = job.all().filter_map(|(rank, note)| match note {
-            Note::GaveWay { round, call } if *round == relief.round && went_through(&rank) => Some(namer.account(call)),
+            Note::GaveWay { round, call } if *round == relief.round && went_through(&rank) => Some(call),
             _ => None,
         });
-        let gave_way: Vec<_> = gave_way.collect();
+        let gave_way: Vec<_> =
+            gave_way.filter(|call| !is_unreceived(job, call)).map(|call| namer.account(call)).collect();
         let diagnosis = Rc::new(diagnose(&relief.snapshot));
         let causes = diagnosis.findings.iter().enumerate().filter(|(_, finding)| !finding.is_consequence);
         let causes: Vec<_> = causes.map(|(index, finding)| (index, finding.named_ranks())).collect();

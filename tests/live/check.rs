@@ -63,17 +63,26 @@ fn one_run_finds_each_fault_once_and_the_job_still_ends() {
         ("message_order", "type-mismatch", "sends 1 of MPI_INT"),
         ("uncompleted", "request-leak", "12 requests from MPI_Isend"),
         ("unfreed", "communicator-leak", "20 communicators"),
-        ("unreceived", "never-received", "15 such messages"),
-        ("root", "collective-mismatch", "rank 3 called MPI_Bcast with root 3"),
-        ("skipped", "collective-mismatch", "ranks 1-3 reached MPI_Finalize without it"),
     ];
     for mpi in abis() {
         let (outcome, report) = latent(&mpi, &[], &expected.map(|(case, ..)| case));
-        outcome.exits(3).says(&["rank 3 is done", "mpiq check: 15 findings (4 of 4 ranks checked)"]);
+        outcome.exits(3).says(&["rank 3 is done", "mpiq check: 12 findings (4 of 4 ranks checked)"]);
         assert_findings(&report, "latent.c", &expected);
         assert_eq!(finding_at(&report, "latent.c", "head_to_head")["ranks"], json!([0, 1, 2, 3]));
         assert_eq!(finding_at(&report, "latent.c", "early_root")["relies_on"], "collectives");
         assert_eq!((&report["job_status"], &report["partial"]), (&json!(0), &json!(false)));
+    }
+}
+
+/// MPICH 5 ends the job when the communicator of such a message is freed.
+#[test]
+fn a_message_that_is_left_over_is_not_taken_for_buffering() {
+    let expected = [
+        ("unreceived", "never-received", "15 such messages"),
+        ("root", "collective-mismatch", "rank 3 called MPI_Bcast with root 3"),
+    ];
+    for mpi in abis() {
+        assert_findings(&latent(&mpi, &[], &["unreceived", "root"]).1, "latent.c", &expected);
     }
 }
 
@@ -90,10 +99,11 @@ fn a_correct_program_keeps_its_output_and_status() {
 }
 
 #[test]
-fn a_fault_that_ends_the_job_or_hangs_it_is_one_finding() {
+fn a_fault_that_may_end_the_job_or_hang_it_is_one_finding() {
     for expected in [
         ("too_long", "type-mismatch", "has room for only 4 of MPI_INT"),
         ("swapped", "collective-mismatch", "rank 2 called MPI_Reduce, but ranks 0-1,3 called MPI_Bcast"),
+        ("skipped", "collective-mismatch", "ranks 1-3 reached MPI_Finalize without it"),
         ("wrong_tag", "hang", "rank 1 waits for tag 2, but rank 0 sent tag 1"),
         ("large_sends", "hang", "send to each other"),
     ] {

@@ -12,7 +12,7 @@ use super::requests::{AddedWait, Requests};
 use super::types::{Datatypes, Room};
 use crate::book::{Map, ThreadId};
 use crate::mpi::abi::Abi;
-use crate::mpi::queries;
+use crate::mpi::{actions, queries};
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
@@ -41,7 +41,8 @@ pub struct Checker {
     allows_many_threads: bool,
     /// When a second thread first called MPI, if they may do so at once.
     pub threaded_since: Option<Instant>,
-    last_inquiry: Instant,
+    /// Or the start of the current wait, once that has asked.
+    last_inquiry: Option<Instant>,
 }
 
 static CHECKER: Mutex<Option<Checker>> = Mutex::new(None);
@@ -91,7 +92,7 @@ impl Checker {
             first_thread: None,
             allows_many_threads: queries::thread_level().is_none_or(|level| level >= abi.constants.thread_multiple),
             threaded_since: None,
-            last_inquiry: Instant::now(),
+            last_inquiry: None,
         }
     }
 
@@ -127,11 +128,29 @@ impl Checker {
     }
 
     pub fn is_time_to_inquire(&mut self, now: Instant) -> bool {
-        let is_time = now.duration_since(self.last_inquiry) >= BETWEEN_INQUIRIES;
+        let is_time = now.duration_since(*self.last_inquiry.get_or_insert(now)) >= BETWEEN_INQUIRIES;
         if is_time {
-            self.last_inquiry = now;
+            self.last_inquiry = Some(now);
         }
         is_time
+    }
+
+    /// Whether the receive with this request may be completed. `inquires` lets MPI be asked, in case no letter comes.
+    pub fn may_complete(&mut self, id: ReceiveId, request: usize, inquires: bool) -> bool {
+        if self.matching.has_seen_letter(&mut self.notes, id) {
+            return true;
+        }
+        let has_ended = inquires && actions::has_ended(request);
+        if has_ended {
+            // The letter may have come during the question.
+            self.read_mail();
+            self.matching.has_seen_letter(&mut self.notes, id);
+        }
+        has_ended
+    }
+
+    pub fn begin_wait(&mut self) {
+        self.last_inquiry = None;
     }
 
     /// Goes on with an added wait for the call that a letter describes. Returns whether it has given way.

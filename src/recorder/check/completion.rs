@@ -93,10 +93,7 @@ fn offers(checker: &mut Checker, given: &Given) -> Vec<Offer> {
         let unless = |is_withheld| if is_withheld { Offer::Withheld } else { Offer::Handle(handle) };
         let of_activity = |checker: &mut Checker, activity: &mut Activity, origin: &_| match activity {
             Activity::HeldSend(send) => offer_of_send(checker, send, &glance, inquires),
-            Activity::Receive { id, .. } => {
-                let has_letter = checker.matching.has_seen_letter(&mut checker.notes, *id);
-                unless(!(has_letter || inquires && actions::has_ended(handle)))
-            }
+            Activity::Receive { id, .. } => unless(!checker.may_complete(*id, handle, inquires)),
             Activity::Collective { id, wait } => unless(collectives::is_held(checker, *id, wait, origin, &glance)),
             Activity::Send { .. } | Activity::Other => Offer::Handle(handle),
         };
@@ -189,6 +186,9 @@ pub fn complete(call: &Call, purpose: Purpose) -> Result<(), i32> {
     let Some(given) = Given::to(call).filter(|given| given.ids.iter().any(Option::is_some) && !lacks_output) else {
         return checked(call.forward());
     };
+    if purpose == Purpose::Wait {
+        with_checker(Checker::begin_wait);
+    }
     let try_once = || {
         let offers = with_checker(|checker| offers(checker, &given));
         let offers = offers.unwrap_or_else(|| given.handles.iter().copied().map(Offer::Handle).collect());

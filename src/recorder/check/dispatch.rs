@@ -13,7 +13,7 @@ use crate::mpi::arguments::Arguments;
 use crate::mpi::functions::with_functions;
 use crate::mpi::routes::Name;
 use crate::mpi::signature::{FUNCTION_COUNT, Function, Role, Signature};
-use crate::shared::with_thread;
+use crate::shared::{with_book, with_thread};
 use crate::system::Frame;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -159,7 +159,12 @@ fn forget_datatype(handle: usize) {
 
 fn forget_communicator(call: &Call) {
     let handle = call.handle_at(Role::CommPlace);
+    let scope = with_book(|book| book.scope(handle).map(|scope| book.identity(scope))).flatten();
     with_checker(|checker| {
+        if let Some(scope) = scope.filter(|&scope| !checker.requests.has_persistent_receive(scope)) {
+            checker.read_mail();
+            checker.matching.close(&mut checker.notes, scope);
+        }
         checker.communicators.remove(handle);
         checker.requests.stop_copying(|message| message.communicator == handle);
     });

@@ -87,6 +87,22 @@ impl Queues {
         Some((receive, self.messages.get_mut(&source)?.remove(index)?))
     }
 
+    fn note_unreceived(&self, notes: &mut Notes) {
+        // A receive that was never completed may have taken it, and is a finding of its own.
+        let may_be_taken = |source, message| {
+            self.first_taker(source, message).is_some_and(|taker| self.receives[&taker].stage != Stage::Claimed)
+        };
+        for (&source, letters) in &self.messages {
+            let mut by_place: BTreeMap<_, (&Letter, u64)> = BTreeMap::new();
+            for message in letters.iter().filter(|message| !may_be_taken(source, message)) {
+                by_place.entry(message.place).or_insert((message, 0)).1 += 1;
+            }
+            for (message, count) in by_place.into_values() {
+                notes.write("unreceived", format_args!(r#""send":{},"count":{count}"#, Account(source, message)));
+            }
+        }
+    }
+
     fn is_idle(&self) -> bool {
         self.receives.is_empty() && self.messages.values().all(VecDeque::is_empty)
     }
@@ -207,21 +223,15 @@ impl Matching {
         }
     }
 
+    /// For a communicator that is about to be freed. MPICH ends the job there if a message is waiting.
+    pub fn close(&mut self, notes: &mut Notes, scope: u64) {
+        if self.by_scope.get(&scope).is_some_and(|queues| queues.receives.is_empty()) {
+            self.by_scope.remove(&scope).into_iter().for_each(|queues| queues.note_unreceived(notes));
+        }
+    }
+
     /// Call once all letters have come.
     pub fn note_unreceived(&self, notes: &mut Notes) {
-        let mut by_place: BTreeMap<_, (&Letter, u64)> = BTreeMap::new();
-        for queues in self.by_scope.values() {
-            let all = queues.messages.iter().flat_map(|(&source, letters)| letters.iter().map(move |it| (source, it)));
-            // A receive that was never completed may have taken it, and is a finding of its own.
-            let may_be_taken = |&(source, message): &(i32, &Letter)| {
-                queues.first_taker(source, message).is_some_and(|taker| queues.receives[&taker].stage != Stage::Claimed)
-            };
-            for (source, message) in all.filter(|message| !may_be_taken(message)) {
-                by_place.entry((source, message.place)).or_insert((message, 0)).1 += 1;
-            }
-        }
-        for ((source, _), (message, count)) in by_place {
-            notes.write("unreceived", format_args!(r#""send":{},"count":{count}"#, Account(source, message)));
-        }
+        self.by_scope.values().for_each(|queues| queues.note_unreceived(notes));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::call::{Call, Heading};
 use super::checker::{Checker, with_checker};
-use super::gate::{self, Glance};
+use super::gate;
 use super::letters::{Letter, subject};
 use super::matching::{Receive, ReceiveId, Stage};
 use super::requests::Activity;
@@ -56,7 +56,10 @@ pub fn incoming(call: &Call, heading: &Heading) -> Option<Incoming> {
 
 /// Call once MPI has accepted it.
 pub fn post(receive: Receive) -> Option<ReceiveId> {
-    with_checker(|checker| checker.matching.add_receive(&mut checker.notes, receive))
+    with_checker(|checker| {
+        checker.begin_wait();
+        checker.matching.add_receive(&mut checker.notes, receive)
+    })
 }
 
 /// `envelope` is the source and tag in its status, if there is one.
@@ -81,8 +84,8 @@ impl Incoming {
         let id = post(self.receive);
         let is_ready = |checker: &mut Checker| {
             checker.read_mail();
-            id.is_none_or(|id| checker.matching.has_seen_letter(&mut checker.notes, id))
-                || (checker.is_time_to_inquire(Glance::new().now) && actions::has_ended(request))
+            let inquires = checker.is_time_to_inquire(Instant::now());
+            id.is_none_or(|id| checker.may_complete(id, request, inquires))
         };
         gate::poll(|| (with_checker(is_ready) != Some(false)).then_some(()));
         // The wrapper gives a status wherever there is a wildcard.

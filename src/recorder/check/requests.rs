@@ -134,6 +134,12 @@ impl Requests {
         }
     }
 
+    pub fn has_persistent_receive(&self, scope: u64) -> bool {
+        self.by_id
+            .values()
+            .any(|request| matches!(request.plan, Some(Plan::Receive(..))) && request.origin.scope == scope)
+    }
+
     pub fn leave_behind(&mut self, send: HeldSend) {
         self.background.push_back(send);
     }
