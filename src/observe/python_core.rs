@@ -10,10 +10,10 @@ use byteorder::{NativeEndian, WriteBytesExt};
 use goblin::elf::note::NT_FILE;
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf64::{header::SIZEOF_EHDR, program_header::SIZEOF_PHDR};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::os::fd::FromRawFd;
 use std::path::Path;
 
 /// The copy is in memory, and py-spy reads all of it into memory again.
@@ -47,7 +47,7 @@ pub fn copy(path: &Path, process: &Process, interpreter: &[&Module]) -> io::Resu
     if segments.iter().map(|segment| segment.data.len()).sum::<usize>() > MAX_BYTES {
         return Err(io::Error::other("the core file is over 4 GiB"));
     }
-    let mut out = BufWriter::new(File::from(memfd_create("mpiq-core", MFdFlags::MFD_CLOEXEC)?));
+    let mut out = BufWriter::new(file_in_memory()?);
     write_headers(&mut out, &core, &segments)?;
     segments.iter().try_for_each(|segment| out.write_all(&segment.data))?;
     Ok(out.into_inner()?)
@@ -109,4 +109,13 @@ fn write_headers(out: &mut impl Write, core: &ElfFile, segments: &[Segment]) -> 
         offset += length;
     }
     Ok(())
+}
+
+/// By the system call, since glibc has a function for it only from 2.27.
+fn file_in_memory() -> io::Result<File> {
+    // SAFETY: the name is a C string, and the call gives a descriptor that nothing else owns.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_memfd_create, c"mpiq-core".as_ptr(), libc::MFD_CLOEXEC);
+        Ok(File::from_raw_fd(nix::errno::Errno::result(descriptor)? as i32))
+    }
 }

@@ -12,7 +12,11 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub const MPIQ: &str = env!("CARGO_BIN_EXE_mpiq");
+/// `scripts/test-live` names the optimised command, whose looks take a fifth of the time.
+pub const MPIQ: &str = match option_env!("MPIQ_TEST_COMMAND") {
+    Some(command) => command,
+    None => env!("CARGO_BIN_EXE_mpiq"),
+};
 
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
