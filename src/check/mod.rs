@@ -86,13 +86,11 @@ fn gaps_of(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Gap> {
     let ranks_that = |fit: fn(&RankNotes) -> bool| -> RankRanges {
         job.ranks.iter().filter(|(_, own)| fit(own)).map(|(&rank, _)| rank).collect()
     };
-    let of_ranks: [(fn(RankRanges) -> Gap, _); 3] = [
-        (Gap::Silent, ranks_that(|_| true).complement(job.size)),
-        (Gap::Unfinished, ranks_that(|own| !own.has_ended_whole())),
-        (Gap::LostTrack, ranks_that(|own| own.notes.iter().any(|note| matches!(note, Note::LostTrack {})))),
-    ];
-    let mut gaps: Vec<_> =
-        of_ranks.into_iter().filter(|(_, ranks)| ranks.count() > 0).map(|(gap, ranks)| gap(ranks)).collect();
+    let if_any = |ranks: RankRanges| (ranks.count() > 0).then_some(ranks);
+    let has_lost_track = |own: &RankNotes| own.notes.iter().any(|note| matches!(note, Note::LostTrack {}));
+    let mut gaps = Vec::from_iter(if_any(ranks_that(|_| true).complement(job.size)).map(Gap::Silent));
+    gaps.extend(if_any(ranks_that(|own| !own.has_ended_whole())).map(Gap::Unfinished));
+    gaps.extend(if_any(ranks_that(has_lost_track)).map(Gap::LostTrack));
     let undiagnosed = job.all().filter_map(|(_, note)| match note {
         // One that synchronises anyway has only waited for a slow rank.
         Note::GaveWay { round: 0, call } => Some(call).filter(|call| !crate::calls::synchronises(&call.call)),
