@@ -21,12 +21,19 @@ fn assert_cycle(outcome: Outcome, victims: Value) -> Value {
     answer
 }
 
+/// Six ranks on two cores take a while to make their connections. Asks until all stand still.
+fn settled(cluster: &Cluster, user: &str, id: &str) -> Outcome {
+    let ask = || cluster.run(user, &format!("./mpiq why --json --slurm {id}"));
+    let is_moving = |outcome: &Outcome| outcome.stdout.contains("progressing");
+    eventually("the hang", || Some(ask()).filter(|outcome| !is_moving(outcome)))
+}
+
 #[test]
 fn a_hang_across_three_nodes() {
     let cluster = Cluster::start();
     for user in ["root", USER] {
         let (job, id) = cluster.job(user, &format!("{SRUN} {HANG}"));
-        assert_cycle(cluster.run(user, &format!("./mpiq why --json --slurm {id}")), json!([0, 3, 4, 5]));
+        assert_cycle(settled(&cluster, user, &id), json!([0, 3, 4, 5]));
         assert_cycle(cluster.run(user, &format!("./mpiq why --json {}", job.pid())), json!([0, 3, 4, 5]));
         if user == "root" {
             // One user may not look into another's job.
@@ -47,7 +54,7 @@ fn attached_late_over_tcp(cluster: &Cluster) {
     for case in ["send_cycle", "probe_cycle"] {
         let (job, id) =
             cluster.job(USER, &format!("exec srun --mpi=pmi2 -N3 -n6 --overcommit nice -n 19 ./hangs {case} 1"));
-        assert_cycle(cluster.run(USER, &format!("./mpiq why --json --slurm {id}")), json!([0, 3, 4, 5]));
+        assert_cycle(settled(cluster, USER, &id), json!([0, 3, 4, 5]));
         cluster.cancel(job);
     }
 }

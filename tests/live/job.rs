@@ -11,6 +11,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
+/// For ranks to get from saying that they are about to block to being blocked.
+pub const SETTLING: Duration = Duration::from_millis(500);
+
 pub fn signal(pid: u32, signal: Signal) {
     let _ = kill(Pid::from_raw(pid as i32), signal);
 }
@@ -97,7 +100,7 @@ impl Job {
             self.pids.push(pid.trim().parse().unwrap());
             self.posted.push(posted.into());
         }
-        std::thread::sleep(Duration::from_millis(300));
+        std::thread::sleep(SETTLING);
         self
     }
 

@@ -1,7 +1,7 @@
 //! A real Slurm and a real sshd on three nodes, which `tests/cluster` makes from network namespaces.
 
 use crate::common::{MPIQ, Outcome, project};
-use crate::job::{Job, eventually};
+use crate::job::{Job, SETTLING, eventually};
 use crate::mpi::{Mpi, test_cache};
 use std::path::Path;
 use std::process::Command;
@@ -43,6 +43,7 @@ impl Cluster {
             assert!(!job.log("stderr").contains("rror"), "{}", job.log("stderr"));
             (0..6).all(|rank| self.0.path().join(format!("ready.{rank}")).exists()).then_some(())
         });
+        std::thread::sleep(SETTLING);
         (job, self.run(user, "squeue -h -t running -o %A").stdout.trim().into())
     }
 
