@@ -32,8 +32,9 @@ fn keep_leaves_the_job_and_signals_reach_it() {
     eventually("the diagnosis", || job.log("stderr").contains("runs on").then_some(()));
     std::thread::sleep(std::time::Duration::from_secs(3));
     assert!(job.is_running() && job.path("kept.json").exists());
+    assert_eq!(job.log("stderr").matches("Deadlock").count(), 1);
     signal(job.pid().parse().unwrap(), Signal::SIGTERM);
-    assert_eq!(job.end().stderr.matches("Deadlock").count(), 1);
+    job.end().says(&["got SIGTERM"]);
     eventually("the ranks' end", || job.pids.iter().all(|&pid| !procfs::is_alive(pid)).then_some(()));
 }
 
