@@ -29,6 +29,9 @@ mod learn;
 #[cfg(feature = "cli")]
 mod observe;
 #[cfg(feature = "cli")]
+#[path = "recorder/gate.rs"]
+mod recorder_gate;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
 mod snapshot;

@@ -43,7 +43,7 @@ pub fn start(
     log::debug!("starting {:?} with {:?}", launch.command_line, launch.variables);
     let mut command = Command::new(program);
     // `mpiq run` adds no synchronisation, even inside `mpiq check`.
-    command.env_remove(crate::recorder_table::gate::FOLDER_VARIABLE);
+    command.env_remove(crate::recorder_gate::FOLDER_VARIABLE);
     command.args(&launch.command_line[1..]).envs(launch.variables).spawn().map_err(|error| {
         // The statuses that a shell gives.
         (

@@ -2,7 +2,7 @@
 
 use crate::observe::MpiProcess;
 use crate::ranks::MAX_RANKS;
-use crate::recorder_table::gate;
+use crate::recorder_gate as gate;
 use crate::snapshot::{Launcher, Name};
 use crate::target::live::LiveMemory;
 use crate::target::{self, AddressSpace, Inferior};

@@ -9,7 +9,7 @@ use super::watches::{Errand, Round, Search, Start, Watches};
 use super::{ReadOptions, RemoteOptions, launcher, signals, suspension, time_limit};
 use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Inspector, Learning};
-use crate::recorder_table::gate;
+use crate::recorder_gate as gate;
 use crate::target::procfs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;

@@ -17,6 +17,10 @@ mod system;
 #[allow(dead_code)]
 mod table;
 
+// The command uses parts of the definition that the recorder has no need of.
+#[allow(dead_code)]
+mod gate;
+
 /// The MPI's binary interface.
 mod mpi;
 

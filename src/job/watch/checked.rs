@@ -10,7 +10,7 @@ use crate::job::episodes::Place;
 use crate::job::events::{Fate, Observer, Occasion};
 use crate::job::watchdog::Sentence;
 use crate::job::{Error, Job};
-use crate::recorder_table::gate;
+use crate::recorder_gate as gate;
 use crate::snapshot::{Rank, RankRanges, Request, Snapshot};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -147,7 +147,7 @@ impl Watch {
             || self.pace.is_due(self.watchdog.last_move(None), PATIENCE)
             || self.pace.is_due(self.watchdog.oldest_move(), PATIENCE_FOR_SOME);
         let Some(mut snapshot) = is_due.then(|| self.take_snapshot(job)).flatten() else { return Fate::RunsOn };
-        let start = self.watchdog.last_move(None).unwrap_or(self.last_check);
+        let start = self.still_since();
         if self.episodes.is_due(start, Instant::now()) {
             job.add_loops(&mut snapshot);
         }
@@ -163,11 +163,8 @@ impl Watch {
         neighbours: Neighbours,
         observer: &mut dyn Observer,
     ) -> Fate {
-        self.discount_suspension();
-        if diagnosis.verdict == Verdict::Progressing {
-            self.watchdog.saw_movement(Instant::now());
-        }
-        let start = self.watchdog.last_move(None).unwrap_or(self.last_check);
+        self.note_diagnosis(diagnosis);
+        let start = self.still_since();
         let patience = self.pace.last_snapshot.as_ref().and_then(|earlier| patience_without_proof(diagnosis, earlier));
         let has_lasted =
             |times| self.is_counted && patience.is_some_and(|patience| start.elapsed() >= patience * times);

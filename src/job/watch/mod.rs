@@ -106,6 +106,17 @@ impl Watch {
         }
     }
 
+    fn note_diagnosis(&mut self, diagnosis: &Diagnosis) {
+        self.discount_suspension();
+        if diagnosis.verdict == Verdict::Progressing {
+            self.watchdog.saw_movement(Instant::now());
+        }
+    }
+
+    fn still_since(&self) -> Instant {
+        self.watchdog.last_move(None).unwrap_or(self.last_check)
+    }
+
     fn still_for(&self, ranks: Option<&RankRanges>) -> Duration {
         self.watchdog.last_move(ranks).map_or(Duration::ZERO, |at| at.elapsed())
     }
@@ -174,16 +185,13 @@ impl Watch {
         }
         log::debug!("taking a diagnosis, since {}", alarm.map_or("--kill-after has passed", Alarm::reason));
         let Some(mut snapshot) = self.take_snapshot(job) else { return Fate::RunsOn };
-        let start = self.watchdog.last_move(None).unwrap_or(self.last_check);
+        let start = self.still_since();
         let is_due = alarm == Some(Alarm::AllRanksStill) && self.episodes.is_due(start, Instant::now());
         if is_due || is_past_limit {
             job.add_loops(&mut snapshot);
         }
         let diagnosis = diagnose(&snapshot);
-        self.discount_suspension();
-        if diagnosis.verdict == Verdict::Progressing {
-            self.watchdog.saw_movement(Instant::now());
-        }
+        self.note_diagnosis(&diagnosis);
         let sentence = self.watchdog.judge(&snapshot, &diagnosis.deadlocked, Instant::now());
         log::debug!("the verdict is {:?}, with doubts {:?}; {sentence:?}", diagnosis.verdict, diagnosis.doubts);
         let is_held_up = alarm == Some(Alarm::AllRanksStill) && self.is_counted && waits_for_other_job(&diagnosis);

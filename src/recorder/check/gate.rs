@@ -1,7 +1,7 @@
 //! The waits that the checks add, and how they give way.
 
+use crate::gate;
 use crate::shared::with_book;
-use crate::table::gate;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};

@@ -7,33 +7,9 @@ use super::checker::Checker;
 use super::letters::{Data, form};
 use crate::book::Description;
 use crate::mpi::queries;
+use crate::mpi::side::{RECEIVED, SENT, Side};
 use crate::mpi::signature::{self, Flow, Role};
 use crate::table::{NOBODY, ROOT, scope};
-
-/// The roles that describe the data of one direction.
-#[derive(Clone, Copy)]
-struct Side {
-    buffer: Role,
-    count: Role,
-    counts: Role,
-    datatype: Role,
-    datatypes: Role,
-}
-
-const SENT: Side = Side {
-    buffer: Role::Buffer,
-    count: Role::Count,
-    counts: Role::Counts,
-    datatype: Role::Datatype,
-    datatypes: Role::Datatypes,
-};
-const RECEIVED: Side = Side {
-    buffer: Role::ReceiveBuffer,
-    count: Role::ReceiveCount,
-    counts: Role::ReceiveCounts,
-    datatype: Role::ReceiveDatatype,
-    datatypes: Role::ReceiveDatatypes,
-};
 
 /// Between this rank and one peer. Either is of unknown form where there is nothing to compare.
 #[derive(Clone, Copy, Default)]

@@ -2,12 +2,9 @@
 
 use super::abi::Abi;
 use super::arguments::{Arguments, Status};
-use super::library::{ask, call, out, start};
+use super::library::{MISSING, ask, call, out, start};
 use super::queries::Group;
 use super::signature::{MAX_ARGUMENTS, Role};
-
-/// `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface, for a function that this MPI lacks.
-const MISSING: i32 = 15;
 
 /// The arguments of a send or a receive, as MPI takes them.
 #[derive(Clone, Copy)]

@@ -9,6 +9,9 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+/// The result of a function that this MPI lacks: `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface.
+pub const MISSING: i32 = 15;
+
 pub struct Mpi {
     library: Library,
     pub file: File,

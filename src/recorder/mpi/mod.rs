@@ -9,4 +9,5 @@ pub mod queries;
 pub mod request_head;
 mod role;
 pub mod routes;
+pub mod side;
 pub mod signature;

@@ -36,8 +36,7 @@ pub fn known_direct(function: u16, name: Name) -> Option<usize> {
 pub fn route(function: u16, name: Name, divert: impl FnOnce(usize) -> usize) -> Route {
     /// For a function that could not be hidden from the program, though its MPI lacks it.
     extern "C" fn missing() -> i32 {
-        // `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface.
-        15
+        library::MISSING
     }
     let slot = &ROUTES[usize::from(function)][name as usize];
     if slot.load(Relaxed) == 0 {

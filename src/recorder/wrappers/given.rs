@@ -4,38 +4,11 @@
 
 use super::call::{Call, Turn};
 use crate::book::{Book, OperationId, Seat};
+use crate::mpi::side::{RECEIVED, SENT, Side};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
 use crate::shared::with_book;
 use crate::table::{Data, Given, NOBODY, form};
-
-/// The roles that describe the data of one direction.
-struct Side {
-    buffer: Role,
-    count: Role,
-    counts: Role,
-    datatype: Role,
-    datatypes: Role,
-    /// Its place in the book's pair of lists.
-    list: usize,
-}
-
-const SENT: Side = Side {
-    buffer: Role::Buffer,
-    count: Role::Count,
-    counts: Role::Counts,
-    datatype: Role::Datatype,
-    datatypes: Role::Datatypes,
-    list: 0,
-};
-const RECEIVED: Side = Side {
-    buffer: Role::ReceiveBuffer,
-    count: Role::ReceiveCount,
-    counts: Role::ReceiveCounts,
-    datatype: Role::ReceiveDatatype,
-    datatypes: Role::ReceiveDatatypes,
-    list: 1,
-};
 
 fn number_of(name: &datatypes::Name) -> u16 {
     with_book(|book| book.number_datatype(name)).unwrap_or(0)
