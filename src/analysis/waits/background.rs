@@ -40,7 +40,9 @@ impl Builder<'_, '_> {
             if unfinished(&self.job.ranks[index]).next().is_none() {
                 return index as NodeId;
             }
-            unset.push_mut((index, self.waits.graph.add(Condition::FREE))).1
+            let node = self.waits.graph.add(Condition::FREE);
+            unset.push((index, node));
+            node
         })
     }
 }

@@ -1,63 +1,33 @@
 //! What a lock on a window needs of other ranks before it is granted.
 
+use super::lock_cache::{Mode, WindowLocks, key, mode};
 use super::{Builder, Need, Premise};
-use crate::snapshot::{Communicator, Identity, Operation, OperationFlags, Peer};
-use std::collections::HashMap;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Mode {
-    Shared,
-    Exclusive,
-}
-
-fn mode(lock: &Operation) -> Mode {
-    if lock.flags.contains(OperationFlags::EXCLUSIVE) { Mode::Exclusive } else { Mode::Shared }
-}
+use crate::snapshot::{Communicator, Operation, OperationFlags, Peer};
 
 fn overlap(lock: &Operation, target: Peer) -> bool {
     [lock.world_peer, target].contains(&Peer::Any) || lock.world_peer == target
 }
 
-/// All locks on a window, held or asked for.
-struct WindowLocks<'a> {
-    members: Vec<usize>,
-    locks: Vec<(usize, &'a Operation)>,
-    has_unread: bool,
-}
-
-#[derive(Default)]
-pub struct Cache<'a> {
-    windows: HashMap<Option<Identity>, WindowLocks<'a>>,
-    /// By window, target, and the mode that is wanted.
-    needs: HashMap<(Option<Identity>, Peer, Mode), Need>,
-    holders: HashMap<(Option<Identity>, Peer, Mode), usize>,
-}
-
-impl Cache<'_> {
-    /// A rank that has taken a lock which keeps this one from being granted.
-    pub fn holder(&self, window: &Communicator, wanted: &Operation) -> Option<usize> {
-        self.holders.get(&(window.id, wanted.world_peer, mode(wanted))).copied()
-    }
+fn is_in_the_way(lock: &Operation, wanted: &Operation) -> bool {
+    let is_held = !lock.flags.contains(OperationFlags::AWAITED);
+    let conflicts = [mode(lock), mode(wanted)].contains(&Mode::Exclusive);
+    is_held && conflicts && overlap(lock, wanted.world_peer)
 }
 
 impl<'a> Builder<'a, '_> {
     pub(super) fn lock(&mut self, window: &'a Communicator, wanted: &Operation) -> Need {
-        let key = (window.id, wanted.world_peer, mode(wanted));
+        let key = key(window, wanted);
         if let Some(&need) = self.locks.needs.get(&key) {
             return need;
         }
         let all = self.locks.windows.remove(&window.id).unwrap_or_else(|| self.locks_on(window));
         let need = self.contention(&all, wanted.world_peer, mode(wanted));
-        let is_in_the_way = |lock: &Operation| {
-            let is_held =
-                !lock.flags.contains(OperationFlags::AWAITED) && [mode(lock), mode(wanted)].contains(&Mode::Exclusive);
-            is_held && overlap(lock, wanted.world_peer)
-        };
-        self.locks
-            .holders
-            .extend(all.locks.iter().find(|(_, lock)| is_in_the_way(lock)).map(|&(holder, _)| (key, holder)));
+        if let Some(&(holder, _)) = all.locks.iter().find(|(_, lock)| is_in_the_way(lock, wanted)) {
+            self.locks.holders.insert(key, holder);
+        }
         self.locks.windows.insert(window.id, all);
-        *self.locks.needs.entry(key).or_insert(need)
+        self.locks.needs.insert(key, need);
+        need
     }
 
     fn locks_on(&self, window: &Communicator) -> WindowLocks<'a> {

@@ -8,9 +8,11 @@ pub mod arguments;
 pub mod attendance;
 mod background;
 mod collectives;
+mod lock_cache;
 mod locks;
 mod matching;
 mod messages;
+mod needs;
 mod status;
 mod threads;
 mod uncounted;
@@ -19,6 +21,7 @@ mod volume;
 pub use background::is_background;
 pub use matching::Unreceived;
 pub use messages::claim;
+pub use needs::{Premise, Reliance};
 pub use status::waiting_call;
 
 use super::dispute::Dispute;
@@ -28,6 +31,7 @@ use super::terms::{NearMiss, RankStatus, State};
 use crate::snapshot::{Collective, Communicator, GroupId, Identity, Operation, QueueKind};
 use attendance::Attendance;
 use matching::Matches;
+use needs::Need;
 use std::collections::HashMap;
 
 pub struct Waits<'a> {
@@ -49,31 +53,6 @@ pub struct Waits<'a> {
     awaited: Vec<usize>,
 }
 
-/// A node's condition holds only if a premise about some rank does.
-pub struct Reliance {
-    pub node: NodeId,
-    pub rank: usize,
-    pub premise: Premise,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Premise {
-    /// What has matched, and needs nothing of any rank, will still never end.
-    TransferHangs,
-    /// This many bytes that were on their way have arrived, or never will.
-    Arrived(u64),
-    /// The rank has worked on its messages all through the looks.
-    Attends,
-    /// The rank did not finish a collective on a communicator that it no longer knows.
-    SkippedUnrecorded,
-    /// The rank numbers its collectives as the waiter does, though other ones failed in it.
-    CountsAlike,
-    /// The rank has finalized, and will open no new session.
-    OpensNoSession,
-    /// The queues that the rank does not show hold nothing that would end its wait.
-    NothingHidden,
-}
-
 pub struct AwaitedCollective<'a> {
     pub node: NodeId,
     pub scope: &'a Communicator,
@@ -92,25 +71,6 @@ pub struct Edge<'a> {
     pub operation: &'a Operation,
 }
 
-/// What one request needs before it can end.
-#[derive(Clone, Copy)]
-enum Need {
-    /// Something that this node has yet to do.
-    Certain(NodeId),
-    /// The same, unless it has ended already, as a buffered or matched message has.
-    Possible(NodeId),
-    /// Only the transport's work, and perhaps this peer's attention.
-    Transfer {
-        peer: Option<usize>,
-        bytes: u64,
-    },
-    Unknown,
-}
-
-impl Need {
-    const ENDED: Self = Self::Transfer { peer: None, bytes: 0 };
-}
-
 struct Builder<'a, 'b> {
     job: &'b Job<'a>,
     matches: Matches<'a>,
@@ -122,7 +82,7 @@ struct Builder<'a, 'b> {
     collectives: HashMap<(Option<Identity>, u64), Need>,
     /// For collectives that are known only from their arguments, by communicator.
     uncounted: HashMap<Option<Identity>, Need>,
-    locks: locks::Cache<'a>,
+    locks: lock_cache::Cache<'a>,
     /// By rank.
     backgrounds: HashMap<usize, NodeId>,
 }
@@ -143,20 +103,21 @@ impl<'a> Waits<'a> {
             awaited: Vec::new(),
         };
         let in_flight = volume::in_flight(job, &matches);
-        let (wildcards, unknown_senders, collectives, uncounted, locks, backgrounds) = Default::default();
         let mut builder = Builder {
             job,
             matches,
             in_flight,
             waits,
-            wildcards,
-            unknown_senders,
-            collectives,
-            uncounted,
-            locks,
-            backgrounds,
+            wildcards: HashMap::new(),
+            unknown_senders: HashMap::new(),
+            collectives: HashMap::new(),
+            uncounted: HashMap::new(),
+            locks: lock_cache::Cache::default(),
+            backgrounds: HashMap::new(),
         };
-        (0..job.ranks.len()).for_each(|index| builder.add_rank(index));
+        for index in 0..job.ranks.len() {
+            builder.add_rank(index);
+        }
         builder.waits.graph.index_waiters();
         builder.waits.awaited.sort_unstable();
         builder.waits
@@ -187,8 +148,9 @@ impl<'a> Waits<'a> {
     }
 
     pub fn edges_of(&self, index: usize) -> &[Edge<'a>] {
-        &self.edges[self.edges.partition_point(|edge| edge.waiter < index)
-            ..self.edges.partition_point(|edge| edge.waiter <= index)]
+        let start = self.edges.partition_point(|edge| edge.waiter < index);
+        let end = self.edges.partition_point(|edge| edge.waiter <= index);
+        &self.edges[start..end]
     }
 
     pub fn unreceived_by(&self, rank: u32) -> &[Unreceived<'a>] {

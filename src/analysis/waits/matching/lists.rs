@@ -1,7 +1,8 @@
 //! Matching where an MPI's own lists say what has matched.
 
+use super::matches::{Match, Matches};
 use super::pattern::{Counter, Pattern, pattern, widenings};
-use super::{Inbox, Match, Matches, Messages, Outgoing, sends};
+use super::post::{Inbox, Messages, Outgoing, sends};
 use crate::snapshot::{Operation, Peer, Status};
 use std::collections::HashMap;
 

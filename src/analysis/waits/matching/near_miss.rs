@@ -1,14 +1,13 @@
 //! Finds the message that a receive was probably meant for.
 
-use super::{Match, Matches, Messages};
+use super::matches::{Match, Matches};
+use super::post::{Messages, Unclaimed};
 use crate::analysis::job::Job;
 use crate::analysis::terms::NearMiss;
-use crate::snapshot::{Communicator, Kind, OperationFlags, Peer, Purpose, Status};
+use crate::snapshot::{Communicator, Kind, Operation, OperationFlags, Peer, Purpose, Rank, Status};
 
 /// How many of a rank's unmatched receives are tried for a near miss.
 const MAX_TRIED: usize = 64;
-
-type Unclaimed<'a> = (u32, i32, &'a Communicator, Messages<'a>);
 
 /// For each of the rank's first unmatched receives, a message that differs only in its tag or only
 /// in its communicator.
@@ -16,41 +15,37 @@ pub(super) fn near_misses<'a>(job: &Job<'a>, index: usize, unclaimed: &[Unclaime
     if unclaimed.is_empty() {
         return;
     }
-    let receives = job.ranks[index]
-        .communicators
-        .iter()
-        .flatten()
-        .flat_map(|scope| scope.receives.seen().iter().rev().map(move |receive| (scope, receive)));
-    let mut unmatched: Vec<_> =
-        receives.filter(|(_, receive)| receive.status == Status::Pending && matches.of(receive) == Match::No).collect();
-    unmatched.sort_by_key(|(_, receive)| !receive.flags.intersects(OperationFlags::AWAITED | OperationFlags::POLLED));
-    for (received_on, receive) in unmatched.into_iter().take(MAX_TRIED) {
-        let is_near = |&&(sender, tag, sent_on, _): &&Unclaimed| {
-            let is_message = sent_on.kind != Kind::Window && sent_on.purpose == Purpose::Object;
-            let is_from_source = match receive.world_peer {
-                Peer::Any => {
-                    job.snapshot.group(received_on.peers()).is_some_and(|peers| peers.position(sender).is_some())
-                }
-                peer => peer == Peer::Rank(sender),
-            };
-            is_message
-                && is_from_source
-                && std::ptr::eq(sent_on, received_on) != receive.tag.is_none_or(|wanted| wanted == tag)
-        };
+    let receiver = job.number(index);
+    for (received_on, receive) in unmatched_receives(&job.ranks[index], matches).into_iter().take(MAX_TRIED) {
+        let near = unclaimed.iter().filter(|message| is_near(job, message, received_on, receive));
         // A send that is itself held up is the likelier culprit.
-        if let Some(&(sender, tag, sent_on, Messages { bytes, send, .. })) =
-            unclaimed.iter().filter(is_near).min_by_key(|message| message.3.send.is_none())
-        {
-            matches.near_misses.push(NearMiss {
-                sender,
-                receiver: job.number(index),
-                tag,
-                bytes,
-                sent_on,
-                send,
-                receive,
-                received_on,
-            });
-        }
+        let Some(likeliest) = near.min_by_key(|message| message.messages.send.is_none()) else { continue };
+        let &Unclaimed { sender, tag, scope: sent_on, messages: Messages { bytes, send, .. } } = likeliest;
+        matches.near_misses.push(NearMiss { sender, receiver, tag, bytes, sent_on, send, receive, received_on });
     }
+}
+
+/// Those that a thread waits for come first, and then the newest.
+fn unmatched_receives<'a>(rank: &'a Rank, matches: &Matches) -> Vec<(&'a Communicator, &'a Operation)> {
+    let is_unmatched = |receive: &&Operation| receive.status == Status::Pending && matches.of(receive) == Match::No;
+    let mut unmatched = Vec::new();
+    for scope in rank.communicators.iter().flatten() {
+        unmatched.extend(scope.receives.seen().iter().rev().filter(is_unmatched).map(|receive| (scope, receive)));
+    }
+    unmatched.sort_by_key(|(_, receive)| !receive.flags.intersects(OperationFlags::AWAITED | OperationFlags::POLLED));
+    unmatched
+}
+
+fn is_near(job: &Job, message: &Unclaimed, received_on: &Communicator, receive: &Operation) -> bool {
+    let is_message = message.scope.kind != Kind::Window && message.scope.purpose == Purpose::Object;
+    let is_from_source = match receive.world_peer {
+        Peer::Any => {
+            let peers = job.snapshot.group(received_on.peers());
+            peers.is_some_and(|peers| peers.position(message.sender).is_some())
+        }
+        peer => peer == Peer::Rank(message.sender),
+    };
+    let has_communicator = std::ptr::eq(message.scope, received_on);
+    let has_tag = receive.tag.is_none_or(|wanted| wanted == message.tag);
+    is_message && is_from_source && has_communicator != has_tag
 }

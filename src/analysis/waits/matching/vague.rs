@@ -1,6 +1,6 @@
 //! Sends whose peer or tag is not kept, or that cannot be seen at all. Any of them may be on its way.
 
-use super::{Match, Matches};
+use super::matches::{Match, Matches};
 use crate::analysis::job::Job;
 use crate::snapshot::{Communicator, Identity, Operation, Peer, Queue, QueueKind, Status};
 use std::collections::{HashMap, HashSet};
