@@ -3,7 +3,7 @@
 use super::account::Account;
 use super::notes::{Aspect, Call, JobNotes, Note};
 use super::places::Namer;
-use super::standstills::Reliance;
+use super::relief::Reliance;
 use crate::analysis::Diagnosis;
 use crate::snapshot::Frame;
 use std::collections::{BTreeSet, HashSet};

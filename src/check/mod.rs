@@ -4,12 +4,14 @@ mod account;
 mod faults;
 mod notes;
 mod places;
+mod relief;
 mod standstills;
 
 pub use account::{Account, Data};
 pub use faults::{Cause, Fault, Party};
 pub use notes::Aspect;
-pub use standstills::{Reliance, Relief, account as blocked_call};
+pub use relief::{Reliance, Relief};
+pub use standstills::account as blocked_call;
 
 use crate::analysis::{Diagnosis, diagnose};
 use crate::observe::Inspector;

@@ -7,24 +7,9 @@ use super::account::Account;
 use super::faults::{Cause, Faults};
 use super::notes::{Call, JobNotes, Note};
 use super::places::Namer;
+use super::relief::Relief;
 use crate::analysis::{Diagnosis, diagnose};
-use crate::snapshot::Snapshot;
-use serde::Serialize;
 use std::rc::Rc;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reliance {
-    Sends,
-    Collectives,
-}
-
-/// A standstill in which added waits of one kind were told to give way.
-pub struct Relief {
-    pub round: u32,
-    pub reliance: Reliance,
-    pub snapshot: Snapshot,
-}
 
 /// The call that a rank is blocked in.
 pub fn account(diagnosis: &Diagnosis, rank: u32) -> Option<Account> {

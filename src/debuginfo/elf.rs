@@ -3,6 +3,7 @@
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use goblin::container::Ctx;
 use goblin::elf::compression_header::CompressionHeader;
+use goblin::elf::note::{NT_GNU_BUILD_ID, Note, NoteDataIterator};
 use goblin::elf::{Elf, Header, ProgramHeader, RelocSection, SectionHeader, Sym, Symtab};
 use goblin::elf::{dynamic, program_header, section_header, sym};
 use std::collections::HashMap;
@@ -14,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 const MAX_DECOMPRESSED_BYTES: u64 = 4 << 30;
-const NT_GNU_BUILD_ID: u32 = 3;
 
 /// A cheaply cloned part of a mapped file or of a buffer.
 #[derive(Clone)]
@@ -78,12 +78,6 @@ impl Encoding {
         let rest = bytes.get(usize::try_from(offset).ok()?..)?;
         Some(self.uint(rest.get(..width as usize)?))
     }
-}
-
-pub struct Note<'a> {
-    pub owner: &'a [u8],
-    pub kind: u32,
-    pub data: &'a [u8],
 }
 
 pub struct ElfFile {
@@ -217,16 +211,10 @@ impl ElfFile {
         }
     }
 
-    pub fn notes<'a>(&self, mut rest: &'a [u8]) -> impl Iterator<Item = Note<'a>> + use<'a> {
-        let encoding = self.encoding();
-        std::iter::from_fn(move || {
-            let word = |index: u64| encoding.uint_at(rest, index * 4, 4).map(|word| word as usize);
-            let (owner_size, size, kind) = (word(0)?, word(1)?, word(2)? as u32);
-            let start = 12 + owner_size.next_multiple_of(4);
-            let note = Note { owner: rest.get(12..12 + owner_size)?, kind, data: rest.get(start..start + size)? };
-            rest = rest.get(start + size.next_multiple_of(4)..).unwrap_or_default();
-            Some(note)
-        })
+    /// Those that are whole, if the data is cut off.
+    pub fn notes<'a>(&self, data: &'a [u8]) -> impl Iterator<Item = Note<'a>> + use<'a> {
+        const ALIGNMENT: usize = 4;
+        NoteDataIterator { data, size: data.len(), offset: 0, ctx: (ALIGNMENT, self.context) }.map_while(Result::ok)
     }
 
     /// The build ID and the address at which a process has it.
@@ -237,7 +225,7 @@ impl ElfFile {
         let segments = self.segments_of(program_header::PT_NOTE);
         let mut places = section.into_iter().chain(segments.map(|note| (note.p_vaddr, self.segment_data(note))));
         places.find_map(|(address, data)| {
-            let id = self.notes(data).find(|note| note.kind == NT_GNU_BUILD_ID && note.owner == b"GNU\0")?.data;
+            let id = self.notes(data).find(|note| note.n_type == NT_GNU_BUILD_ID && note.name == "GNU")?.desc;
             Some((address.wrapping_add((id.as_ptr().addr() - data.as_ptr().addr()) as u64), id))
         })
     }

@@ -1,6 +1,7 @@
 //! A DLL's entry points: ours, linked in, or any other, loaded from a file.
 
 use super::callbacks;
+use super::error::{LoadError, Unfit};
 use crate::abi::extension::{
     self, CommunicatorFacts, Extent, OperationFacts, Options, ProcessFacts, Slice, StackFacts,
 };
@@ -86,37 +87,33 @@ impl Dll {
         dll.started(Some(Width::LINKED)).expect("our own DLL speaks our own interface")
     }
 
-    pub fn load(path: &Path) -> Result<Self, String> {
-        let load = || {
-            // A bare name would be looked for on the library path instead.
-            let path = path.canonicalize().map_err(|error| error.to_string())?;
-            // SAFETY: loading runs the library's code, which the user has asked for.
-            let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };
-            let library = library
-                .map_err(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))?;
-            let standard = Standard::load(&library)
-                .map_err(|name| format!("it lacks {name}, so it is not a message-queue DLL"))?;
-            // SAFETY: it takes nothing.
-            let extension = Extension::load(&library)
-                .ok()
-                .filter(|table| unsafe { (table.mpiq_extension_version)() } == extension::VERSION);
-            let (groups, width) = (Groups::load(&library).ok(), Width::load(&library).ok());
-            Self { standard, groups, extension, _library: Some(library) }.started(width)
-        };
-        load().map_err(|reason| {
-            format!("cannot load the DLL {}: {reason}; leave --dll out to use mpiq's own", path.display())
-        })
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
+        Self::open(path).map_err(|reason| LoadError { path: path.into(), reason })
     }
 
-    fn started(self, width: Option<Width>) -> Result<Self, String> {
+    fn open(path: &Path) -> Result<Self, Unfit> {
+        // A bare name would be looked for on the library path instead.
+        let path = path.canonicalize()?;
+        // SAFETY: loading runs the library's code, which the user has asked for.
+        let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }.map_err(Unfit::NotLoaded)?;
+        let standard = Standard::load(&library).map_err(Unfit::Lacks)?;
+        // SAFETY: it takes nothing.
+        let is_ours = |table: &Extension| unsafe { (table.mpiq_extension_version)() } == extension::VERSION;
+        let extension = Extension::load(&library).ok().filter(is_ours);
+        let groups = Groups::load(&library).ok();
+        let width = Width::load(&library).ok();
+        Self { standard, groups, extension, _library: Some(library) }.started(width)
+    }
+
+    fn started(self, width: Option<Width>) -> Result<Self, Unfit> {
         // SAFETY: these take nothing, or a table that lives for ever.
         unsafe {
             let version = (self.standard.mqs_version_compatibility)();
             if version != abi::COMPATIBILITY {
-                return Err(format!("it speaks version {version} of the interface, not {}", abi::COMPATIBILITY));
+                return Err(Unfit::OtherVersion(version));
             }
             if width.is_some_and(|width| (width.mqs_dll_taddr_width)() != size_of::<abi::Address>() as c_int) {
-                return Err("its addresses are of another width".into());
+                return Err(Unfit::OtherWidth);
             }
             (self.standard.mqs_setup_basic_callbacks)(&callbacks::BASIC);
         }

@@ -3,7 +3,9 @@
 mod callbacks;
 mod convert;
 mod dll;
+mod error;
 mod session;
 
 pub use dll::Dll;
+pub use error::{LoadError, ScanError};
 pub use session::{Scanned, Session, read_rank};

@@ -4,7 +4,8 @@
 
 use super::callbacks::{self, Handle, text};
 use super::convert::{Converter, Lists, Sites};
-use super::dll::Dll;
+use super::dll::{Dll, Extension};
+use super::error::ScanError;
 use crate::abi::extension::{self, Extent, Options, Slice, StackFacts};
 use crate::abi::{self, END_OF_LIST, NO_INFORMATION, OK};
 use crate::ranks::MAX_RANKS;
@@ -15,6 +16,8 @@ use std::mem::MaybeUninit;
 
 /// Vendors' DLLs go round a cyclic list for ever.
 const MAX_ITEMS: usize = 1 << 24;
+
+type Getter<T> = unsafe extern "C" fn(*mut abi::Process, *mut T) -> c_int;
 
 pub struct Session<'a> {
     dll: &'a Dll,
@@ -38,14 +41,14 @@ pub fn read_rank(dll: &Dll, inferior: &dyn Inferior, builder: &mut Builder) -> R
         Session::open(dll, inferior, None).and_then(|session| session.scan(&mut rank, builder, &mut |_| None));
     match scanned {
         Ok(scanned) => builder.snapshot.size = builder.snapshot.size.max(scanned.world_size),
-        Err(error) => rank.error = Some(error.into()),
+        Err(error) => rank.error = Some(error.to_string().into()),
     }
     rank
 }
 
 impl<'a> Session<'a> {
     /// Resolves symbols and types, for which the process need not be stopped.
-    pub fn open(dll: &'a Dll, inferior: &'a dyn Inferior, global_rank: Option<u32>) -> Result<Self, String> {
+    pub fn open(dll: &'a Dll, inferior: &'a dyn Inferior, global_rank: Option<u32>) -> Result<Self, ScanError> {
         let session = Self { dll, handle: Handle::new(inferior, global_rank) };
         let (calls, handle) = (&dll.standard, &session.handle);
         let mut message = std::ptr::null();
@@ -78,7 +81,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn check(&self, code: c_int) -> Result<(), String> {
+    fn check(&self, code: c_int) -> Result<(), ScanError> {
         if code == OK {
             return Ok(());
         }
@@ -87,26 +90,34 @@ impl<'a> Session<'a> {
         let detail = detailed.map(|extension| text(unsafe { (extension.mpiq_last_error)(self.handle.as_opaque()) }));
         // SAFETY: see the module.
         let summary = text(unsafe { (self.dll.standard.mqs_dll_error_string)(code) });
-        Err(detail.filter(|detail| !detail.is_empty()).unwrap_or(format!("the DLL says: {summary} (code {code})")))
+        Err(detail.filter(|detail| !detail.is_empty()).map_or(ScanError::Code { code, summary }, ScanError::Explained))
     }
 
     /// The message is a printf format, which is never given to printf.
-    fn check_message(&self, code: c_int, message: *const c_char) -> Result<(), String> {
-        self.check(code).map_err(|error| {
-            if message.is_null() { error } else { text(message).replace("%s", "the process").replace('\n', " ") }
-        })
+    fn check_message(&self, code: c_int, message: *const c_char) -> Result<(), ScanError> {
+        match self.check(code) {
+            Err(_) if !message.is_null() => {
+                Err(ScanError::Explained(text(message).replace("%s", "the process").replace('\n', " ")))
+            }
+            result => result,
+        }
     }
 
     /// `false` at the end of a list.
-    fn more(&self, code: c_int) -> Result<bool, String> {
+    fn more(&self, code: c_int) -> Result<bool, ScanError> {
         if code == END_OF_LIST { Ok(false) } else { self.check(code).map(|()| true) }
     }
 
     /// Calls an entry point that fills in a struct. Vendors leave fields unwritten, so it starts as zeroes.
-    fn get<T>(&self, call: unsafe extern "C" fn(*mut abi::Process, *mut T) -> c_int) -> Result<Option<T>, String> {
+    fn get<T>(&self, call: Getter<T>) -> Result<Option<T>, ScanError> {
         let mut value = MaybeUninit::zeroed();
         // SAFETY: see the module. Each `T` is a C struct, for which zeroes are valid.
         unsafe { Ok(self.more(call(self.handle.as_opaque(), value.as_mut_ptr()))?.then(|| value.assume_init())) }
+    }
+
+    /// The same for one of the extension's, which a vendor's DLL lacks.
+    fn get_extended<T>(&self, pick: fn(&Extension) -> Getter<T>) -> Result<Option<T>, ScanError> {
+        self.dll.extension.as_ref().map_or(Ok(None), |extension| self.get(pick(extension)))
     }
 
     fn step(&self, call: unsafe extern "C" fn(*mut abi::Process) -> c_int) -> c_int {
@@ -115,13 +126,11 @@ impl<'a> Session<'a> {
     }
 
     /// Fills in a rank, whose process must be stopped.
-    pub fn scan(&self, rank: &mut Rank, builder: &mut Builder, site: Sites) -> Result<Scanned, String> {
+    pub fn scan(&self, rank: &mut Rank, builder: &mut Builder, site: Sites) -> Result<Scanned, ScanError> {
         self.check(self.step(self.dll.standard.mqs_update_communicator_list))?;
         let mut converter = Converter::default();
         let mut scanned = Scanned::default();
-        if let Some(facts) =
-            self.dll.extension.as_ref().map(|extension| self.get(extension.mpiq_get_process)).transpose()?.flatten()
-        {
+        if let Some(facts) = self.get_extended(|extension| extension.mpiq_get_process)? {
             converter = Converter::new(self.items(facts.calls));
             let threads = self.items(facts.threads);
             converter.process(&facts, self.items(facts.runtime), self.items(facts.notes), threads, rank);
@@ -148,7 +157,7 @@ impl<'a> Session<'a> {
             }
             more = self.more(self.step(self.dll.standard.mqs_next_communicator))?;
             if all.len() + rank.freed.as_ref().map_or(0, |freed| freed.latest.len()) > MAX_ITEMS / 16 {
-                return Err("the DLL lists communicators without end".into());
+                return Err(ScanError::EndlessCommunicators);
             }
         }
         if let Some(world) =
@@ -196,10 +205,10 @@ impl<'a> Session<'a> {
         converter: &Converter,
         builder: &mut Builder,
         site: Sites,
-    ) -> Result<(Communicator, Option<extension::CommunicatorFacts>), String> {
+    ) -> Result<(Communicator, Option<extension::CommunicatorFacts>), ScanError> {
         let mut communicator = Converter::communicator(found);
         if let Some(extension) = &self.dll.extension {
-            let facts = self.get(extension.mpiq_get_communicator)?.ok_or("the DLL lost its communicator")?;
+            let facts = self.get(extension.mpiq_get_communicator)?.ok_or(ScanError::LostCommunicator)?;
             let mut group = |runs| {
                 let mut list = RankList::default();
                 self.items(runs).iter().for_each(|&run| list.push_run(run));
@@ -235,7 +244,7 @@ impl<'a> Session<'a> {
         communicator: &mut Communicator,
         converter: &Converter,
         site: Sites,
-    ) -> Result<(), String> {
+    ) -> Result<(), ScanError> {
         // SAFETY: see the module.
         let code = unsafe { (self.dll.standard.mqs_setup_operation_iterator)(self.handle.as_opaque(), kind as c_int) };
         if code == NO_INFORMATION {
@@ -244,23 +253,16 @@ impl<'a> Session<'a> {
         }
         let (more, mut operations) = (self.more(code)?, Vec::new());
         while more && let Some(found) = self.get(self.dll.standard.mqs_next_operation)? {
-            let facts = self
-                .dll
-                .extension
-                .as_ref()
-                .map(|extension| self.get(extension.mpiq_get_operation))
-                .transpose()?
-                .flatten();
+            let facts = self.get_extended(|extension| extension.mpiq_get_operation)?;
             let mut operation = converter.operation(kind, &found, facts.as_ref());
             operation.posted_at = facts.filter(|facts| facts.site != 0).and_then(|facts| site(facts.site));
             if operation.flags.contains(OperationFlags::COLLECTIVE) {
-                communicator.internal_mut(kind)
+                communicator.internal_mut(kind).push(operation);
             } else {
-                &mut operations
+                operations.push(operation);
             }
-            .push(operation);
             if operations.len() > MAX_ITEMS {
-                return Err("the DLL lists operations without end".into());
+                return Err(ScanError::EndlessOperations);
             }
         }
         operations.shrink_to_fit();

@@ -1,7 +1,8 @@
 //! Ranks that were not found. One is dead only if there is nowhere else that it could be.
 
 use super::JobLocation;
-use super::local::{Processes, is_same_host};
+use super::host_names::is_same_host;
+use super::local::Processes;
 use super::slurm::SlurmJob;
 use crate::calls::{self, CallKind};
 use crate::observe::Inspector;

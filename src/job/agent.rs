@@ -1,43 +1,18 @@
 //! One node's part: the same work whether it is asked directly or, as `mpiq agent`, from afar.
 
 use super::absent::LooseEnds;
-use super::local::{Processes, is_same_host, is_this_host};
-use super::slurm::SlurmJob;
+use super::host_names::is_this_host;
+use super::local::Processes;
+use super::wanted::{Sieve, Wanted};
 use super::world::{Sighting, World};
 use super::{ReadOptions, locate, mpir, wire};
-use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Depth, Inspector, Learning, MpiProcess};
 use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Snapshot};
-use crate::target::procfs;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
 use std::time::Duration;
-
-/// Which of a node's processes are meant: those that all the given marks fit.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Wanted {
-    /// By host, from a launcher's table.
-    pub pids: BTreeMap<String, Vec<u32>>,
-    pub slurm: Option<SlurmJob>,
-    /// The mark that `mpiq run` puts in its job's environment.
-    pub run: Option<String>,
-    /// The components of a heterogeneous Slurm job, which have numbers of their own.
-    pub components: Vec<SlurmJob>,
-    /// As in [`World`].
-    pub launcher: Option<String>,
-    /// With no other mark, any rank of the user's is meant.
-    pub any: bool,
-}
-
-impl Wanted {
-    /// The same, with only some hosts' part of the table.
-    pub fn for_pids(&self, pids: BTreeMap<String, Vec<u32>>) -> Self {
-        let (run, components, launcher) = (self.run.clone(), self.components.clone(), self.launcher.clone());
-        Self { pids, run, components, launcher, ..*self }
-    }
-}
 
 /// What to let the ranks go from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +54,18 @@ pub(super) struct Answer {
     pub released: u32,
     pub loose_ends: LooseEnds,
     pub sightings: Vec<Sighting>,
+}
+
+/// Why an agent does not answer, in its own words, which a command of any version can show.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[serde(transparent)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+impl Refusal {
+    fn of(error: impl std::error::Error) -> Self {
+        Self(error.to_string())
+    }
 }
 
 pub(super) fn answer(pids: &[u32], question: &Question, inspector: &mut Inspector) -> Answer {
@@ -125,31 +112,9 @@ fn find(wanted: &Wanted, host: &str, inspector: &mut Inspector) -> Vec<u32> {
     if let Some(pids) = wanted.pids.get(host) {
         return locate::ranks_under(pids, &processes, inspector);
     }
-    let own = Environment::of(std::process::id());
-    let own_step = SlurmJob::of(&own).filter(|_| own.get("SLURM_JOB_NAME") == Some(super::via::STEP_NAME));
-    let user = nix::unistd::getuid();
-    let is_ours = |pid| user.is_root() || procfs::owner(pid) == Some(user.as_raw());
-    // The environment of another user's process cannot be read, so it never fits.
-    let fits = |&pid: &u32| {
-        let environment = Environment::of(pid);
-        // A wrapper may have cleared the environment.
-        let step = SlurmJob::of(&environment).or_else(|| processes.slurm_step(pid).filter(|_| is_ours(pid)));
-        // Nodes that are containers on one machine may see each other's processes.
-        let has_other_node = environment.get("SLURMD_NODENAME").is_some_and(|node| !is_same_host(node, host));
-        let has_other_name = || procfs::uts_namespace(pid) != procfs::uts_namespace(std::process::id());
-        let is_elsewhere = || (has_other_node && has_other_name()) || !processes.has_our_host_name(pid);
-        let is_in = |job: SlurmJob, step| [job].iter().chain(&wanted.components).any(|part| part.holds(step));
-        let in_job = wanted.slurm.zip(step).map(|(job, step)| is_in(job, step) && Some(step) != own_step);
-        let of_launcher = wanted.launcher.as_ref().map(|name| World::of(pid, &processes).launcher == *name);
-        // A rank that was given none of our variables is still the run's, if its launcher or its step is.
-        let is_named = of_launcher.is_some() || wanted.slurm.is_some_and(|job| job.step.is_some());
-        let mark = environment.get(JOB_VARIABLE);
-        let in_run = wanted.run.as_deref().filter(|_| mark.is_some() || !is_named).map(|own| mark == Some(own));
-        let is_any = (wanted.any && environment.rank().is_some()).then(|| is_ours(pid));
-        let marks = [in_job, in_run, of_launcher, is_any];
-        pid != std::process::id() && marks.contains(&Some(true)) && !marks.contains(&Some(false)) && !is_elsewhere()
-    };
-    processes.ranks(&processes.all().filter(fits).collect::<Vec<_>>(), &mut inspector.libraries)
+    let sieve = Sieve::new(wanted, host, &processes);
+    let fitting: Vec<_> = processes.all().filter(|&pid| sieve.passes(pid)).collect();
+    processes.ranks(&fitting, &mut inspector.libraries)
 }
 
 /// Answers the one request on `input`.
@@ -166,18 +131,20 @@ pub fn serve(input: &mut dyn BufRead, out: &mut dyn Write) -> io::Result<()> {
     let host =
         host.ok_or_else(|| io::Error::other(format!("{own} is known by another name to the asker; use --via ssh")))?;
     // A request of another version still gets a reply, which names ours.
-    let reply = serde_json::from_str::<Request>(&line).map_err(|error| error.to_string()).and_then(|request| {
-        let mut inspector = request.read_options.inspector()?;
-        inspector.host = host.as_str().into();
-        inspector.learning = Learning::UnrecordedRanks;
-        let pids = find(&request.wanted, host, &mut inspector);
-        let loose_ends = LooseEnds::find(&pids, &mut inspector);
-        if let Some(length) = request.watch {
-            inspector.begin_watch();
-            answer(&pids, &request.question, &mut inspector);
-            std::thread::sleep(length);
-        }
-        Ok(Answer { loose_ends, ..answer(&pids, &request.question, &mut inspector) })
-    });
-    wire::send(out, host, &reply)
+    let request = serde_json::from_str(&line).map_err(Refusal::of);
+    wire::send(out, host, &request.and_then(|request| fulfil(&request, host)))
+}
+
+fn fulfil(request: &Request, host: &str) -> Result<Answer, Refusal> {
+    let mut inspector = request.read_options.inspector().map_err(Refusal::of)?;
+    inspector.host = host.into();
+    inspector.learning = Learning::UnrecordedRanks;
+    let pids = find(&request.wanted, host, &mut inspector);
+    let loose_ends = LooseEnds::find(&pids, &mut inspector);
+    if let Some(length) = request.watch {
+        inspector.begin_watch();
+        answer(&pids, &request.question, &mut inspector);
+        std::thread::sleep(length);
+    }
+    Ok(Answer { loose_ends, ..answer(&pids, &request.question, &mut inspector) })
 }

@@ -69,8 +69,9 @@ pub fn appended(name: &str, value: &OsStr) -> (String, OsString) {
 
 /// Errs towards yes, since what follows a program is its own, and must stay as it is.
 fn may_be_program(word: &OsStr) -> bool {
-    let (path, is_option) = (Path::new(word), word.as_encoded_bytes().starts_with(b"-"));
-    !is_option && (files::on_path(path).is_some() || files::is_program(path))
+    let is_option = word.as_encoded_bytes().starts_with(b"-");
+    let is_path = Path::new(word).components().count() > 1;
+    !is_option && (is_path || files::names_program(word, std::env::var_os("PATH").as_deref(), Path::new(".")))
 }
 
 impl Launch {
@@ -174,7 +175,7 @@ impl Launch {
         self.keep_users_preloads();
         if let Some(position) = self.launcher_position() {
             let word = PathBuf::from(&self.command_line[position]);
-            let program = files::on_path(&word).unwrap_or(word);
+            let program = which::which(&word).unwrap_or(word);
             if program.ends_with("srun") {
                 self.export_through_srun(position);
             } else if program.ends_with("jsrun") {

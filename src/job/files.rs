@@ -2,6 +2,7 @@
 
 use crate::debuginfo::locate::cache_folder;
 use nix::sys::statvfs::{FsFlags, statvfs};
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -9,39 +10,54 @@ use std::path::{Path, PathBuf};
 
 const RECORDER: &[u8] = include_bytes!(env!("MPIQ_RECORDER_FILE"));
 
-pub fn dll() -> Result<PathBuf, String> {
+const CACHE_ADVICE: &str = "set MPIQ_CACHE to a folder that you can write and all nodes can read";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "libmpiq.so is not installed beside this command, as `cargo install` installs no libraries; \
+         run `make install PREFIX=...` in the source, or set MPIQ_DLL. Only debuggers need it"
+    )]
+    NoDll,
+    #[error("there is no home folder; {CACHE_ADVICE}")]
+    NoHome,
+    #[error("cannot write {}: {error}; {CACHE_ADVICE}", .path.display())]
+    NotUnpacked { path: PathBuf, error: io::Error },
+    #[error("cannot write in {}: {error}; set MPIQ_CACHE to a folder that all nodes can write", .parent.display())]
+    NoNotesFolder { parent: PathBuf, error: io::Error },
+    #[error(
+        "{} cannot be loaded, as its file system is mounted noexec; set MPIQ_CACHE to a folder on another",
+        .0.display()
+    )]
+    Noexec(PathBuf),
+}
+
+pub fn dll() -> Result<PathBuf, Error> {
     let beside = std::env::current_exe().ok().and_then(|command| Some(command.parent()?.to_owned()));
     let installed = beside
         .iter()
         .flat_map(|folder| ["libmpiq.so", "../lib/libmpiq.so", "deps/libmpiq.so"].map(|path| folder.join(path)));
     let mut places = std::env::var_os("MPIQ_DLL").map(PathBuf::from).into_iter().chain(installed);
-    places.find_map(|path| path.canonicalize().ok()).ok_or_else(|| {
-        "libmpiq.so is not installed beside this command, as `cargo install` installs no libraries; \
-         run `make install PREFIX=...` in the source, or set MPIQ_DLL. Only debuggers need it"
-            .into()
-    })
+    places.find_map(|path| path.canonicalize().ok()).ok_or(Error::NoDll)
 }
 
 /// Unpacks the recorder to a path that depends only on its contents, in the user's cache folder,
 /// which nodes usually share.
-pub fn recorder() -> Result<PathBuf, String> {
-    let advice = "set MPIQ_CACHE to a folder that you can write and all nodes can read";
-    let folder = cache_folder()
-        .and_then(|folder| std::path::absolute(folder).ok())
-        .ok_or(format!("there is no home folder; {advice}"))?;
+pub fn recorder() -> Result<PathBuf, Error> {
+    let folder = cache_folder().and_then(|folder| std::path::absolute(folder).ok()).ok_or(Error::NoHome)?;
     let path = folder.join(format!(
         "recorder-{}-{:08x}/libmpiq_recorder.so",
         env!("CARGO_PKG_VERSION"),
         crc32fast::hash(RECORDER)
     ));
     if !fs::read(&path).is_ok_and(|found| found == RECORDER) {
-        unpack(&path).map_err(|error| format!("cannot write {}: {error}; {advice}", path.display()))?;
+        unpack(&path).map_err(|error| Error::NotUnpacked { path: path.clone(), error })?;
     }
     Ok(path)
 }
 
 /// The same for a user who preloads it by hand, with a link to the DLL beside it, for debuggers.
-pub fn recorder_with_dll() -> Result<PathBuf, String> {
+pub fn recorder_with_dll() -> Result<PathBuf, Error> {
     let recorder = recorder()?;
     let link = recorder.with_file_name("libmpiq.so");
     if let Some(dll) = dll().ok().filter(|dll| fs::read_link(&link).ok().as_ref() != Some(dll)) {
@@ -52,23 +68,17 @@ pub fn recorder_with_dll() -> Result<PathBuf, String> {
 }
 
 /// A new folder for the notes of `mpiq check`, beside the recorder, where all nodes reach it.
-pub fn notes_folder() -> Result<tempfile::TempDir, String> {
+pub fn notes_folder() -> Result<tempfile::TempDir, Error> {
     let recorder = recorder()?;
     let parent = recorder.parent().unwrap_or(&recorder);
-    tempfile::Builder::new().prefix("check-").tempdir_in(parent).map_err(|error| {
-        format!("cannot write in {}: {error}; set MPIQ_CACHE to a folder that all nodes can write", parent.display())
-    })
+    let made = tempfile::Builder::new().prefix("check-").tempdir_in(parent);
+    made.map_err(|error| Error::NoNotesFolder { parent: parent.into(), error })
 }
 
-/// The cause and the remedy, if the dynamic linker will refuse to load a library from there.
-pub fn refusal_to_load(library: &Path) -> Option<String> {
+/// Fails if the dynamic linker will refuse to load a library from there.
+pub fn check_loadable(library: &Path) -> Result<(), Error> {
     let is_noexec = statvfs(library).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_NOEXEC));
-    is_noexec.then(|| {
-        format!(
-            "{} cannot be loaded, as its file system is mounted noexec; set MPIQ_CACHE to a folder on another",
-            library.display()
-        )
-    })
+    if is_noexec { Err(Error::Noexec(library.into())) } else { Ok(()) }
 }
 
 /// By a rename, since running jobs may have the file mapped.
@@ -81,13 +91,7 @@ fn unpack(path: &Path) -> io::Result<()> {
     file.persist(path).map(drop).map_err(io::Error::from)
 }
 
-pub fn on_path(program: &Path) -> Option<PathBuf> {
-    if program.components().count() > 1 {
-        return Some(program.into());
-    }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
-}
-
-pub fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+/// Whether a launcher with this PATH and working folder would find such a program. It looks in that folder too.
+pub fn names_program(word: &OsStr, path: Option<&OsStr>, folder: &Path) -> bool {
+    [Path::new(word), &Path::new(".").join(word)].iter().any(|name| which::which_in(name, path, folder).is_ok())
 }

@@ -5,40 +5,14 @@ use super::agent::{self, Answer, Question, Release, Request};
 use super::remote::{self, RemoteOptions};
 use super::slurm::Allocation;
 use super::world::{Sighting, World};
-use super::{Error, JobLocation};
-use crate::debuginfo::locate::Search;
-use crate::host::Dll;
-use crate::observe::{Depth, Inspector, Variables, complete_sends, looks, samples};
+use super::{Error, JobLocation, ReadOptions};
+use crate::observe::{Depth, Inspector, complete_sends, looks, samples};
 use crate::snapshot::select::{Choices, Selection};
 use crate::snapshot::{Builder, Rank, RankRanges, Snapshot, Stay};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 const MAX_LOOKS: usize = 5;
-
-/// The flags that say how to read a rank, which go to every node.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ReadOptions {
-    pub dll: Option<PathBuf>,
-    pub debug_files: Vec<PathBuf>,
-    pub sysroot: Option<PathBuf>,
-    #[serde(default)]
-    pub variables: Variables,
-}
-
-impl ReadOptions {
-    pub fn inspector(&self) -> Result<Inspector, String> {
-        let mut search = Search::from_environment();
-        search.debug_paths.extend(self.debug_files.iter().cloned());
-        search.sysroot = self.sysroot.clone().or(search.sysroot);
-        search.download_for = &["PMPI_Init"];
-        let mut inspector = Inspector::new(search, self.dll.as_deref().map_or(Ok(Dll::built_in()), Dll::load)?);
-        inspector.want(self.variables);
-        Ok(inspector)
-    }
-}
 
 pub struct Job<'a> {
     pub location: JobLocation,
@@ -87,7 +61,7 @@ impl<'a> Job<'a> {
                 Ok(answer) => answers.push(answer),
                 Err(reason) => {
                     log::debug!("node {host}: {reason}");
-                    self.silent.insert(host, reason);
+                    self.silent.insert(host, reason.to_string());
                 }
             }
         }
@@ -135,8 +109,7 @@ impl<'a> Job<'a> {
         let silent_hosts: Vec<_> = self.silent.keys().map(String::as_str).collect();
         add_absent_ranks(&mut snapshot, &self.location, &silent_hosts, &loose_ends);
         if snapshot.ranks.is_empty() {
-            let problems = snapshot.problems.iter().map(|problem| format!("; {problem}")).collect::<String>();
-            return Err(format!("found no MPI rank in that job; has it started its MPI program?{problems}").into());
+            return Err(Error::NoRanks { problems: snapshot.problems });
         }
         Ok(Answer { question, snapshot, choices, released, loose_ends, sightings })
     }
@@ -219,7 +192,7 @@ impl<'a> Job<'a> {
         let release = Some(Release::AddedWait { order, progress });
         let answer = self.ask(Question { depth: Depth::Identity, selection, release, world: None }, None)?;
         match answer.snapshot.problems.into_iter().next() {
-            Some(problem) if answer.released == 0 => Err(problem.into()),
+            Some(problem) if answer.released == 0 => Err(Error::NotReleased { problem }),
             _ => Ok(answer.released > 0),
         }
     }

@@ -1,10 +1,12 @@
 //! The hosts of a launcher that has no process table, outside Slurm.
 
-use super::local::{Processes, is_this_host};
+use super::host_names::is_this_host;
+use super::local::Processes;
 use super::world::value_after;
 use crate::observe::environment::Environment;
 use crate::target::procfs;
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::Path;
 
 const LIST_OPTIONS: [&str; 5] = ["-H", "-host", "--host", "-hosts", "--hosts"];
@@ -47,10 +49,9 @@ fn destination(remote_shell: &[String]) -> Option<String> {
 /// The launcher's own arguments: those of each program, after a colon, end where the program's begin.
 fn own_arguments(launcher: u32) -> Vec<String> {
     let environment = Environment::of(launcher);
-    let folders = environment.get("PATH").unwrap_or_default().split(':').chain([""]);
-    let base = Path::new("/proc").join(launcher.to_string()).join("cwd");
-    let is_program =
-        |word: &String| folders.clone().any(|folder| super::files::is_program(&base.join(folder).join(word)));
+    let path = environment.get("PATH").map(OsStr::new);
+    let folder = Path::new("/proc").join(launcher.to_string()).join("cwd");
+    let is_program = |word: &String| super::files::names_program(word.as_ref(), path, &folder);
     let words = procfs::arguments(launcher);
     let is_value = |pair: &[String]| [&LIST_OPTIONS[..], &FILE_OPTIONS].concat().contains(&pair[0].as_str());
     let mut own = Vec::new();

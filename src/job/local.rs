@@ -27,7 +27,7 @@ impl Processes {
         let stats = procfs::pids().into_iter().filter_map(|pid| {
             Some((pid, procfs::stat(pid).filter(|stat| stat.state != 'Z' || procfs::is_alive(pid))?))
         });
-        let parents: BTreeMap<_, _> = stats.map(|(pid, stat)| (pid, (stat.parent, stat.name))).collect();
+        let parents: BTreeMap<_, _> = stats.map(|(pid, stat)| (pid, (stat.ppid as u32, stat.comm))).collect();
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         parents.iter().for_each(|(&pid, (parent, _))| children.entry(*parent).or_default().push(pid));
         let program = |&pid: &u32| Some((pid, procfs::executable(pid)?.file_name()?.to_str()?.to_owned()));
@@ -196,20 +196,4 @@ fn maps_mpi(pid: u32) -> bool {
         name.starts_with(b"libmpi") && !name.starts_with(b"libmpiq")
     };
     procfs::mappings(pid).is_ok_and(|mappings| mappings.iter().any(is_mpi))
-}
-
-/// Whether two names are of one host, with or without its domain.
-pub fn is_same_host(one: &str, other: &str) -> bool {
-    let is_short_for = |short: &str, long: &str| long.split_once('.').is_some_and(|(first, _)| first == short);
-    one == other || is_short_for(one, other) || is_short_for(other, one)
-}
-
-pub fn is_this_host(name: &str, own: &str) -> bool {
-    // Only an address of this host can be bound. No packet is sent.
-    let is_own_address =
-        || name.parse::<std::net::IpAddr>().is_ok_and(|address| std::net::UdpSocket::bind((address, 0)).is_ok());
-    is_same_host(name, own)
-        || name == "localhost"
-        || std::env::var("SLURMD_NODENAME").is_ok_and(|node| node == name)
-        || is_own_address()
 }

@@ -1,11 +1,12 @@
 //! From what the user named to where the ranks are.
 
 use super::Error;
-use super::agent::Wanted;
+use super::host_names::{is_same_host, is_this_host};
 use super::hosts;
-use super::local::{Processes, is_same_host, is_this_host};
+use super::local::Processes;
 use super::mpir::{self, Entry};
 use super::slurm::{Allocation, SlurmJob};
+use super::wanted::Wanted;
 use super::world::World;
 use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Inspector, MpiProcess};

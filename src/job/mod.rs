@@ -4,51 +4,38 @@ mod absent;
 pub mod agent;
 mod blind_spots;
 mod episodes;
+mod error;
 pub mod events;
 mod exports;
 pub mod files;
 mod gather;
+mod host_names;
 mod hosts;
 mod launcher;
 mod local;
 mod locate;
 mod mpir;
+mod read_options;
 mod remote;
+mod reply;
 pub mod run;
 mod signals;
 mod slurm;
 mod suspension;
 mod time_limit;
 mod via;
+mod wanted;
 mod watch;
 mod watchdog;
 mod watches;
 mod wire;
 mod world;
 
-pub use gather::{Job, ReadOptions};
+pub use error::Error;
+pub use gather::Job;
 pub use locate::{Extent, JobLocation, find_jobs};
+pub use read_options::ReadOptions;
 pub use remote::{Progress, RemoteOptions};
 pub use slurm::SlurmJob;
 pub use via::Via;
 pub use world::Sighting;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Target(#[from] crate::target::Error),
-    #[error("this is more than one MPI job, so name one by a rank's pid or as a Slurm step: {}", listed(.0))]
-    SeveralJobs(Vec<Sighting>),
-    #[error("{0}")]
-    Other(String),
-}
-
-fn listed(jobs: &[Sighting]) -> String {
-    Vec::from_iter(jobs.iter().map(Sighting::to_string)).join("; ")
-}
-
-impl From<String> for Error {
-    fn from(message: String) -> Self {
-        Self::Other(message)
-    }
-}

@@ -1,6 +1,7 @@
 //! Starts one agent on each node, with what the cluster already has, and collects the answers.
 
-use super::agent::{Answer, Request};
+use super::agent::Request;
+use super::reply::{self, Lack, Reply, Silence};
 use super::slurm::Allocation;
 use super::via::{Via, command, is_plain};
 use super::wire;
@@ -28,11 +29,11 @@ pub struct RemoteOptions {
 }
 
 /// Each host's answer, or what went wrong.
-pub(super) type Answers = BTreeMap<String, Result<Answer, String>>;
+pub(super) type Answers = BTreeMap<String, Reply>;
 
 pub(super) fn ask(mut request: Request, remote: &RemoteOptions, allocation: Option<&Allocation>) -> Answers {
     let refused = request.hosts.extract_if(.., |host| !is_plain(host));
-    let mut answers: Answers = refused.map(|host| (host, Err("that is not a host name".into()))).collect();
+    let mut answers: Answers = refused.map(|host| (host, Err(Silence::NotAHost))).collect();
     let via = remote.via.unwrap_or(if allocation.is_some() { Via::Srun } else { Via::Ssh });
     let (total, hosts) = (answers.len() + request.hosts.len(), request.hosts.clone());
     let round = |groups: &[&[String]], timeout, answers: &mut Answers| {
@@ -123,16 +124,14 @@ impl Round {
             let complaints = round.complaints.get(&index).map_or(&[][..], Vec::as_slice);
             for (host, data) in hosts.iter().filter_map(|host| round.data.remove_entry(host)) {
                 let complaint = complaints.iter().rfind(|line| line.contains(&host)).or(complaints.last());
-                let reason = match (data.is_empty(), open > 0) {
-                    (false, _) => "its answer was cut off".into(),
-                    (true, true) => {
-                        format!("no answer within {:.0} s (--timeout sets the limit)", timeout.as_secs_f64())
-                    }
-                    (true, false) => "no answer".into(),
+                let lack = if !data.is_empty() {
+                    Lack::CutOff
+                } else if open > 0 {
+                    Lack::TimedOut(timeout)
+                } else {
+                    Lack::Ended
                 };
-                round
-                    .answers
-                    .insert(host, Err(reason + &complaint.map(|line| format!(": {line}")).unwrap_or_default()));
+                round.answers.insert(host, Err(Silence::Unanswered { lack, complaint: complaint.cloned() }));
             }
         }
         std::mem::take(&mut round.answers)
@@ -178,22 +177,9 @@ impl Round {
         let Some(line) = wire::parse_line(line) else { return };
         let Some(data) = self.data.get_mut(line.host) else { return };
         let answer = match line.data {
-            _ if line.version != wire::VERSION => Err(format!(
-                "it runs mpiq version {}, not {}; install the same on every node",
-                line.version,
-                wire::VERSION
-            )),
+            _ if line.version != wire::VERSION => Err(Silence::OtherVersion(line.version.into())),
             Some(more) => return data.push_str(more),
-            None => wire::receive(data).map_err(|error| format!("its answer is damaged: {error}")).flatten().and_then(
-                |mut answer: Answer| {
-                    answer.snapshot = answer.snapshot.checked().map_err(|error| error.to_string())?;
-                    if answer.question == request.question {
-                        Ok(answer)
-                    } else {
-                        Err("it answered another question".into())
-                    }
-                },
-            ),
+            None => reply::decode(data, &request.question),
         };
         self.data.remove(line.host);
         self.answers.insert(line.host.into(), answer);

@@ -2,6 +2,7 @@
 
 use super::blind_spots::BlindSpots;
 use super::events::{Fate, Observer, Occasion};
+pub use super::launcher::StartError;
 use super::local::Processes;
 pub use super::signals::is_terminating;
 pub use super::watch::{Policy, Purpose};
@@ -67,9 +68,9 @@ fn wait_at_most(limit: Duration, mut has_ended: impl FnMut() -> bool) {
     }
 }
 
-/// Returns the exit status, or one with the reason why the job could not be started.
-pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, String)> {
-    let mut inspector = ReadOptions::default().inspector().map_err(|error| (1, error))?;
+/// Returns the exit status.
+pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, StartError> {
+    let mut inspector = ReadOptions::default_inspector();
     inspector.learning = Learning::UnrecordedRanks;
     let mark = format!("{}-{}", std::process::id(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros());
     let holds_for_debugger = observer.is_being_debugged();
@@ -77,7 +78,9 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, (u8, St
     let mut variables = vec![(JOB_VARIABLE.into(), mark.as_str().into()), ("MPIQ_HOLD".into(), hold.into())];
     variables.extend(options.notes.as_ref().map(|folder| (gate::FOLDER_VARIABLE.into(), folder.into())));
     let child = launcher::start(&options.command_line, variables, &mut |warning| observer.warn(warning))?;
-    signals::forward_to(child.id());
+    if let Err(error) = signals::forward_to(child.id()) {
+        observer.warn(&format!("signals will not be passed on to the job: {error}"));
+    }
     suspension::watch();
     observer.started();
     let start = if holds_for_debugger && !options.hold { Start::AwaitedForRelease } else { Start::Awaited };

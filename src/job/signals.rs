@@ -1,42 +1,31 @@
 //! Passes our signals on to the child of `mpiq run`. SIGTERM waits a moment for a last diagnosis.
 
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, sigaction};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use std::ffi::{c_int, c_void};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use std::ffi::c_int;
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-const FORWARDED: [Signal; 7] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGALRM,
-];
+const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 /// A job may need its SIGTERM to write a checkpoint in time.
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
-static HAS_SEEN_TERMINATION: AtomicBool = AtomicBool::new(false);
+/// Set by the handler itself, since the child may have had the same signal and be gone at once.
+static HAS_SEEN_TERMINATION: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static IS_HOLDING_TERMINATION: AtomicBool = AtomicBool::new(false);
 
-pub fn forward_to(child: u32) {
+pub fn forward_to(child: u32) -> io::Result<()> {
     CHILD.store(child as i32, Ordering::Relaxed);
-    let action = SigAction::new(SigHandler::SigAction(forward), SaFlags::SA_RESTART, SigSet::empty());
-    for signal in FORWARDED {
-        // SAFETY: the handler uses only atomics and `kill`, which are safe in a signal handler.
-        let _ = unsafe { sigaction(signal, &action) };
-    }
-    // The main thread may be waiting for a node that does not answer.
-    std::thread::spawn(|| {
-        while !is_terminating() {
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        std::thread::sleep(LONGEST_DELAY);
-        pass_termination_on();
-    });
+    let signals = SignalsInfo::<WithRawSiginfo>::new(FORWARDED)?;
+    signal_hook::flag::register(SIGTERM, HAS_SEEN_TERMINATION.clone())?;
+    std::thread::spawn(|| forward(signals));
+    Ok(())
 }
 
 /// Call once the child has been waited for, when its pid may become another process's.
@@ -54,26 +43,43 @@ pub fn is_holding_termination() -> bool {
 }
 
 pub fn pass_termination_on() {
-    let child = CHILD.load(Ordering::Relaxed);
-    if IS_HOLDING_TERMINATION.swap(false, Ordering::Relaxed) && child > 0 {
-        let _ = kill(Pid::from_raw(child), Signal::SIGTERM);
+    if IS_HOLDING_TERMINATION.swap(false, Ordering::Relaxed) {
+        send_to_child(SIGTERM);
     }
 }
 
-extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    if signal == libc::SIGTERM {
-        let is_first = !HAS_SEEN_TERMINATION.swap(true, Ordering::Relaxed);
-        IS_HOLDING_TERMINATION.store(is_first, Ordering::Relaxed);
-        if is_first {
-            return;
+fn forward(mut signals: SignalsInfo<WithRawSiginfo>) {
+    let mut has_held_one = false;
+    for signal in &mut signals {
+        // A key pressed at the terminal has reached the child already, and a second Ctrl-C would mean more to it.
+        let is_key = signal.si_code == libc::SI_KERNEL && signal.si_signo != SIGHUP;
+        match signal.si_signo {
+            SIGTERM if !has_held_one => {
+                has_held_one = true;
+                hold_termination();
+            }
+            SIGTERM => {
+                IS_HOLDING_TERMINATION.store(false, Ordering::Relaxed);
+                send_to_child(SIGTERM);
+            }
+            _ if is_key => {}
+            other => send_to_child(other),
         }
     }
+}
+
+fn hold_termination() {
+    IS_HOLDING_TERMINATION.store(true, Ordering::Relaxed);
+    // The main thread may be waiting for a node that does not answer.
+    std::thread::spawn(|| {
+        std::thread::sleep(LONGEST_DELAY);
+        pass_termination_on();
+    });
+}
+
+fn send_to_child(signal: c_int) {
     let child = CHILD.load(Ordering::Relaxed);
-    // SAFETY: the kernel passes a valid `info`. A key pressed at the terminal has reached the child
-    // already, and a second Ctrl-C would mean more to it than the first.
-    unsafe {
-        if child > 0 && ((*info).si_code != libc::SI_KERNEL || signal == libc::SIGHUP) {
-            libc::kill(child, signal);
-        }
+    if child > 0 {
+        let _ = Signal::try_from(signal).and_then(|signal| kill(Pid::from_raw(child), signal));
     }
 }

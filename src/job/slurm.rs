@@ -1,6 +1,6 @@
 //! A Slurm job, and its nodes.
 
-use super::local::is_same_host;
+use super::host_names::is_same_host;
 use crate::observe::environment::Environment;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -16,6 +16,22 @@ pub struct SlurmJob {
     #[serde(skip)]
     task: Option<u32>,
     pub step: Option<u32>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("expected a job number, perhaps with a step, such as 12345 or 12345.0")]
+    NotAJob,
+    #[error("cannot run {program}: {error}; --slurm needs Slurm's commands on PATH")]
+    NoCommand { program: &'static str, error: std::io::Error },
+    #[error("{program}: {complaint}")]
+    Refused { program: &'static str, complaint: String },
+    #[error("Slurm job {job} not found among the running jobs{}; `squeue --me --steps` lists yours", aside(.refusal))]
+    NotRunning { job: SlurmJob, refusal: Option<Box<Error>> },
+}
+
+fn aside(refusal: &Option<Box<Error>>) -> String {
+    refusal.as_ref().map(|refusal| format!(" ({refusal})")).unwrap_or_default()
 }
 
 /// A running job's nodes.
@@ -69,7 +85,7 @@ fn duration(text: &str) -> Option<Duration> {
 }
 
 impl FromStr for SlurmJob {
-    type Err = &'static str;
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         fn split(text: &str, mark: char) -> Option<(&str, Option<u32>)> {
@@ -82,7 +98,7 @@ impl FromStr for SlurmJob {
             let (job, task) = split(rest, '_')?;
             Some(Self { job: job.parse().ok()?, task, step })
         };
-        parse().ok_or("expected a job number, perhaps with a step, such as 12345 or 12345.0")
+        parse().ok_or(Error::NotAJob)
     }
 }
 
@@ -94,17 +110,19 @@ impl std::fmt::Display for SlurmJob {
     }
 }
 
-fn ask(program: &str, arguments: &[&str]) -> Result<String, String> {
+fn ask(program: &'static str, arguments: &[&str]) -> Result<String, Error> {
     let mut command = Command::new(program);
     // A user's own defaults could hide the job, or change the columns.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_")) {
         command.env_remove(name);
     }
     let output = command.args(arguments).stdin(Stdio::null()).output();
-    let output =
-        output.map_err(|error| format!("cannot run {program}: {error}; --slurm needs Slurm's commands on PATH"))?;
+    let output = output.map_err(|error| Error::NoCommand { program, error })?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(format!("{program}: {}", text(&output.stderr))) }
+    if !output.status.success() {
+        return Err(Error::Refused { program, complaint: text(&output.stderr) });
+    }
+    Ok(text(&output.stdout))
 }
 
 impl SlurmJob {
@@ -128,16 +146,16 @@ impl SlurmJob {
         duration(listed.lines().find_map(|line| line.strip_prefix(&format!("{} ", self.job)))?.trim())
     }
 
-    pub fn resolve(self) -> Result<Allocation, String> {
-        let missing = |detail: String| {
-            format!("Slurm job {self} not found among the running jobs{detail}; `squeue --me --steps` lists yours")
-        };
+    pub fn resolve(self) -> Result<Allocation, Error> {
+        let missing = || Error::NotRunning { job: self, refusal: None };
         let running =
             |job: &str| ask("squeue", &["--noheader", "--states=running", "--format=%A %i %N", "--jobs", job]);
-        let mut listed = running(&self.whole().to_string())
-            .map_err(|error| if error.starts_with("squeue") { missing(format!(" ({error})")) } else { error })?;
+        let mut listed = running(&self.whole().to_string()).map_err(|error| match error {
+            Error::Refused { .. } => Error::NotRunning { job: self, refusal: Some(error.into()) },
+            other => other,
+        })?;
         let is_meant = |row: &Row| self.task.is_some() || row.job == self.job;
-        let own = listed.lines().filter_map(Row::parse).find(is_meant).ok_or_else(|| missing(String::new()))?;
+        let own = listed.lines().filter_map(Row::parse).find(is_meant).ok_or_else(missing)?;
         let (job, leader) = (Self { job: own.job, task: None, ..self }, own.leader);
         if let Some(leader) = leader.filter(|&leader| leader != self.job) {
             listed = running(&leader.to_string())?;
@@ -149,7 +167,7 @@ impl SlurmJob {
             let of_step = || ask("squeue", &["--noheader", "--format=%N", &format!("--steps={component}")]);
             let nodes = if self.step.is_some() && leader.is_none() { of_step()? } else { row.nodes.into() };
             if nodes.is_empty() {
-                return Err(missing(String::new()));
+                return Err(missing());
             }
             let hosts = ask("scontrol", &["show", "hostnames", &nodes])?;
             let site = StepSite { job: leader.unwrap_or(row.job), het_group: row.offset };

@@ -39,9 +39,16 @@ pub fn parse_line(line: &str) -> Option<Line<'_>> {
     Some(Line { version: fields.next()?, host: fields.next()?, data: Some(fields.next()?).filter(|&data| data != END) })
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum Damage {
+    #[error(transparent)]
+    Text(#[from] base64::DecodeError),
+    #[error(transparent)]
+    Contents(#[from] serde_json::Error),
+}
+
 /// Decodes the joined data of one host's lines.
-pub fn receive<T: DeserializeOwned>(data: &str) -> Result<T, String> {
-    let packed = BASE64_STANDARD.decode(data).map_err(|error| error.to_string())?;
-    serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]).take(MAX_ANSWER)))
-        .map_err(|error| error.to_string())
+pub fn receive<T: DeserializeOwned>(data: &str) -> Result<T, Damage> {
+    let packed = BASE64_STANDARD.decode(data)?;
+    Ok(serde_json::from_reader(BufReader::new(GzDecoder::new(&packed[..]).take(MAX_ANSWER)))?)
 }

@@ -9,17 +9,40 @@ use crate::target::modules::Module;
 use crate::target::{AddressSpace, Inferior};
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-const RUN: &str = "start the job with `mpiq run -- mpiexec ...`";
+/// Why a layout is missing.
+#[derive(Debug, thiserror::Error)]
+pub enum Gap {
+    #[error(transparent)]
+    OpenMpi(#[from] openmpi_types::Error),
+    #[error("this MPI keeps no debugger lists, and {0}; start the job with `mpiq run -- mpiexec ...`")]
+    Mpich(#[from] MpichGap),
+    #[error("the layout of UCX in {} could not be learned: the file {problem}", .path.display())]
+    UcxFile { path: PathBuf, problem: &'static str },
+    #[error("the layout of UCX in {} could not be learned: {error}", .path.display())]
+    Ucx { path: PathBuf, error: learn::Error },
+}
 
-/// Why a layout is missing, in words for the user.
+#[derive(Debug, thiserror::Error)]
+pub enum MpichGap {
+    #[error("Intel MPI's licence forbids learning its layout")]
+    Intel,
+    #[error("the layout of a statically linked one cannot be learned")]
+    Static,
+    #[error("only the layout of MPICH's device ch4 can be learned")]
+    OtherDevice,
+    #[error("the layout of {} could not be learned: {error}", .path.display())]
+    NotLearned { path: PathBuf, error: learn::Error },
+}
+
 #[derive(Clone, Default)]
 pub struct Gaps {
     /// To go before the DLL's own refusal.
-    pub open_mpi: Option<String>,
+    pub open_mpi: Option<Arc<Gap>>,
     /// To replace it.
-    pub mpich: Option<String>,
-    pub ucx: Option<String>,
+    pub mpich: Option<Arc<Gap>>,
+    pub ucx: Option<Arc<Gap>>,
 }
 
 /// The user and group of a process, or of a core file.
@@ -27,23 +50,23 @@ pub type Account = (u32, u32);
 
 /// Each library is tried once.
 #[derive(Default)]
-pub struct Layouts(HashMap<PathBuf, Option<String>>);
+pub struct Layouts(HashMap<PathBuf, Option<Arc<Gap>>>);
 
 impl Layouts {
     /// Without an account, nothing is learned that is not known already.
     pub fn provide(&mut self, process: &MpiProcess, account: Option<Account>) -> Gaps {
         let mut gaps = Gaps::default();
         let Some(mpi) = process.mpi() else { return gaps };
-        let mut once = |module: &Module, attempt: &dyn Fn() -> Result<(), String>| {
-            self.0.entry(module.path.clone()).or_insert_with(|| attempt().err()).clone()
+        let mut once = |module: &Module, attempt: &dyn Fn() -> Result<(), Gap>| {
+            self.0.entry(module.path.clone()).or_insert_with(|| attempt().err().map(Arc::new)).clone()
         };
         let is_mpich = mpi.defines(mpich::pooled::ANCHOR);
         if !is_mpich {
-            gaps.open_mpi = once(mpi, &|| openmpi_types::provide(process));
+            gaps.open_mpi = once(mpi, &|| Ok(openmpi_types::provide(process)?));
         }
         let Some(account) = account else { return gaps };
         if is_mpich {
-            gaps.mpich = once(mpi, &|| learn_mpich(process, mpi, account));
+            gaps.mpich = once(mpi, &|| Ok(learn_mpich(process, mpi, account)?));
         }
         let pml = process.symbol(PML_COMPONENT).and_then(|component| process.string(component + PML_NAME_OFFSET));
         let may_use_ucx =
@@ -55,32 +78,31 @@ impl Layouts {
     }
 }
 
-fn learn_ucx(process: &MpiProcess, ucx: &Module, account: Account) -> Result<(), String> {
-    let refusal = |reason: &str| format!("the layout of UCX in {} could not be learned: {reason}", ucx.path.display());
-    let library = ucx.library.as_ref().map_err(|problem| refusal(&format!("the file {problem}")))?;
+fn learn_ucx(process: &MpiProcess, ucx: &Module, account: Account) -> Result<(), Gap> {
+    let library = ucx.library.as_ref().map_err(|&problem| Gap::UcxFile { path: ucx.path.clone(), problem })?;
     if library.learned().is_some() || Offsets::from_debug_info(&**library).is_some() {
         return Ok(());
     }
-    learn::provide(Subject::Ucx, library, &process.process, account).map_err(|error| refusal(&error.to_string()))
+    learn::provide(Subject::Ucx, library, &process.process, account)
+        .map_err(|error| Gap::Ucx { path: ucx.path.clone(), error })
 }
 
-fn learn_mpich(process: &MpiProcess, mpi: &Module, account: Account) -> Result<(), String> {
-    let refusal = |reason: &str| format!("this MPI keeps no debugger lists, and {reason}; {RUN}");
+fn learn_mpich(process: &MpiProcess, mpi: &Module, account: Account) -> Result<(), MpichGap> {
     let Ok(library) = &mpi.library else { return Ok(()) };
     if library.learned().is_some() {
         return Ok(());
     }
     let has_text = |text: &str| memchr::memmem::find(&library.elf.data, text.as_bytes()).is_some();
     if has_text("Intel(R) MPI") {
-        Err(refusal("Intel MPI's licence forbids learning its layout"))
+        Err(MpichGap::Intel)
     } else if process.symbol(mpich::ANCHOR).is_some() {
         Ok(())
     } else if process.has_static_mpi() {
-        Err(refusal("the layout of a statically linked one cannot be learned"))
+        Err(MpichGap::Static)
     } else if !has_text("ch4:") {
-        Err(refusal("only the layout of MPICH's device ch4 can be learned"))
+        Err(MpichGap::OtherDevice)
     } else {
         learn::provide(Subject::Mpich, library, &process.process, account)
-            .map_err(|error| refusal(&format!("the layout of {} could not be learned: {error}", mpi.path.display())))
+            .map_err(|error| MpichGap::NotLearned { path: mpi.path.clone(), error })
     }
 }

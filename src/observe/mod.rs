@@ -22,6 +22,7 @@ mod sends;
 mod signatures;
 mod threads;
 mod tie;
+mod unread;
 mod unwound;
 mod upgrade;
 mod variables;

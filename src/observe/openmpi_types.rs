@@ -26,23 +26,30 @@ typedef struct { MPI_Comm comm; void *buf; int count; MPI_Datatype datatype; int
 typedef int peruse_comm_callback_f(peruse_event_h, MPI_Aint, peruse_comm_spec_t *, void *);
 ";
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no cache folder; set MPIQ_CACHE")]
+    NoCache,
+    #[error("its internal headers are not installed (on Debian: libopenmpi-dev)")]
+    NoHeaders,
+    #[error("its headers in {} did not compile into {}: {error}", .headers.display(), .cached.display())]
+    NotCompiled { headers: PathBuf, cached: PathBuf, error: std::io::Error },
+}
+
 /// Makes sure that a process with a stripped Open MPI has types, or says what stands in the way.
-pub fn provide(process: &MpiProcess) -> Result<(), String> {
+pub fn provide(process: &MpiProcess) -> Result<(), Error> {
     let mpi = process.mpi().filter(|module| module.defines(OPEN_MPI_ANCHOR));
     let Some(library) = mpi.and_then(|module| module.library.as_ref().ok()).filter(|library| library.dwarf().is_none())
     else {
         return Ok(());
     };
-    let cached = compiled_types_path(&library.elf).ok_or("there is no cache folder; set MPIQ_CACHE")?;
+    let cached = compiled_types_path(&library.elf).ok_or(Error::NoCache)?;
     if ElfFile::open(&cached).is_ok_and(|file| file.has_dwarf()) {
         return Ok(());
     }
-    let headers =
-        find_headers(&library.elf.path).ok_or("its internal headers are not installed (on Debian: libopenmpi-dev)")?;
+    let headers = find_headers(&library.elf.path).ok_or(Error::NoHeaders)?;
     log::debug!("compiling types from {} into {}", headers.display(), cached.display());
-    compile(&headers, &cached).map_err(|error| {
-        format!("its headers in {} did not compile into {}: {error}", headers.display(), cached.display())
-    })
+    compile(&headers, &cached).map_err(|error| Error::NotCompiled { headers, cached, error })
 }
 
 fn find_headers(library: &Path) -> Option<PathBuf> {

@@ -28,10 +28,21 @@ pub struct PythonThread {
     pub frames: Vec<ScriptFrame>,
 }
 
+/// Why a process's Python frames cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("its memory is not as expected")]
+    Panicked,
+    /// The lines after the first are advice about py-spy's own command.
+    #[error("{}", .0.to_string().lines().next().unwrap_or_default())]
+    Refused(anyhow::Error),
+    #[error(transparent)]
+    CoreFile(#[from] std::io::Error),
+}
+
 /// py-spy may panic at memory that is not as it expects.
-fn guarded<T>(read: impl FnOnce() -> anyhow::Result<T>) -> Result<T, String> {
-    let result = catch_unwind(AssertUnwindSafe(read)).map_err(|_| "its memory is not as expected")?;
-    result.map_err(|error| error.to_string().lines().next().unwrap_or_default().into())
+fn guarded<T>(read: impl FnOnce() -> anyhow::Result<T>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(read)).map_err(|_| Error::Panicked)?.map_err(Error::Refused)
 }
 
 /// A program may be linked with Python and never start it, as LAMMPS often is.
@@ -50,13 +61,13 @@ pub fn is_in_use(MpiProcess { process, owners, .. }: &MpiProcess) -> bool {
 
 impl Interpreter {
     /// This reads symbols, so it is done before the process is stopped.
-    pub fn find(MpiProcess { process, owners, .. }: &MpiProcess, variables: Variables) -> Result<Self, String> {
+    pub fn find(MpiProcess { process, owners, .. }: &MpiProcess, variables: Variables) -> Result<Self, Error> {
         let dump_locals = (variables == Variables::Locals).into();
         let config = Config { blocking: LockingStrategy::NonBlocking, dump_locals, ..Config::default() };
         match &process.provenance {
             Provenance::Core(path) => {
                 let modules: Vec<_> = owners.interpreter().map(|index| &process.modules[index]).collect();
-                let copy = python_core::copy(path, process, &modules).map_err(|error| error.to_string())?;
+                let copy = python_core::copy(path, process, &modules)?;
                 let core = guarded(|| PythonCoreDump::new(format!("/proc/self/fd/{}", copy.as_raw_fd())))?;
                 Ok(Self::Core(core.into(), config.into()))
             }
@@ -69,7 +80,7 @@ impl Interpreter {
     }
 
     /// The process must be held still. `tids` are its threads.
-    pub fn threads(&mut self, process: &Process, tids: &[i32]) -> Result<Vec<PythonThread>, String> {
+    pub fn threads(&mut self, process: &Process, tids: &[i32]) -> Result<Vec<PythonThread>, Error> {
         let traces = match self {
             Self::Live(spy) => guarded(|| spy.get_stack_traces()),
             Self::Core(core, config) => guarded(|| core.get_stack(config)),

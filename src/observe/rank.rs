@@ -7,10 +7,10 @@ use super::layouts::Gaps;
 use super::mpi_process::MpiProcess;
 use super::python::{self, Interpreter, PythonThread};
 use super::threads::{StackTools, ThreadReader};
+use super::unread::{self, Unread, missing_file};
 use super::unwound::Unwound;
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
-use crate::runtime;
 use crate::snapshot::{Builder, Name, Phase, REBUILT, REVISION, Rank, Stack};
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
@@ -28,12 +28,12 @@ pub struct RankReader<'a> {
     pub rank: Rank,
     gaps: &'a Gaps,
     environment: Environment,
-    session: Result<Session<'a>, String>,
+    session: Result<Session<'a>, Unread>,
     scanned: Scanned,
     threads: Vec<Unwound>,
     variables: Variables,
     /// `None` unless the process runs Python.
-    interpreter: Option<Result<Interpreter, String>>,
+    interpreter: Option<Result<Interpreter, python::Error>>,
     python: Vec<PythonThread>,
     /// Return addresses; until they are named, an operation's `posted_at` indexes these.
     sites: Vec<u64>,
@@ -45,29 +45,14 @@ pub fn fail(rank: &mut Rank, error: &target::Error) {
     (rank.error, rank.communicators) = (Some(error.to_string().into()), None);
 }
 
-fn missing_file(module: &Module) -> Option<String> {
-    let problem = module.library.as_ref().err()?;
-    Some(format!(
-        "{} {problem}; name the folder that holds the original with --sysroot, or the program with --exe",
-        module.path.display()
-    ))
+/// A snapshot keeps an error's words alone.
+fn told(error: impl std::error::Error) -> Name {
+    error.to_string().into()
 }
 
 impl<'a> RankReader<'a> {
     pub fn new(dll: &'a Dll, process: &'a MpiProcess, gaps: &'a Gaps, rank: Rank, environment: Environment) -> Self {
-        let session = match process.mpi() {
-            None => Err(process.process.modules.first().and_then(missing_file).unwrap_or_else(|| {
-                format!(
-                    "{}; give the pid of a rank or of mpiexec, or no pid to have your job found",
-                    runtime::Error::NotMpi
-                )
-            })),
-            Some(mpi) => Session::open(dll, process, environment.rank()).map_err(|error| {
-                let stripped =
-                    gaps.open_mpi.as_ref().map(|gap| format!("this Open MPI is stripped, and {gap}: {error}"));
-                missing_file(mpi).or(gaps.mpich.clone()).or(stripped).unwrap_or(error)
-            }),
-        };
+        let session = unread::open(dll, process, gaps, environment.rank());
         let (scanned, threads, sites, variables, interpreter, python) = Default::default();
         Self { process, rank, gaps, environment, session, scanned, threads, sites, variables, interpreter, python }
     }
@@ -111,7 +96,7 @@ impl<'a> RankReader<'a> {
         (self.sites, self.threads, self.python) = Default::default();
     }
 
-    fn scan(&mut self, builder: &mut Builder) -> Result<(), String> {
+    fn scan(&mut self, builder: &mut Builder) -> Result<(), Unread> {
         self.forget_queues();
         let mut indices = HashMap::new();
         let mut site = |address| {
@@ -120,7 +105,7 @@ impl<'a> RankReader<'a> {
                 self.sites.len() as u32 - 1
             }))
         };
-        self.scanned = self.session.as_ref().map_err(String::clone)?.scan(&mut self.rank, builder, &mut site)?;
+        self.scanned = self.session.as_ref().map_err(Unread::clone)?.scan(&mut self.rank, builder, &mut site)?;
         Ok(())
     }
 
@@ -131,7 +116,7 @@ impl<'a> RankReader<'a> {
         self.forget_queues();
         if !self.has_mpi() {
             self.rank.phase = Some(Phase::NotStarted);
-            self.rank.error = self.session.as_ref().err().map(|error| error.as_str().into());
+            self.rank.error = self.session.as_ref().err().map(told);
         }
     }
 
@@ -142,8 +127,8 @@ impl<'a> RankReader<'a> {
         // If a stack in use is not known, the DLL is better left to its own search.
         let stacks: Option<Vec<_>> = threads.iter().map(Unwound::extent).collect();
         self.session.iter().for_each(|session| session.set_stacks(stacks.as_deref().unwrap_or_default()));
-        self.rank.error = self.scan(builder).err().map(Name::from);
-        self.rank.notes.extend(self.gaps.ucx.as_deref().map(Name::from));
+        self.rank.error = self.scan(builder).err().map(told);
+        self.rank.notes.extend(self.gaps.ucx.as_ref().map(told));
         if self.rank.phase == Some(Phase::NotStarted) {
             let error = "it has not yet returned from MPI_Init, so it has no queues; try again once it has";
             (self.rank.error, self.rank.communicators) = (Some(error.into()), None);
@@ -164,7 +149,7 @@ impl<'a> RankReader<'a> {
     pub fn finish(mut self, tools: &mut StackTools, builder: &mut Builder) {
         match (self.interpreter.take(), self.live_pid()) {
             (Some(Ok(interpreter)), Some(pid)) => drop(tools.interpreters.insert(pid, interpreter)),
-            (Some(Err(error)), _) => self.rank.unread_python = Some(error.into()),
+            (Some(Err(error)), _) => self.rank.unread_python = Some(told(error)),
             _ => {}
         }
         let (process, rank) = (self.process, &mut self.rank);
@@ -189,7 +174,7 @@ impl<'a> RankReader<'a> {
         let sites: Vec<_> = self.sites.iter().map(name_site).collect();
         rank.each_stack(|index| *index = sites[*index as usize]);
         if !self.threads.is_empty() {
-            rank.notes.extend(modules.first().and_then(missing_file).map(Name::from));
+            rank.notes.extend(modules.first().and_then(missing_file).map(told));
             let frames = || self.threads.iter().flat_map(|unwound| &unwound.trace.frames);
             let is_on_stack = |module: &&Module| frames().any(|frame| module.addresses.contains(&frame.address()));
             let rebuilt = modules.iter().skip(1).filter(|module| module.is_rebuilt()).filter(is_on_stack);

@@ -8,8 +8,8 @@ const RUN: &str = "mpiq run -- mpiexec ...";
 
 /// What is known of this host, in words.
 pub struct Host {
-    /// Or why not, with the remedy.
-    pub ptrace: Result<String, String>,
+    /// That it is allowed, or why not, with the remedy.
+    pub ptrace: String,
     pub dll: String,
     pub recorder: String,
     pub launcher: String,
@@ -25,7 +25,7 @@ pub fn write(out: &mut dyn Write, host: &Host, rank: Option<&Rank>) -> io::Resul
             add("Launcher", &host.launcher);
         }
     }
-    add("ptrace", host.ptrace.as_ref().unwrap_or_else(|refusal| refusal));
+    add("ptrace", &host.ptrace);
     add("DLL", &host.dll);
     add("Recorder", &host.recorder);
     let next = match rank {

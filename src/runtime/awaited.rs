@@ -3,6 +3,7 @@
 //! Some words are left over from earlier calls, so a request among them is not sure to be awaited. But
 //! the awaited ones are there too, and if one is in no queue, the queues do not explain the wait.
 
+pub use super::family::Request;
 use super::memory::{MAX_ITEMS, Memory, followable};
 use super::model::{Operation, OperationFlags, Process, Status};
 use super::{Error, Result, Runtime};
@@ -12,19 +13,6 @@ use std::collections::HashSet;
 const SHORT_ARRAY: u64 = 64;
 /// No more NULLs in a row are read, since a message's buffer of zeroes looks like such an array.
 const LONGEST_GAP: u64 = 1 << 16;
-
-pub enum Request {
-    /// It has ended, or has not begun.
-    Ended,
-    /// A queue holds it at its own address.
-    Plain,
-    /// It stands for the one that a queue holds at this address.
-    Queued(u64),
-    /// No queue holds it, as for I/O.
-    Other,
-    /// The same, unless it is a non-blocking collective's.
-    OtherOrCollective,
-}
 
 #[derive(Default)]
 pub struct Found {

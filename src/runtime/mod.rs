@@ -4,123 +4,22 @@
 
 pub mod awaited;
 mod error;
+mod family;
 mod learned;
 pub mod matching;
 pub mod memory;
 pub mod model;
 pub mod mpich;
 mod openmpi;
+mod reader;
 mod recorded;
 mod stacks;
 mod target;
 
 pub use error::{Error, Result};
+pub use openmpi::{ANCHOR as OPEN_MPI_ANCHOR, PML_COMPONENT, PML_NAME_OFFSET};
+pub use reader::{INITS, Reader, recognise};
 pub use target::{Target, Types};
 
-use crate::recorder_table;
-use memory::Memory;
-use model::Process;
+use family::Runtime;
 use target::Lookup;
-
-/// An MPI's layout in one process, resolved once.
-trait Runtime {
-    /// Reads everything, each list once.
-    fn scan(&self, memory: &Memory) -> Result<Process>;
-
-    /// The request at an address, which may be any address.
-    fn request(&self, memory: &Memory, address: u64) -> Result<Option<awaited::Request>>;
-
-    /// The address of the request that an entry of a program's array stands for, if it stands for one.
-    fn handle_in(&self, memory: &Memory, array: u64, index: u64) -> Result<Option<u64>>;
-}
-
-struct Family {
-    /// A symbol that only this family defines, in the library that has its types.
-    anchor: &'static str,
-    open: fn(Lookup, u64) -> Result<Box<dyn Runtime>>,
-}
-
-/// The first that fits is taken.
-const FAMILIES: [Family; 3] = [
-    Family { anchor: mpich::ANCHOR, open: mpich::open },
-    Family { anchor: mpich::pooled::ANCHOR, open: mpich::pooled::open },
-    Family { anchor: openmpi::ANCHOR, open: openmpi::open },
-];
-
-pub use openmpi::{PML_COMPONENT, PML_NAME_OFFSET};
-pub const OPEN_MPI_ANCHOR: &str = openmpi::ANCHOR;
-
-/// A statically linked MPI has only the one that its program calls.
-pub const INITS: [&str; 3] = ["PMPI_Init", "PMPI_Init_thread", "PMPI_Session_init"];
-
-/// Whether an image has a runtime that we know, judged by symbols alone.
-pub fn recognise(symbol: impl Fn(&str) -> Option<u64>) -> Result<()> {
-    if FAMILIES.iter().map(|family| family.anchor).chain([recorder_table::SYMBOL]).any(|name| symbol(name).is_some()) {
-        Ok(())
-    } else if INITS.iter().any(|init| symbol(init).is_some()) {
-        Err(Error::NoLists)
-    } else {
-        Err(Error::NotMpi)
-    }
-}
-
-/// The readers that apply to one process: the recorder's, the MPI's own, or both.
-pub struct Reader {
-    recorded: Option<recorded::Recorded>,
-    native: Result<Box<dyn Runtime>>,
-}
-
-impl Reader {
-    pub fn open(target: &dyn Target) -> Result<Self> {
-        recognise(|name| target.symbol(name))?;
-        let family = FAMILIES.iter().find_map(|family| Some((family, target.symbol(family.anchor)?)));
-        let recorded = target.symbol(recorder_table::SYMBOL).map(recorded::Recorded::at);
-        let native =
-            family.map_or(Err(Error::NoLists), |(family, anchor)| (family.open)(Lookup::new(target, anchor), anchor));
-        match native {
-            Err(error) if recorded.is_none() => Err(error),
-            native => Ok(Self { recorded, native }),
-        }
-    }
-
-    /// The rank, phase and progress count. With the recorder, that needs no walk of any queue.
-    pub fn identify(&self, target: &dyn Target) -> Result<Process> {
-        let header = self.recorded.as_ref().and_then(|recorded| recorded.header(&Memory::new(target)).ok());
-        header.filter(|process| process.phase != model::Phase::NotStarted).map_or_else(|| self.scan(target), Ok)
-    }
-
-    /// `process` is the last scan.
-    pub fn follow_stack(&self, target: &dyn Target, process: &Process, words: &[u64]) -> Result<awaited::Found> {
-        Ok(awaited::follow(&**self.native.as_ref().map_err(Error::clone)?, &Memory::new(target), process, words))
-    }
-
-    /// `process` is the last scan.
-    pub fn follow_handles(
-        &self,
-        target: &dyn Target,
-        process: &Process,
-        array: u64,
-        count: u64,
-    ) -> Result<awaited::Found> {
-        let runtime = self.native.as_ref().map_err(Error::clone)?;
-        awaited::follow_handles(&**runtime, &Memory::new(target), process, array, count)
-    }
-
-    pub fn scan(&self, target: &dyn Target) -> Result<Process> {
-        let memory = Memory::new(target);
-        let native = || self.native.as_ref().map_err(Error::clone)?.scan(&memory);
-        let Some(recorded) = &self.recorded else { return native() };
-        match recorded.scan(&memory) {
-            Ok(process) if process.phase == model::Phase::NotStarted => Ok(native().unwrap_or(process)),
-            Ok(mut process) => {
-                recorded::add_native(&mut process, native().ok());
-                Ok(process)
-            }
-            Err(error) => {
-                let mut process = native().map_err(|_| error.clone())?;
-                process.notes.push(format!("the recorder's table was not used: {error}"));
-                Ok(process)
-            }
-        }
-    }
-}

@@ -92,15 +92,15 @@ impl Snapshot {
         });
     }
 
-    pub fn check_one_job(&self) -> Result<(), String> {
-        match self.ranks.windows(2).find_map(|pair| pair[0].rank.filter(|_| pair[0].rank == pair[1].rank)) {
-            Some(rank) => Err(format!(
-                "rank {rank} is there twice, so this is more than one MPI job; name one job, or one Slurm step as JOB.STEP"
-            )),
-            None => Ok(()),
-        }
+    pub fn check_one_job(&self) -> Result<(), RepeatedRank> {
+        let repeated = self.ranks.windows(2).find_map(|pair| pair[0].rank.filter(|_| pair[0].rank == pair[1].rank));
+        repeated.map_or(Ok(()), |rank| Err(RepeatedRank(rank)))
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("rank {0} is there twice, so this is more than one MPI job; name one job, or one Slurm step as JOB.STEP")]
+pub struct RepeatedRank(u32);
 
 impl Rank {
     /// Those that it has freed too.

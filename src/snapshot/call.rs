@@ -1,7 +1,7 @@
 //! The MPI call that a thread is under, and the requests that it waits for.
 
 use super::encoding::{exact, is_default};
-use super::{Collective, Communicator, Name, Operation, OperationFlags, QueueKind, Rank, Thread};
+use super::{Collective, Communicator, Name, Operation, QueueKind};
 use crate::calls::CallKind;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ pub struct BlockedCall {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CallArguments {
-    /// Its communicator, as an index into [`Rank::scopes`].
+    /// Its communicator, as an index into [`super::Rank::scopes`].
     pub scope: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub count: Option<u64>,
@@ -111,7 +111,7 @@ pub enum Completion {
     All,
 }
 
-/// Adjacent entries of one list of one of [`Rank::scopes`].
+/// Adjacent entries of one list of one of [`super::Rank::scopes`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestRun {
     pub scope: u32,
@@ -157,52 +157,11 @@ impl List {
 }
 
 impl CallArguments {
-    fn requests<'a>(&'a self, scope: &'a Communicator) -> impl Iterator<Item = Request<'a>> {
+    pub(super) fn requests<'a>(&'a self, scope: &'a Communicator) -> impl Iterator<Item = Request<'a>> {
         let operations = [(QueueKind::Sends, &self.send), (QueueKind::Receives, &self.receive)].into_iter();
         let operations = operations.filter_map(move |(queue, operation)| {
             Some(Request::Operation { scope, queue, operation: operation.as_ref()? })
         });
         operations.chain(self.collective.iter().map(move |collective| Request::Collective { scope, collective }))
-    }
-}
-
-impl Rank {
-    /// Whether a call that looks the same as before is known to be the very same, and not one of many.
-    pub fn shows_same_call(&self, thread: &Thread) -> bool {
-        let Some(call) = thread.blocked.as_deref() else { return false };
-        // It may go round a loop of its own without returning.
-        let takes_finite_steps = call.kind != CallKind::FileCollective;
-        // Any other tie may be to requests that the call has nothing to do with.
-        let is_sure_of_requests = match call.kind {
-            CallKind::WaitAny | CallKind::Poll => false,
-            CallKind::Collective => call.source == Source::List,
-            _ => call.source == Source::Arguments,
-        };
-        // A later receive would have raised the count, and a send cannot end while its message waits.
-        let is_unique = |request: &Request| matches!(request, Request::Operation { operation, .. } if operation.flags.intersects(OperationFlags::COUNTED | OperationFlags::ARRIVED));
-        let has_unique_requests =
-            || self.requests_of(call).is_some_and(|requests| !requests.is_empty() && requests.iter().all(is_unique));
-        self.progress.is_some()
-            || (thread.stay == Stay::Stayed && takes_finite_steps)
-            || (self.posted_count.is_some() && is_sure_of_requests && has_unique_requests())
-    }
-
-    /// `None` if the call names what the rank does not hold, as in a damaged file.
-    pub fn requests_of<'a>(&'a self, call: &'a BlockedCall) -> Option<Vec<Request<'a>>> {
-        let mut requests = Vec::new();
-        for run in &call.requests {
-            let scope = self.scopes().nth(run.scope as usize)?;
-            let range = run.first as usize..run.first as usize + run.count as usize;
-            if run.list == List::Arguments {
-                requests.extend(call.arguments.as_ref()?.requests(scope));
-            } else if let Some(queue) = run.list.queue() {
-                let operations = run.list.operations(scope)?.get(range)?;
-                requests.extend(operations.iter().map(|operation| Request::Operation { scope, queue, operation }));
-            } else {
-                let collectives = scope.collectives.get(range)?;
-                requests.extend(collectives.iter().map(|collective| Request::Collective { scope, collective }));
-            }
-        }
-        Some(requests)
     }
 }

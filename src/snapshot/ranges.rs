@@ -33,16 +33,19 @@ impl FromIterator<u32> for RankRanges {
     }
 }
 
-impl FromStr for RankRanges {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("expected ranks such as 0,4-7")]
+pub struct NotRanks;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for RankRanges {
+    type Err = NotRanks;
+
+    fn from_str(text: &str) -> Result<Self, NotRanks> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             Some((first.trim().parse().ok()?, last.trim().parse().ok()?)).filter(|(first, last)| first <= last)
         };
-        let mut ranges: Vec<_> =
-            text.split(',').map(range).collect::<Option<_>>().ok_or("expected ranks such as 0,4-7")?;
+        let mut ranges: Vec<_> = text.split(',').map(range).collect::<Option<_>>().ok_or(NotRanks)?;
         ranges.sort_unstable();
         Ok(Self(ranges))
     }

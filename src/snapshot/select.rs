@@ -1,6 +1,7 @@
 //! Cuts a snapshot down to the part that was asked for.
 
 use super::encoding::is_default;
+pub use super::selection::Selection;
 use super::{Builder, Communicator, Queue, QueueKind, RankRanges, Snapshot, Total};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -9,19 +10,6 @@ use std::collections::BTreeSet;
 pub const SHORT_ID: usize = 6;
 const MAX_LISTED: usize = 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Selection {
-    #[serde(skip_serializing_if = "is_default")]
-    pub ranks: Option<RankRanges>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub communicator: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub queue: Option<QueueKind>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub summary: bool,
-}
-
 /// What there was to choose from, for the message when nothing matches.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Choices {
@@ -29,7 +17,24 @@ pub struct Choices {
     pub matched: bool,
 }
 
+/// What was asked for, and what there is instead.
+#[derive(Debug, thiserror::Error)]
+pub enum NotFound {
+    #[error("rank {missing} not found; the ranks are {present}")]
+    Ranks { missing: RankRanges, present: RankRanges },
+    #[error("communicator {wanted:?} not found; the communicators are {}", .present.listed())]
+    Communicator { wanted: String, present: Choices },
+}
+
 impl Choices {
+    fn listed(&self) -> String {
+        let mut names: Vec<_> = self.communicators.iter().take(MAX_LISTED).map(String::as_str).collect();
+        if self.communicators.len() > MAX_LISTED {
+            names.push("and more");
+        }
+        names.join(", ")
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.matched |= other.matched;
         self.communicators
@@ -108,7 +113,7 @@ impl Selection {
     }
 
     /// Finishes what [`Selection::cut_queues`] began, or says what exists instead.
-    pub fn finish(&self, mut snapshot: Snapshot, choices: &Choices) -> Result<Snapshot, String> {
+    pub fn finish(&self, mut snapshot: Snapshot, choices: &Choices) -> Result<Snapshot, NotFound> {
         if *self == Self::default() {
             return Ok(snapshot);
         }
@@ -118,16 +123,15 @@ impl Selection {
                 |&(first, last): &(u32, u32)| present.0.iter().any(|&(start, end)| start <= first && last <= end);
             let missing = RankRanges(wanted.0.iter().filter(|range| !is_present(range)).copied().collect());
             if !missing.0.is_empty() {
-                return Err(format!("rank {missing} not found; the ranks are {present}"));
+                return Err(NotFound::Ranks { missing, present });
             }
             snapshot.ranks.retain(|rank| self.wants_rank(rank.rank));
         }
-        if let Some(wanted) =
-            self.communicator.as_ref().filter(|_| !choices.matched && !choices.communicators.is_empty())
+        if let Some(wanted) = &self.communicator
+            && !choices.matched
+            && !choices.communicators.is_empty()
         {
-            let mut names: Vec<_> = choices.communicators.iter().take(MAX_LISTED).map(String::as_str).collect();
-            names.extend((choices.communicators.len() > MAX_LISTED).then_some("and more"));
-            return Err(format!("communicator {wanted:?} not found; the communicators are {}", names.join(", ")));
+            return Err(NotFound::Communicator { wanted: wanted.clone(), present: choices.clone() });
         }
         let earlier = std::mem::take(&mut snapshot.selection);
         let mut builder = Builder::default();

@@ -1,7 +1,7 @@
 //! The function of a library's that the user's code has called.
 
+use super::entry::{Basis, Entry};
 use super::origin::Origin;
-use super::symbolizer::{Basis, Entry};
 use super::{Owner, Owners, script};
 use crate::calls;
 use crate::snapshot::{Code, Name, Place};

@@ -1,6 +1,7 @@
 //! From a thread's frames to facts: whose code each is, and where the thread stands with MPI.
 
 pub mod arguments;
+mod entry;
 mod flow;
 mod library_call;
 mod lines;
@@ -12,7 +13,8 @@ mod script;
 mod sources;
 mod symbolizer;
 
+pub use entry::Basis;
 pub use owner::{Owner, Owners};
 pub use position::{Innermost, Position, is_idle_pool_call, position};
 pub use script::ScriptFrame;
-pub use symbolizer::{Basis, Seniority, Symbolizer};
+pub use symbolizer::{Seniority, Symbolizer};

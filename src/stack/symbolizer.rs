@@ -1,5 +1,6 @@
 //! Names a thread's frames, says whose each is, and picks the one that people want to see.
 
+use super::entry::{Basis, Entry};
 use super::lines::Lines;
 use super::origin::{self, Origin};
 use super::script::{self, ScriptFrame};
@@ -16,26 +17,10 @@ pub struct Symbolizer {
     sources: Sources,
 }
 
-/// What a frame was made from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis {
-    /// A frame of the backtrace, and how many functions are inlined into this one there.
-    Native { index: usize, inlined: usize },
-    /// One of the thread's Python frames.
-    Script(usize),
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Seniority {
     Main,
     Other,
-}
-
-pub(super) struct Entry {
-    pub frame: Frame,
-    pub basis: Basis,
-    /// `None` unless it is native code of the program's.
-    pub origin: Option<Origin>,
 }
 
 /// A thread, as far as its frames' names depend on it.

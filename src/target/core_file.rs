@@ -72,9 +72,9 @@ impl Notes {
         let word = encoding.pointer_size;
         let mut notes = Self::default();
         let all = file.segments_of(program_header::PT_NOTE).flat_map(|segment| file.notes(file.segment_data(segment)));
-        for found in all.filter(|found| found.owner.starts_with(b"CORE")) {
-            let data = found.data;
-            match found.kind {
+        for found in all.filter(|found| found.name == "CORE") {
+            let data = found.desc;
+            match found.n_type {
                 note::NT_PRSTATUS => {
                     let tid = encoding.uint_at(data, 16 + 2 * word, 4);
                     let registers = data.get((32 + 10 * word) as usize..);

@@ -4,6 +4,7 @@ pub mod breakpoint;
 pub mod callee;
 pub mod core_file;
 pub mod live;
+mod memory;
 pub mod modules;
 mod process;
 pub mod procfs;
@@ -14,42 +15,10 @@ mod system_call;
 mod tracee;
 pub mod unwind;
 
-pub use process::{Memory, Process, Provenance};
+pub use memory::{AddressSpace, Inferior, Memory};
+pub use process::{Process, Provenance};
 
-use crate::debuginfo::elf::Encoding;
-use crate::debuginfo::types::Layout;
 use crate::snapshot::{Schedule, SystemCall};
-use std::sync::Arc;
-
-/// A process's memory, and the values in it.
-pub trait AddressSpace {
-    fn encoding(&self) -> Encoding;
-    /// All of the bytes, or `false`.
-    fn read(&self, address: u64, into: &mut [u8]) -> bool;
-
-    fn uint(&self, address: u64, width: u64) -> Option<u64> {
-        let bytes = &mut [0; 8][..width as usize];
-        self.read(address, bytes).then(|| self.encoding().uint(bytes))
-    }
-
-    fn pointer(&self, address: u64) -> Option<u64> {
-        self.uint(address, self.encoding().pointer_size)
-    }
-
-    /// A C string of at most 4096 bytes.
-    fn string(&self, address: u64) -> Option<Vec<u8>> {
-        crate::debuginfo::link_map::c_string(address, |at, into| self.read(at, into))
-    }
-}
-
-/// What a debugger knows of a process, and so what a DLL can ask about.
-pub trait Inferior: AddressSpace {
-    fn symbol(&self, name: &str) -> Option<u64>;
-    fn find_type(&self, name: &str) -> Option<Arc<Layout>>;
-
-    /// Tells of a field that was looked up, for those who keep a record.
-    fn note_field(&self, _type_name: &str, _field: &str) {}
-}
 
 /// One thread at one moment.
 pub struct ThreadState {

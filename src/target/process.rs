@@ -1,20 +1,10 @@
 //! A real process, alive or from a core file: its memory and the files that it maps.
 
 use super::modules::Module;
-use super::{AddressSpace, procfs};
+use super::{AddressSpace, Memory, procfs};
 use crate::debuginfo::elf::Encoding;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-
-pub trait Memory {
-    /// All of the bytes, or `false`.
-    fn read(&self, address: u64, into: &mut [u8]) -> bool;
-
-    /// Whether bytes that cannot be read were left out because a mapped file holds them.
-    fn omits(&self, _address: u64) -> bool {
-        false
-    }
-}
 
 #[derive(Clone, Debug)]
 pub enum Provenance {

@@ -1,7 +1,8 @@
 //! What /proc says about processes and threads.
 
 use crate::snapshot::Schedule;
-use ::procfs::Current;
+use ::procfs::process::{Stat, Status};
+use ::procfs::{Current, FromBufRead, FromRead};
 use std::ffi::OsStr;
 use std::fs;
 use std::io;
@@ -10,36 +11,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-/// The parts of `stat` that we use.
-pub struct Stat {
-    pub name: String,
-    pub state: char,
-    pub parent: u32,
-    pub cpu_ticks: u64,
-}
-
-fn stat_at(folder: &str) -> Option<Stat> {
-    let text = String::from_utf8_lossy(&fs::read(format!("{folder}/stat")).ok()?).into_owned();
-    // The name may hold any character, parentheses too.
-    let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
-    let fields: Vec<_> = rest.split_whitespace().collect();
-    let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
-    Some(Stat {
-        name: name.into(),
-        state: fields.first()?.chars().next()?,
-        parent: number(1)? as u32,
-        cpu_ticks: number(11)? + number(12)?,
-    })
-}
-
 pub fn stat(pid: u32) -> Option<Stat> {
-    stat_at(&format!("/proc/{pid}"))
+    Stat::from_file(format!("/proc/{pid}/stat")).ok()
 }
 
 /// The kernel counts in ticks, so this may be a few of those late.
 pub fn started_by(pid: u32) -> Option<SystemTime> {
     const ROUNDING: Duration = Duration::from_millis(50);
-    let ticks = ::procfs::process::Process::new(pid as i32).ok()?.stat().ok()?.starttime;
+    let ticks = stat(pid)?.starttime;
     let since_boot = Duration::from_millis(ticks * 1000 / ::procfs::ticks_per_second());
     let age = ::procfs::Uptime::current().ok()?.uptime_duration().saturating_sub(since_boot);
     Some(SystemTime::now() - age + ROUNDING)
@@ -63,29 +42,24 @@ fn entry(pid: u32, name: &str) -> String {
     format!("/proc/{}/{name}", live_thread(pid).unwrap_or(pid))
 }
 
-/// The lines of a `status` file.
-pub struct Status(String);
+fn status(pid: u32, tid: u32) -> Option<Status> {
+    let bytes = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
+    // The kernel may cut a name in the middle of a character.
+    Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
+}
 
-impl Status {
-    pub fn of(pid: u32, tid: u32) -> Option<Self> {
-        Some(Self(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?).into()))
-    }
-
-    /// The last number on a line.
-    pub fn number(&self, key: &str) -> Option<u64> {
-        let line = self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
-        line.split_whitespace().last()?.parse().ok()
-    }
+/// The thread that traces this one, if any does.
+pub fn tracer(pid: u32, tid: u32) -> Option<u32> {
+    Some(status(pid, tid)?.tracerpid as u32).filter(|&tracer| tracer != 0)
 }
 
 /// A thread's id as its own process knows it, which differs in a container, and its schedule.
 pub fn thread(pid: u32, tid: u32) -> Option<(i32, Schedule)> {
-    let (stat, status) = (stat_at(&format!("/proc/{pid}/task/{tid}"))?, Status::of(pid, tid)?);
-    let switches = status.number("voluntary_ctxt_switches")? + status.number("nonvoluntary_ctxt_switches")?;
-    Some((
-        status.number("NSpid").unwrap_or(tid.into()) as i32,
-        Schedule { state: stat.state, cpu_ticks: stat.cpu_ticks, switches },
-    ))
+    let stat = Stat::from_file(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    let status = status(pid, tid)?;
+    let switches = status.voluntary_ctxt_switches? + status.nonvoluntary_ctxt_switches?;
+    let innermost_id = status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(tid as i32);
+    Some((innermost_id, Schedule { state: stat.state, cpu_ticks: stat.utime + stat.stime, switches }))
 }
 
 fn numbered_entries(folder: &str) -> Vec<u32> {
@@ -103,12 +77,11 @@ pub fn tids(pid: u32) -> Vec<u32> {
 
 /// The real user and group.
 pub fn account(pid: u32) -> Option<(u32, u32)> {
-    let status = Status::of(pid, pid)?;
-    Some((status.number("Uid")? as u32, status.number("Gid")? as u32))
+    status(pid, pid).map(|status| (status.ruid, status.rgid))
 }
 
 pub fn owner(pid: u32) -> Option<u32> {
-    Some(Status::of(pid, pid)?.number("Uid")? as u32)
+    account(pid).map(|(user, _)| user)
 }
 
 pub fn executable(pid: u32) -> Option<PathBuf> {
@@ -154,6 +127,7 @@ impl Mapping {
     }
 }
 
+/// Not by the `procfs` crate, which fails on the whole file if one path is not UTF-8.
 pub fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
     let parse = |line: &[u8]| {
         let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();

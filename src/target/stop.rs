@@ -85,11 +85,11 @@ impl Held {
             if errno == Errno::ESRCH || !procfs::is_thread_alive(tid) {
                 return Ok(None);
             }
-            match procfs::Status::of(self.pid, tid).and_then(|status| status.number("TracerPid")) {
+            match procfs::tracer(self.pid, tid) {
                 Some(tracer) if tracer as i32 == nix::unistd::gettid().as_raw() => {
                     return Ok(Some(Tracee::take_back(tid)));
                 }
-                Some(tracer @ 1..) => return Err(self.traced_by(tracer as u32)),
+                Some(tracer) => return Err(self.traced_by(tracer)),
                 _ if attempts_left == 0 => return Err(live::explain(self.pid, errno.into())),
                 _ => attempts_left -= 1,
             }
@@ -97,7 +97,7 @@ impl Held {
     }
 
     fn traced_by(&self, tracer: u32) -> Error {
-        let is_a_look = procfs::stat(tracer).is_none_or(|tracer| tracer.name.starts_with(TRACER_NAME));
+        let is_a_look = procfs::stat(tracer).is_none_or(|tracer| tracer.comm.starts_with(TRACER_NAME));
         if is_a_look { Error::Busy { pid: self.pid, tracer } } else { Error::Traced { pid: self.pid, tracer } }
     }
 
@@ -188,8 +188,8 @@ mod tests {
         // As when the detach fails, because the thread has not stopped yet.
         std::mem::forget(Tracee::interrupt(child.id()).unwrap());
         let second_try = Held::request(child.id()).and_then(|mut held| held.wait());
-        let tracer = procfs::Status::of(child.id(), child.id()).unwrap().number("TracerPid");
+        let tracer = procfs::tracer(child.id(), child.id());
         child.kill().and_then(|()| child.wait()).unwrap();
-        assert!(second_try.is_ok() && tracer == Some(0), "{second_try:?}, traced by {tracer:?}");
+        assert!(second_try.is_ok() && tracer.is_none(), "{second_try:?}, traced by {tracer:?}");
     }
 }

@@ -26,9 +26,7 @@ pub fn library(bytes: &[u8]) -> bool {
 
 /// Whether it gave a rank.
 pub fn core(bytes: &[u8]) -> bool {
-    elf(bytes)
-        .and_then(|file| ReadOptions::default().inspector().ok()?.look_at_core(file, None).ok())
-        .is_some_and(report_on)
+    elf(bytes).and_then(|file| ReadOptions::default_inspector().look_at_core(file, None).ok()).is_some_and(report_on)
 }
 
 /// Whether it was accepted.

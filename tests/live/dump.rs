@@ -116,7 +116,7 @@ fn each_refusal_names_its_remedy() {
 fn a_traced_rank_is_named_and_the_rest_are_reported() {
     let job = Job::hang(&Mpi::openmpi(), &[], "receive_cycle");
     let tracer = Job::spawn(Command::new("gdb").args(["-batch", "-p", &job.rank_pid(1), "-ex", "shell sleep 100"]));
-    eventually("gdb", || procfs::Status::of(job.pids[1], job.pids[1])?.number("TracerPid").filter(|&pid| pid != 0));
+    eventually("gdb", || procfs::tracer(job.pids[1], job.pids[1]));
     mpiq(["dump", &job.rank_pid(1)]).fails_with(&["already traced", &tracer.pid()]);
     let snapshot = job.ask(&["dump", "--json"]).exits(4).json();
     assert!(snapshot["ranks"][1].get("communicators").is_none() && snapshot["ranks"][2]["communicators"].is_array());

@@ -32,7 +32,8 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 }
 
 pub fn kill_family(root: u32) {
-    let parents: Vec<_> = procfs::pids().into_iter().filter_map(|pid| Some((pid, procfs::stat(pid)?.parent))).collect();
+    let parents: Vec<_> =
+        procfs::pids().into_iter().filter_map(|pid| Some((pid, procfs::stat(pid)?.ppid as u32))).collect();
     let (mut family, mut done) = (vec![root], 0);
     while let Some(&parent) = family.get(done) {
         family.extend(parents.iter().filter(|(_, other)| *other == parent).map(|(pid, _)| pid));
@@ -160,7 +161,7 @@ impl Job {
     pub fn assert_undisturbed(&self) {
         for &pid in &self.pids {
             for tid in procfs::tids(pid) {
-                assert_eq!(procfs::Status::of(pid, tid).unwrap().number("TracerPid"), Some(0));
+                assert_eq!(procfs::tracer(pid, tid), None);
                 assert!(
                     !matches!(procfs::thread(pid, tid).unwrap().1.state, 'T' | 't'),
                     "thread {tid} of {pid} is stopped"

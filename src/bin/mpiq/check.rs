@@ -3,7 +3,7 @@
 use crate::output::{self, ERROR, HANG};
 use crate::run::Reporter;
 use crate::{flags, source};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use console::Term;
 use mpiq::internal::check::{self, Observations, Relief};
 use mpiq::internal::job::events::{Fate, Label, Observer, Occasion, Report};
@@ -19,7 +19,7 @@ const HANG_AFTER: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn check(flags: &flags::Check) -> Result<u8> {
-    let folder = files::notes_folder().map_err(|error| anyhow!(error))?;
+    let folder = files::notes_folder()?;
     let (kill_after, purpose) = (flags.kill_after, Purpose::Check);
     let options = Options {
         command_line: flags.command_line.clone(),
@@ -37,14 +37,14 @@ pub fn check(flags: &flags::Check) -> Result<u8> {
     let job_status = match run(&options, &mut collector) {
         Ok(_) if collector.was_refused => return Ok(ERROR),
         Ok(status) => status,
-        Err((status, reason)) => {
-            output::complain(&reason);
-            return Ok(status);
+        Err(error) => {
+            output::complain(&error.to_string());
+            return Ok(error.exit_status());
         }
     };
     // Someone else has given up on it, as a time limit does.
     collector.seen.hangs.extend(collector.standstill.filter(|_| is_terminating()));
-    let mut inspector = ReadOptions::default().inspector().map_err(|error| anyhow!(error))?;
+    let mut inspector = ReadOptions::default_inspector();
     let outcome = check::conclude(folder.path(), &collector.seen, &flags.ignore, &mut inspector)
         .with_context(|| format!("cannot read the ranks' notes in {}", folder.path().display()))?;
     // The job may have left a line unfinished.

@@ -10,7 +10,7 @@ use mpiq::internal::report::doctor;
 use mpiq::internal::snapshot::Rank;
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::target::{self, procfs};
-use std::path::Path;
+use std::path::PathBuf;
 
 pub fn examine(targets: &Targets) -> Result<u8> {
     let found = Source::new(targets)?.snapshot(Extent::Rank, Looks::One(Depth::Everything), &Selection::default());
@@ -23,28 +23,29 @@ pub fn examine(targets: &Targets) -> Result<u8> {
         }
         Err(error) if error.is::<NoJob>() => (Vec::new(), None),
         Err(error) if denial(&error) => {
-            (vec![Rank { error: Some(error.to_string().into()), ..Rank::default() }], Some(Err("denied".into())))
+            (vec![Rank { error: Some(error.to_string().into()), ..Rank::default() }], Some("denied".into()))
         }
         Err(error) => return Err(error),
     };
     let rank = ranks.iter().min_by_key(|rank| rank.threads.is_empty());
     let ptrace = ptrace.unwrap_or_else(|| match procfs::ptrace_scope() {
-        _ if rank.is_some_and(|rank| rank.stopped_us.is_some()) => Ok("allowed".into()),
-        Some(scope @ 1..) => Err(format!(
+        _ if rank.is_some_and(|rank| rank.stopped_us.is_some()) => "allowed".into(),
+        Some(scope @ 1..) => format!(
             "restricted, as kernel.yama.ptrace_scope is {scope}; `sudo sysctl kernel.yama.ptrace_scope=0` allows it"
-        )),
-        _ => Ok("the kernel allows it for your own processes".into()),
+        ),
+        _ => "the kernel allows it for your own processes".into(),
     });
-    let shown =
-        |path: Result<std::path::PathBuf, String>| path.map_or_else(|reason| reason, |path| path.display().to_string());
-    let launcher = files::on_path(Path::new("mpiexec"))
-        .and_then(|path| path.canonicalize().ok())
-        .ok_or("no mpiexec is on PATH".into());
+    let launcher = which::which("mpiexec").ok().and_then(|path| path.canonicalize().ok());
+    let recorder = files::recorder().and_then(|path| files::check_loadable(&path).map(|()| path));
     let host = doctor::Host {
         ptrace,
-        dll: shown(files::dll()),
-        recorder: shown(files::recorder().and_then(|path| files::refusal_to_load(&path).map_or(Ok(path), Err))),
-        launcher: shown(launcher),
+        dll: path_or_reason(files::dll()),
+        recorder: path_or_reason(recorder),
+        launcher: launcher.map_or("no mpiexec is on PATH".into(), |path| path.display().to_string()),
     };
     output::print(|out| doctor::write(out, &host, rank)).map(|()| DONE)
+}
+
+fn path_or_reason(found: Result<PathBuf, files::Error>) -> String {
+    found.map_or_else(|error| error.to_string(), |path| path.display().to_string())
 }

@@ -204,9 +204,8 @@ fn demo(reports: &Reports) -> Result<u8> {
 
 fn path(library: Library) -> Result<u8> {
     let path = match library {
-        Library::Dll => files::dll(),
-        Library::Recorder => files::recorder_with_dll(),
+        Library::Dll => files::dll()?,
+        Library::Recorder => files::recorder_with_dll()?,
     };
-    let path = path.map_err(|error| anyhow!(error))?;
     output::print(|out| out.write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())).map(|()| DONE)
 }

@@ -31,9 +31,9 @@ pub fn run(flags: flags::Run) -> u8 {
         notes: None,
         remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
-    mpiq::internal::job::run::run(&options, &mut Reporter::new(Some(flags))).unwrap_or_else(|(status, reason)| {
-        output::complain(&reason);
-        status
+    mpiq::internal::job::run::run(&options, &mut Reporter::new(Some(flags))).unwrap_or_else(|error| {
+        output::complain(&error.to_string());
+        error.exit_status()
     })
 }
 

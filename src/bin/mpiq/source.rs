@@ -66,7 +66,7 @@ impl<'a> Source<'a> {
         };
         Ok(Self {
             targets,
-            inspector: read_options.inspector().map_err(|error| anyhow!(error))?,
+            inspector: read_options.inspector()?,
             read_options,
             remote: remote(&targets.nodes),
             chosen: None,
@@ -147,9 +147,9 @@ impl<'a> Source<'a> {
         if snapshot.ranks.is_empty() {
             bail!(snapshot.problems.into_iter().next().unwrap_or("the snapshot holds no ranks; save it again".into()));
         }
-        snapshot.check_one_job().map_err(|error| anyhow!(error))?;
+        snapshot.check_one_job()?;
         let choices = selection.cut_queues(&mut snapshot);
-        selection.finish(snapshot, &choices).map_err(|error| anyhow!(error))
+        Ok(selection.finish(snapshot, &choices)?)
     }
 
     fn read_file(&mut self, path: &Path) -> Result<Snapshot> {

@@ -15,50 +15,15 @@ use crate::snapshot::{Rank, RankRanges, Request, Snapshot};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-/// How long all ranks stand still before a diagnosis. A proof needs no more.
-pub const PATIENCE: Duration = Duration::from_millis(200);
-/// The same for some ranks, while others move.
-const PATIENCE_FOR_SOME: Duration = Duration::from_secs(2);
 /// Without proof, added waits give way after this long, and the job is ended after twice as long.
 const PATIENCE_FOR_POLLS: Duration = Duration::from_secs(5);
 const PATIENCE_FOR_THREADS: Duration = Duration::from_secs(12);
 const PATIENCE_FOR_RECORDER: Duration = Duration::from_secs(5);
-const LONGEST_BETWEEN_DIAGNOSES: Duration = Duration::from_secs(3);
-const FIRST_PERIOD: Duration = Duration::from_millis(600);
-const LONGEST_PERIOD: Duration = Duration::from_secs(2);
 /// A thread that polls less often than this, for each tick of processor time, computes in between.
 const FEWEST_IDLE_POLLS: u64 = 100;
 
 /// Over all the jobs of a run, whose notes name it.
 static LAST_ROUND: AtomicU32 = AtomicU32::new(0);
-
-pub struct Pace {
-    last_diagnosis: Option<Instant>,
-    /// What that saw.
-    last_snapshot: Option<Snapshot>,
-    /// A hang is to be looked at again at once.
-    is_urgent: bool,
-    period: Duration,
-}
-
-impl Pace {
-    pub fn new() -> Self {
-        Self { last_diagnosis: None, last_snapshot: None, is_urgent: false, period: FIRST_PERIOD }
-    }
-
-    /// Looking takes a core from the job, so a job that runs well is looked at less and less.
-    pub fn period(&self) -> Duration {
-        if self.is_urgent { PATIENCE } else { self.period }
-    }
-
-    /// For a standstill that began then. A long one is diagnosed less and less.
-    fn is_due(&self, start: Option<Instant>, patience: Duration) -> bool {
-        let is_stale = |start: Instant, last: Instant| last.elapsed() >= (last - start).min(LONGEST_BETWEEN_DIAGNOSES);
-        start.is_some_and(|start| {
-            start.elapsed() >= patience && self.last_diagnosis.is_none_or(|at| is_stale(start, at))
-        })
-    }
-}
 
 fn computes_between_polls(rank: &Rank, earlier: &Snapshot) -> Option<bool> {
     let before = &earlier.ranks[earlier.position(rank.rank?)?];
@@ -142,17 +107,15 @@ impl Watch {
             );
             return Fate::Ended;
         }
-        self.pace.period = self.pace.period.mul_f64(1.1).min(LONGEST_PERIOD);
-        let is_due = std::mem::take(&mut self.pace.is_urgent)
-            || self.pace.is_due(self.watchdog.last_move(None), PATIENCE)
-            || self.pace.is_due(self.watchdog.oldest_move(), PATIENCE_FOR_SOME);
+        self.pace.slow_down();
+        let is_due = self.pace.take_turn_for_diagnosis(&self.watchdog);
         let Some(mut snapshot) = is_due.then(|| self.take_snapshot(job)).flatten() else { return Fate::RunsOn };
         let start = self.still_since();
         if self.episodes.is_due(start, Instant::now()) {
             job.add_loops(&mut snapshot);
         }
         let fate = self.judge_checked(job, &diagnose(&snapshot), neighbours, observer);
-        (self.pace.last_diagnosis, self.pace.last_snapshot) = (Some(Instant::now()), Some(snapshot));
+        self.pace.note_diagnosis(snapshot);
         fate
     }
 
@@ -165,7 +128,7 @@ impl Watch {
     ) -> Fate {
         self.note_diagnosis(diagnosis);
         let start = self.still_since();
-        let patience = self.pace.last_snapshot.as_ref().and_then(|earlier| patience_without_proof(diagnosis, earlier));
+        let patience = self.pace.last_snapshot().and_then(|earlier| patience_without_proof(diagnosis, earlier));
         let has_lasted =
             |times| self.is_counted && patience.is_some_and(|patience| start.elapsed() >= patience * times);
         let (is_hang, is_overdue) = (diagnosis.verdict == Verdict::Deadlock || has_lasted(1), has_lasted(2));
@@ -177,7 +140,7 @@ impl Watch {
                 self.watchdog.judge(diagnosis.snapshot, &RankRanges::default(), Instant::now());
                 if let Ok(Some((round, reliance))) = relief.inspect_err(|error| log::debug!("{error}")) {
                     observer.relieved(Relief { round, reliance, snapshot: diagnosis.snapshot.clone() });
-                    (self.pace.period, self.pace.is_urgent) = (PATIENCE, true);
+                    self.pace.hurry();
                 }
                 return Fate::RunsOn;
             }

@@ -1,6 +1,7 @@
 //! The watch over one MPI job: when it is diagnosed, what is told, and whether it is ended.
 
 mod checked;
+mod pace;
 
 use super::blind_spots::counts_all;
 use super::episodes::{Episodes, Place};
@@ -46,7 +47,7 @@ pub struct Watch {
     has_told_deadlock: bool,
     /// Since when all of its ranks have been blocked, with some on another job.
     waits_for_other_job_since: Option<Instant>,
-    pace: checked::Pace,
+    pace: pace::Pace,
 }
 
 fn place_of_hang(diagnosis: &Diagnosis) -> Option<Place> {
@@ -76,7 +77,7 @@ fn awaited_at_last_look(snapshot: &Snapshot) -> RankRanges {
 
 impl Watch {
     pub fn new(policy: Policy) -> Self {
-        let patience = if policy.purpose == Purpose::Check { checked::PATIENCE } else { policy.hang_after };
+        let patience = if policy.purpose == Purpose::Check { pace::PATIENCE } else { policy.hang_after };
         Self {
             policy,
             label: None,
@@ -86,7 +87,7 @@ impl Watch {
             is_counted: false,
             has_told_deadlock: false,
             waits_for_other_job_since: None,
-            pace: checked::Pace::new(),
+            pace: pace::Pace::new(),
         }
     }
 

@@ -10,12 +10,6 @@ use std::mem::offset_of;
 
 const CLASSES: u32 = TAG_CLASSES as u32;
 
-/// Only sends that finished at once share a handle, and their numbers differ.
-pub fn is_same_request(one: &Posted, other: &Posted) -> bool {
-    let key = |&Posted { record, scope }: &Posted| (record.kind, record.request, scope, record.peer, record.tag);
-    key(one) == key(other) && (one.record.kind != operation::SEND || one.record.serial == other.record.serial)
-}
-
 impl Scan<'_> {
     fn scope_with_handle(&self, handle: u64) -> Option<usize> {
         let communicators = &self.process.communicators;

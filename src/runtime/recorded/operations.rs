@@ -1,6 +1,5 @@
 //! The recorder's operations.
 
-use super::lane::is_same_request;
 use super::scan::{Pool, Scan, world_root};
 use crate::recorder_table::{self as table, TAG_CLASSES, flag, operation};
 use crate::runtime::model::{self, Operation, OperationFlags, Status};
@@ -23,6 +22,12 @@ pub struct Posted {
     pub record: table::Operation,
     /// Its index among the communicators. A flush has none.
     pub scope: Option<usize>,
+}
+
+/// Only sends that finished at once share a handle, and their numbers differ.
+fn is_same_request(one: &Posted, other: &Posted) -> bool {
+    let key = |&Posted { record, scope }: &Posted| (record.kind, record.request, scope, record.peer, record.tag);
+    key(one) == key(other) && (one.record.kind != operation::SEND || one.record.serial == other.record.serial)
 }
 
 impl Scan<'_> {

@@ -1,6 +1,6 @@
 //! Where a variable is at one address. Whatever cannot be known for sure has no place.
 
-use super::{Die, Unit, inherited};
+use super::entries::{Die, Unit, inherited};
 use crate::stack::lines::Reader;
 use crate::target::AddressSpace;
 use crate::target::unwind::Values;

@@ -1,20 +1,16 @@
 //! The plain variables of a native frame, from its debug info.
 
+mod entries;
 mod location;
 mod value;
 
 use super::lines::{Reader, Table};
 use crate::snapshot::Local;
-use gimli::{AttributeValue, Reader as _};
+use entries::{Die, MAX_DEPTH, Unit, inherited, name_of, referenced};
 pub use location::FrameState;
 use value::Type;
 
-type Unit<'a> = gimli::UnitRef<'a, Reader>;
-type Die = gimli::DebuggingInformationEntry<Reader>;
-
 pub const MAX_LOCALS: usize = 64;
-/// Blocks and types may be nested this deep, which also ends a loop in damaged debug info.
-const MAX_DEPTH: usize = 16;
 
 /// Those of the function into which `inlined` others are inlined at the frame's address.
 pub fn read(table: &Table, state: &FrameState, inlined: usize) -> Option<Vec<Local>> {
@@ -55,22 +51,6 @@ fn collect(unit: Unit, scope: gimli::EntriesTreeNode<Reader>, offset: u64, depth
 fn covers(unit: Unit, block: &Die, offset: u64) -> bool {
     let Ok(mut ranges) = unit.die_ranges(block) else { return false };
     std::iter::from_fn(|| ranges.next().ok()?).any(|range| (range.begin..range.end).contains(&offset))
-}
-
-fn referenced(unit: Unit, value: AttributeValue<Reader>) -> Option<Die> {
-    let AttributeValue::UnitRef(offset) = value else { return None };
-    unit.entry(offset).ok()
-}
-
-/// An inlined function's variables leave their names and types to its abstract form.
-fn inherited(unit: Unit, die: &Die, name: gimli::DwAt) -> Option<AttributeValue<Reader>> {
-    let origin = || referenced(unit, die.attr_value(gimli::DW_AT_abstract_origin)?)?.attr_value(name);
-    die.attr_value(name).or_else(origin)
-}
-
-fn name_of(unit: Unit, die: &Die) -> Option<String> {
-    let name = unit.attr_string(inherited(unit, die, gimli::DW_AT_name)?).ok()?;
-    Some(name.to_string_lossy().ok()?.into_owned())
 }
 
 /// One that is declared on the line, or after it, has no value yet.

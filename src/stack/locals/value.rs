@@ -1,7 +1,7 @@
 //! The types whose values are shown, and those values as text.
 
+use super::entries::{Die, MAX_DEPTH, Unit, name_of, referenced};
 use super::location::Storage;
-use super::{Die, MAX_DEPTH, Unit, name_of, referenced};
 use crate::target::AddressSpace;
 use gimli::AttributeValue;
 

@@ -1,0 +1,44 @@
+//! Opens a rank's queues, or gives the most useful reason why they cannot be read.
+
+use super::layouts::{Gap, Gaps};
+use super::mpi_process::MpiProcess;
+use crate::host::{Dll, ScanError, Session};
+use crate::runtime;
+use crate::target::modules::Module;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unread {
+    #[error(
+        "{} {problem}; name the folder that holds the original with --sysroot, or the program with --exe",
+        .path.display()
+    )]
+    MissingFile { path: PathBuf, problem: &'static str },
+    #[error("{}; give the pid of a rank or of mpiexec, or no pid to have your job found", runtime::Error::NotMpi)]
+    NotMpi,
+    #[error("{0}")]
+    NoLayout(Arc<Gap>),
+    #[error("this Open MPI is stripped, and {gap}: {error}")]
+    Stripped { gap: Arc<Gap>, error: ScanError },
+    #[error(transparent)]
+    Dll(#[from] ScanError),
+}
+
+pub fn missing_file(module: &Module) -> Option<Unread> {
+    let problem = module.library.as_ref().err()?;
+    Some(Unread::MissingFile { path: module.path.clone(), problem })
+}
+
+pub fn open<'a>(dll: &'a Dll, process: &'a MpiProcess, gaps: &Gaps, rank: Option<u32>) -> Result<Session<'a>, Unread> {
+    let Some(mpi) = process.mpi() else {
+        let program = process.process.modules.first();
+        return Err(program.and_then(missing_file).unwrap_or(Unread::NotMpi));
+    };
+    Session::open(dll, process, rank).map_err(|error| match (missing_file(mpi), &gaps.mpich, &gaps.open_mpi) {
+        (Some(missing), _, _) => missing,
+        (None, Some(gap), _) => Unread::NoLayout(gap.clone()),
+        (None, None, Some(gap)) => Unread::Stripped { gap: gap.clone(), error },
+        (None, None, None) => Unread::Dll(error),
+    })
+}

@@ -1,0 +1,198 @@
+//! One rank: its process, its threads and its communicators.
+
+use super::encoding::{exact, exact_or_none, flag_names, is_default};
+use super::{BlockedCall, CallKind, List, Request, Source, Stay, Thread};
+use super::{Capabilities, Communicator, Freed, Identity, Name, OperationFlags, Queue, StackId};
+use serde::{Deserialize, Serialize};
+
+/// Rises when a release sorts threads by new rules. The first release wrote none, which is 0.
+pub const REVISION: u8 = 1;
+
+/// How a rank's note about such a library ends.
+pub const REBUILT: &str = "has been rebuilt since it was loaded, so its lines cannot be shown";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rank {
+    #[serde(skip_serializing_if = "is_default")]
+    pub rank: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub host: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub executable: Option<Name>,
+    /// Why there are no `communicators`. There may still be `threads`.
+    pub error: Option<Name>,
+    /// The process is gone, which is not the same as unreadable.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dead: bool,
+    /// No process was found for it on any of the job's nodes, but it may be yet to start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub absent: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_core: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub runtime: Option<Name>,
+    /// The MPI library's path, and the network libraries that are loaded beside it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub library: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub networks: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub phase: Option<Phase>,
+    /// What it passed to `MPI_Abort`, or MPI's reason for aborting.
+    #[serde(skip_serializing_if = "is_default")]
+    pub abort_string: Option<Name>,
+    #[serde(with = "flag_names", skip_serializing_if = "is_default")]
+    pub capabilities: Capabilities,
+    /// What cannot be seen, and why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<Name>,
+    /// Why its stacks lack their Python frames.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unread_python: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub progress: Option<u64>,
+    /// How many receives have had to wait for their message, where only that is counted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub posted_count: Option<u64>,
+    /// `None` after a single look.
+    #[serde(skip_serializing_if = "is_default")]
+    pub activity: Option<Activity>,
+    /// Microseconds for which looking kept it stopped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stopped_us: Option<u64>,
+    /// The [`REVISION`] of the mpiq that sorted its threads.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: u8,
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
+    pub threads: Vec<Thread>,
+    #[serde(deserialize_with = "exact_or_none", skip_serializing_if = "is_default")]
+    pub communicators: Option<Vec<Communicator>>,
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
+    pub windows_and_files: Vec<Communicator>,
+    /// Those whose `purpose` is not that of an object.
+    #[serde(deserialize_with = "exact", skip_serializing_if = "is_default")]
+    pub other_scopes: Vec<Communicator>,
+    /// `None` where that is not kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub freed: Option<Box<Freed>>,
+    /// Known only with the recorder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_error: Option<Box<ReturnedError>>,
+}
+
+/// An error that MPI has returned to the program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReturnedError {
+    pub call: Name,
+    pub code: i32,
+    /// What MPI calls its class.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text: Name,
+    #[serde(skip_serializing_if = "is_default")]
+    pub made_at: Option<StackId>,
+}
+
+impl Rank {
+    /// Communicators, windows, files and the rest.
+    pub fn scopes(&self) -> impl Iterator<Item = &Communicator> {
+        self.communicators.iter().flatten().chain(&self.windows_and_files).chain(&self.other_scopes)
+    }
+
+    pub fn scopes_mut(&mut self) -> impl Iterator<Item = &mut Communicator> {
+        self.communicators.iter_mut().flatten().chain(&mut self.windows_and_files).chain(&mut self.other_scopes)
+    }
+
+    /// Its own record of a scope, even if it has freed that lately.
+    pub fn record_of(&self, id: Identity) -> Option<&Communicator> {
+        self.scopes().chain(self.freed.iter().flat_map(|freed| &freed.latest)).find(|scope| scope.id == Some(id))
+    }
+
+    pub fn has_static_mpi(&self) -> bool {
+        self.library.is_some() && self.library == self.executable
+    }
+
+    /// Whether it is known to have loaded no MPI, or none yet.
+    pub fn lacks_mpi(&self) -> bool {
+        self.library.is_none() && self.phase == Some(Phase::NotStarted)
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.capabilities.contains(Capabilities::RECORDED)
+    }
+
+    /// Whether its queues, or its sends or receives at least, could not be read.
+    pub fn is_partial(&self) -> bool {
+        self.error.is_some() || self.scopes().any(|scope| [&scope.sends, &scope.receives].contains(&&Queue::Unknown))
+    }
+
+    /// Whether a call that looks the same as before is known to be the very same, and not one of many.
+    pub fn shows_same_call(&self, thread: &Thread) -> bool {
+        let Some(call) = thread.blocked.as_deref() else { return false };
+        // It may go round a loop of its own without returning.
+        let takes_finite_steps = call.kind != CallKind::FileCollective;
+        // Any other tie may be to requests that the call has nothing to do with.
+        let is_sure_of_requests = match call.kind {
+            CallKind::WaitAny | CallKind::Poll => false,
+            CallKind::Collective => call.source == Source::List,
+            _ => call.source == Source::Arguments,
+        };
+        // A later receive would have raised the count, and a send cannot end while its message waits.
+        let is_unique = |request: &Request| match request {
+            Request::Operation { operation, .. } => {
+                operation.flags.intersects(OperationFlags::COUNTED | OperationFlags::ARRIVED)
+            }
+            Request::Collective { .. } => false,
+        };
+        let has_unique_requests =
+            || self.requests_of(call).is_some_and(|requests| !requests.is_empty() && requests.iter().all(is_unique));
+        self.progress.is_some()
+            || (thread.stay == Stay::Stayed && takes_finite_steps)
+            || (self.posted_count.is_some() && is_sure_of_requests && has_unique_requests())
+    }
+
+    /// `None` if the call names what the rank does not hold, as in a damaged file.
+    pub fn requests_of<'a>(&'a self, call: &'a BlockedCall) -> Option<Vec<Request<'a>>> {
+        let mut requests = Vec::new();
+        for run in &call.requests {
+            let scope = self.scopes().nth(run.scope as usize)?;
+            let range = run.first as usize..run.first as usize + run.count as usize;
+            if run.list == List::Arguments {
+                requests.extend(call.arguments.as_ref()?.requests(scope));
+            } else if let Some(queue) = run.list.queue() {
+                let operations = run.list.operations(scope)?.get(range)?;
+                requests.extend(operations.iter().map(|operation| Request::Operation { scope, queue, operation }));
+            } else {
+                let collectives = scope.collectives.get(range)?;
+                requests.extend(collectives.iter().map(|collective| Request::Collective { scope, collective }));
+            }
+        }
+        Some(requests)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    NotStarted,
+    Held,
+    Running,
+    Finalizing,
+    Finished,
+}
+
+/// What a rank did between two looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Activity {
+    Moved,
+    /// It had the chance to move, and did not.
+    Still,
+    /// It did not move, but hardly got to run.
+    Starved,
+    /// By a signal.
+    Stopped,
+}
