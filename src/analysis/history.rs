@@ -9,6 +9,8 @@ use crate::snapshot::{Collective, Communicator, StackId};
 use std::collections::{BTreeMap, BTreeSet};
 
 const LAST_CALLS: usize = 3;
+const MAX_COMPARED: usize = 256;
+const MAX_CAMPS: usize = 64;
 
 pub struct History<'a> {
     pub scope: &'a Communicator,
@@ -32,25 +34,38 @@ pub struct Camp<'a> {
 type Likeness<'a> = (&'a str, Option<StackId>);
 
 /// Calls through one wrapper or interpreter share a place, so those arguments count that all must agree on.
-type Key<'a> = (Likeness<'a>, Option<u32>, Option<u64>, Option<&'a str>);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'a> {
+    call: &'a str,
+    place: Option<StackId>,
+    root: Option<u32>,
+    bytes: Option<u64>,
+    operator: Option<&'a str>,
+}
+
+/// Each with its record of the communicator.
+type Members<'a> = Vec<(u32, &'a Communicator)>;
 
 fn likeness(collective: &Collective) -> Likeness<'_> {
     (calls::stem(&collective.call), collective.made_at)
 }
 
-fn key(collective: &Collective) -> Key<'_> {
-    let given = collective.given.as_deref();
-    let has_one_size =
-        !collective.call.trim_end_matches("_c").ends_with(['v', 'w']) && !collective.call.contains("educe_scatter");
-    let data = given
-        .filter(|_| has_one_size && !calls::is_among_neighbours(&collective.call))
-        .and_then(|given| given.sent.as_ref().or(given.received.as_ref()));
-    (
-        likeness(collective),
-        collective.root,
-        data.and_then(|data| data.uniform_bytes()),
-        given.and_then(|given| given.operator.as_deref()),
-    )
+impl<'a> Key<'a> {
+    /// All that is kept of a collective long after it was made.
+    fn lasting(collective: &'a Collective) -> Self {
+        let (call, place) = likeness(collective);
+        Self { call, place, root: collective.root, bytes: None, operator: None }
+    }
+
+    fn whole(collective: &'a Collective) -> Self {
+        let Some(given) = collective.given.as_deref() else { return Self::lasting(collective) };
+        let has_list = collective.call.trim_end_matches("_c").ends_with(['v', 'w']);
+        let has_one_size =
+            !has_list && !collective.call.contains("educe_scatter") && !calls::is_among_neighbours(&collective.call);
+        let data = given.sent.as_ref().or(given.received.as_ref()).filter(|_| has_one_size);
+        let bytes = data.and_then(|data| data.uniform_bytes());
+        Self { bytes, operator: given.operator.as_deref(), ..Self::lasting(collective) }
+    }
 }
 
 fn debuts(record: &Communicator) -> &[Collective] {
@@ -74,51 +89,61 @@ pub fn find<'a>(job: &Job<'a>, scope: &'a Communicator) -> Option<History<'a>> {
     }
     let members = job.all_members(scope).0.into_iter();
     let records: Vec<_> = members.filter_map(|index| Some((job.number(index), job.record(index, scope.id)?))).collect();
-    let numbers = records
-        .iter()
-        .flat_map(|(_, record)| record.collectives.iter().chain(debuts(record)))
-        .map(|collective| collective.number);
-    let numbers: BTreeSet<_> = numbers.collect();
-    numbers.into_iter().take(256).find_map(|number| Some(History { scope, number, camps: camps_at(&records, number)? }))
+    let kept = records.iter().flat_map(|(_, record)| record.collectives.iter().chain(debuts(record)));
+    let numbers: BTreeSet<_> = kept.map(|collective| collective.number).collect();
+    let differing_at = |number| Some(History { scope, number, camps: camps_at(&records, number)? });
+    numbers.into_iter().take(MAX_COMPARED).find_map(differing_at)
 }
 
 /// `None` if the members made that collective alike, or differ only as a root may from the rest.
 fn camps_at<'a>(records: &[(u32, &'a Communicator)], number: u64) -> Option<Vec<Camp<'a>>> {
-    let has_all_arguments =
-        records.iter().all(|(_, record)| record.collective(number).is_some() || record.collective_count < Some(number));
-    let mut by_key: BTreeMap<Option<Key>, Vec<(u32, &Communicator)>> = BTreeMap::new();
-    for &(rank, record) in records {
-        let known = known_at(record, number);
-        let key = known.map(|own| if has_all_arguments { key(own) } else { (likeness(own), own.root, None, None) });
-        if known.is_some() || was_repeat(record, number) {
-            by_key.entry(key).or_default().push((rank, record));
-        }
-    }
-    let is_roots_own = |(key, ranks): (&Option<Key>, &Vec<(u32, _)>)| matches!((key, &ranks[..]), (Some((_, Some(root), ..)), [(only, _)]) if root == only);
-    let mut but_for_places =
-        by_key.keys().flatten().map(|&((call, _), root, bytes, operator)| (call, root, bytes, operator));
-    let first = but_for_places.next()?;
-    let are_calls_alike = but_for_places.all(|other| other == first);
-    if by_key.len() < 2 || (are_calls_alike && by_key.len() == 2 && by_key.iter().any(is_roots_own)) {
+    let by_key = sorted_by_key(records, number);
+    if by_key.len() < 2 || has_only_root_apart(&by_key) {
         return None;
     }
     let firsts: Vec<_> = by_key.values().map(|members| members[0].1).collect();
-    let camp = |members: Vec<(u32, &'a Communicator)>| {
+    let camp = |members: Members<'a>| {
         let record = members[0].1;
         let last = &record.collectives[record.collectives.len().saturating_sub(LAST_CALLS)..];
         let others: Vec<_> = firsts.iter().copied().filter(|other| !std::ptr::eq(*other, record)).collect();
+        let made_extra = matches!(others[..], [other] if has_made_extra(record, other, number));
         let mut ranks: Vec<_> = members.into_iter().map(|(rank, _)| rank).collect();
         ranks.sort_unstable();
-        Camp { ranks, first: known_at(record, number), last, made_extra: made_extra(record, &others, number).is_some() }
+        Camp { ranks, first: known_at(record, number), last, made_extra }
     };
-    let mut camps: Vec<_> = by_key.into_values().take(64).map(camp).collect();
+    let mut camps: Vec<_> = by_key.into_values().take(MAX_CAMPS).map(camp).collect();
     camps.sort_by_key(|camp| camp.ranks[0]);
     Some(camps)
 }
 
-fn made_extra(record: &Communicator, others: &[&Communicator], number: u64) -> Option<()> {
-    let (own, next) = (likeness(known_at(record, number)?), likeness(known_at(record, number.saturating_add(1))?));
-    let &[other] = others else { return None };
+/// Those under `None` made that collective from a place that they had used before, and no more is known.
+fn sorted_by_key<'a>(records: &[(u32, &'a Communicator)], number: u64) -> BTreeMap<Option<Key<'a>>, Members<'a>> {
+    let has_arguments =
+        |record: &Communicator| record.collective(number).is_some() || record.collective_count < Some(number);
+    let key = if records.iter().all(|(_, record)| has_arguments(record)) { Key::whole } else { Key::lasting };
+    let mut by_key: BTreeMap<_, Members> = BTreeMap::new();
+    for &(rank, record) in records {
+        let known = known_at(record, number);
+        if known.is_some() || was_repeat(record, number) {
+            by_key.entry(known.map(key)).or_default().push((rank, record));
+        }
+    }
+    by_key
+}
+
+/// A root often has a line of its own for the same call.
+fn has_only_root_apart(by_key: &BTreeMap<Option<Key>, Members>) -> bool {
+    let but_for_places: BTreeSet<_> = by_key.keys().flatten().map(|&key| Key { place: None, ..key }).collect();
+    let is_root_alone = |(key, members): (&Option<Key>, &Members)| match members[..] {
+        [(only, _)] => key.is_some_and(|key| key.root == Some(only)),
+        _ => false,
+    };
+    by_key.len() == 2 && but_for_places.len() == 1 && by_key.iter().any(is_root_alone)
+}
+
+fn has_made_extra(record: &Communicator, other: &Communicator, number: u64) -> bool {
+    let made = |record, number| known_at(record, number).map(likeness);
+    let (Some(own), Some(next)) = (made(record, number), made(record, number.saturating_add(1))) else { return false };
     let has_been_there = other.collectives.iter().chain(debuts(other)).any(|collective| likeness(collective) == own);
-    (!has_been_there && likeness(known_at(other, number)?) == next).then_some(())
+    !has_been_there && made(other, number) == Some(next)
 }

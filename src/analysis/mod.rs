@@ -112,20 +112,25 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis<'_> {
         blame::add_foremost(&job, &waits, verdict, &mut findings);
     }
     let history = findings.first().and_then(|first| history_of(&job, &waits, first));
-    findings.first_mut().zip(history.as_ref()).into_iter().for_each(|(first, history)| break_tie(first, history));
+    if let (Some(first), Some(history)) = (findings.first_mut(), &history) {
+        break_tie(first, history);
+    }
     let is_starting = findings.first().is_some_and(|first| matches!(first.detail, Detail::BeforeInit));
-    let (doubts, deadlocked) = match standstill {
-        Some(Standstill { strength: Strength::Proven, stuck, .. }) => (Vec::new(), job.ranges(|index| stuck[index])),
-        Some(standstill) => (standstill.doubts, RankRanges::default()),
-        None if verdict == Verdict::Stalled && !is_starting && waits.has_any(&[State::InMpi]) => {
-            (vec![(Doubt::HiddenQueues, job.ranges(|index| waits.state(index) == State::InMpi))], RankRanges::default())
+    let has_hidden_waits = !is_starting && waits.has_any(&[State::InMpi]);
+    let mut doubts = Vec::new();
+    let mut deadlocked = RankRanges::default();
+    match standstill {
+        Some(Standstill { strength: Strength::Proven, stuck, .. }) => deadlocked = job.ranges(|index| stuck[index]),
+        Some(standstill) => doubts = standstill.doubts,
+        None if verdict == Verdict::Stalled && has_hidden_waits => {
+            doubts.push((Doubt::HiddenQueues, job.ranges(|index| waits.state(index) == State::InMpi)));
         }
-        None => Default::default(),
-    };
+        None => {}
+    }
     let unread = job.ranges(|index| waits.state(index) != State::Unread).complement(job.size);
     let absent = job.ranks.iter().filter(|rank| rank.absent && is_starting).count() as u64;
     let has_gaps = unread.count() > absent || !snapshot.problems.is_empty();
-    let is_blind = verdict.is_hang() && !is_starting && waits.has_any(&[State::InMpi]);
+    let is_blind = verdict.is_hang() && has_hidden_waits;
     Diagnosis {
         snapshot,
         verdict,
@@ -152,9 +157,8 @@ fn without_standstill<'a>(job: &Job<'a>, waits: &Waits<'a>) -> (Verdict, Vec<Fin
     if let Some(findings) = blame::of_waiting(job, waits) {
         return (Verdict::Waiting, findings);
     }
-    if let Some(answer) =
-        [blame::of_starting, blame::of_stacks, blame::of_all_outside].iter().find_map(|of| of(job, waits))
-    {
+    let without_graph = [blame::of_starting, blame::of_stacks, blame::of_all_outside];
+    if let Some(answer) = without_graph.iter().find_map(|explain| explain(job, waits)) {
         return answer;
     }
     let unended = [State::Blocked, State::Polling, State::InMpi, State::Outside, State::Unread];
@@ -217,8 +221,12 @@ fn caveats(job: &Job, waits: &Waits, verdict: Verdict, findings: &[Finding]) -> 
         let stopped = job.ranges(|index| job.ranks[index].activity == Some(Activity::Stopped));
         let not_kept = job.ranges(|index| waits.state(index) == State::InMpi && job.ranks[index].error.is_none());
         let is_told = findings.first().is_some_and(|first| matches!(first.detail, Detail::Stopped));
-        caveats.extend((!stopped.0.is_empty() && !is_told).then_some(Caveat::Stopped(stopped)));
-        caveats.extend((!not_kept.0.is_empty()).then_some(Caveat::NotKept(not_kept)));
+        if stopped.count() > 0 && !is_told {
+            caveats.push(Caveat::Stopped(stopped));
+        }
+        if not_kept.count() > 0 {
+            caveats.push(Caveat::NotKept(not_kept));
+        }
     }
     caveats
 }

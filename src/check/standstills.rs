@@ -9,6 +9,7 @@ use super::notes::{Call, JobNotes, Note};
 use super::places::Namer;
 use super::relief::Relief;
 use crate::analysis::{Diagnosis, diagnose};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// The call that a rank is blocked in.
@@ -40,32 +41,37 @@ pub fn add<'a>(
     hangs: &[Diagnosis],
 ) {
     for relief in reliefs {
-        let went_through = |rank: &u32| {
-            let mut notes = job.ranks.get(rank).into_iter().flat_map(|own| &own.notes);
-            notes.any(|note| matches!(note, Note::WentThrough { round } if *round == relief.round))
-        };
-        let gave_way = job.all().filter_map(|(rank, note)| match note {
-            Note::GaveWay { round, call } if *round == relief.round && went_through(&rank) => Some(call),
-            _ => None,
-        });
-        let gave_way: Vec<_> =
-            gave_way.filter(|call| !is_unreceived(job, call)).map(|call| namer.account(call)).collect();
+        let gave_way: Vec<_> = relied_on(job, relief.round).map(|call| namer.account(call)).collect();
         let diagnosis = Rc::new(diagnose(&relief.snapshot));
+        let accounts_of =
+            |ranks: &BTreeSet<u32>| Vec::from_iter(ranks.iter().filter_map(|&rank| account(&diagnosis, rank)));
         let causes = diagnosis.findings.iter().enumerate().filter(|(_, finding)| !finding.is_consequence);
-        let causes: Vec<_> = causes.map(|(index, finding)| (index, finding.named_ranks())).collect();
+        let causes: Vec<_> =
+            causes.map(|(index, finding)| (index, BTreeSet::from_iter(finding.named_ranks()))).collect();
         let is_named = |account: &Account| causes.iter().any(|(_, ranks)| ranks.contains(&account.rank));
-        for (index, ranks) in &causes {
-            let is_its = |account: &&Account| ranks.contains(&account.rank) || (*index == 0 && !is_named(account));
+        for (index, named) in &causes {
+            // A call that no finding names goes with the first.
+            let is_its = |account: &&Account| named.contains(&account.rank) || (*index == 0 && !is_named(account));
             let culprits: Vec<_> = gave_way.iter().filter(is_its).cloned().collect();
-            let mut all_ranks =
-                Vec::from_iter(ranks.iter().copied().chain(culprits.iter().map(|culprit| culprit.rank)));
-            all_ranks.sort_unstable();
-            all_ranks.dedup();
-            let accounts: Vec<_> = all_ranks.iter().filter_map(|&rank| account(&diagnosis, rank)).collect();
-            let named: Vec<_> = accounts.iter().filter(|account| ranks.contains(&account.rank)).cloned().collect();
-            if !culprits.is_empty() && !has_hung_there(&named, hangs) {
-                faults.add(Cause::Buffering(relief.reliance, diagnosis.clone(), *index), &accounts, &culprits, 0);
+            if culprits.is_empty() || has_hung_there(&accounts_of(named), hangs) {
+                continue;
             }
+            let concerned = named.iter().copied().chain(culprits.iter().map(|culprit| culprit.rank)).collect();
+            let cause = Cause::Buffering(relief.reliance, diagnosis.clone(), *index);
+            faults.add(cause, &accounts_of(&concerned), &culprits, 0);
         }
     }
+}
+
+/// The calls that gave way in a round, and whose messages or collectives went through later on.
+fn relied_on(job: &JobNotes, wanted_round: u32) -> impl Iterator<Item = &Call> {
+    let went_through = move |rank: u32| {
+        let mut notes = job.ranks[&rank].notes.iter();
+        notes.any(|note| matches!(note, Note::WentThrough { round } if *round == wanted_round))
+    };
+    let gave_way = job.all().filter_map(move |(rank, note)| match note {
+        Note::GaveWay { round, call } if *round == wanted_round && went_through(rank) => Some(call),
+        _ => None,
+    });
+    gave_way.filter(|call| !is_unreceived(job, call))
 }

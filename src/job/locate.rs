@@ -125,52 +125,10 @@ impl JobLocation {
         let environment =
             Environment::of(family.iter().copied().find(|&pid| processes.is_launcher(pid)).unwrap_or(pid));
         found.allocation = SlurmJob::of(&environment).map(SlurmJob::whole);
-        // Of the two processes of an `srun`, only the parent has the table.
-        let twin = processes
-            .ancestors(pid)
-            .next()
-            .filter(|&parent| processes.name(parent) == "srun" && processes.name(pid) == "srun");
-        let may_have_table =
-            |&other: &u32| other != std::process::id() && (other == pid || processes.is_launcher(other));
-        let mut step = None;
-        for starter in twin.into_iter().chain(family.iter().copied().filter(may_have_table)) {
-            let Ok(process) = MpiProcess::open(starter, &mut inspector.libraries) else { continue };
-            let (table, launcher) = (mpir::table(&process), mpir::launcher(&process, starter));
-            if found.launcher.as_ref().is_none_or(|known| known.debug_state < launcher.debug_state) {
-                found.launcher = Some(launcher);
-            }
-            found.table = if found.table.is_empty() { table.unwrap_or_default() } else { found.table };
-            let id = |name| mpir::string_variable(&process, name);
-            step = step
-                .or_else(|| format!("{}.{}", id("totalview_jobid")?, id("totalview_stepid")?).parse::<SlurmJob>().ok());
-        }
+        let step = found.read_starters(pid, &family, processes, inspector);
         found.allocation = step.map(SlurmJob::whole).or(found.allocation);
         found.wanted.run = environment.get(JOB_VARIABLE).map(String::from);
-        let environments: Vec<_> = found.local.iter().map(|&pid| Environment::of(pid)).collect();
-        let has_starter = processes.is_launcher(pid)
-            || processes.is_daemon(pid)
-            || family.iter().any(|&pid| processes.is_launcher(pid));
-        // Intel MPI's launcher is a script around another.
-        let launchers = || family.iter().copied().filter(|&pid| processes.is_launcher(pid));
-        let name = || {
-            let name = launchers().find_map(|launcher| World::name_of_launcher(launcher, processes));
-            name.filter(|_| processes.launchers(pid).len() == 1)
-        };
-        if has_starter && environments.first().is_some_and(Environment::is_on_one_node) {
-            found.is_whole = true;
-        } else if !found.table.is_empty() {
-            found.follow_table(&environments, processes, inspector);
-        } else if let Some(nodes) =
-            found.allocation.filter(|_| has_starter).and_then(|job| step.unwrap_or(job).resolve().ok())
-        {
-            found.wanted.launcher = name();
-            found.search(nodes);
-        } else {
-            found.wanted.launcher = name();
-            let can_tell_ranks = found.wanted.launcher.is_some() || found.wanted.run.is_some();
-            let hosts = launchers().flat_map(|launcher| hosts::of_launcher(launcher, processes, &inspector.host));
-            found.hosts = BTreeSet::from_iter(hosts.filter(|_| can_tell_ranks)).into_iter().collect();
-        }
+        found.add_other_nodes(pid, step, processes, inspector);
         if found.local.is_empty() && found.hosts.is_empty() && found.table.is_empty() {
             found.local.push(pid);
         }
@@ -182,6 +140,59 @@ impl JobLocation {
             found.is_whole
         );
         found
+    }
+
+    /// Takes the process table and the state of the launchers in a family. Returns the step, if one is `srun`.
+    fn read_starters(
+        &mut self,
+        pid: u32,
+        family: &[u32],
+        processes: &Processes,
+        inspector: &mut Inspector,
+    ) -> Option<SlurmJob> {
+        // Of the two processes of an `srun`, only the parent has the table.
+        let is_srun = |pid| processes.name(pid) == "srun";
+        let twin = processes.ancestors(pid).next().filter(|&parent| is_srun(parent) && is_srun(pid));
+        let may_have_table =
+            |&other: &u32| other != std::process::id() && (other == pid || processes.is_launcher(other));
+        let mut step = None;
+        for starter in twin.into_iter().chain(family.iter().copied().filter(may_have_table)) {
+            let Ok(process) = MpiProcess::open(starter, &mut inspector.libraries) else { continue };
+            let launcher = mpir::launcher(&process, starter);
+            if self.launcher.as_ref().is_none_or(|known| known.debug_state < launcher.debug_state) {
+                self.launcher = Some(launcher);
+            }
+            if self.table.is_empty() {
+                self.table = mpir::table(&process).unwrap_or_default();
+            }
+            step = step.or_else(|| step_of_srun(&process));
+        }
+        step
+    }
+
+    /// From the best source that there is: the ranks' own word, a process table, Slurm, or the launcher's hosts.
+    fn add_other_nodes(&mut self, pid: u32, step: Option<SlurmJob>, processes: &Processes, inspector: &mut Inspector) {
+        // Intel MPI's launcher is a script around another.
+        let mut launchers = processes.family(pid);
+        launchers.retain(|&below| processes.is_launcher(below));
+        let has_starter = processes.is_daemon(pid) || !launchers.is_empty();
+        let environments: Vec<_> = self.local.iter().map(|&pid| Environment::of(pid)).collect();
+        if has_starter && environments.first().is_some_and(Environment::is_on_one_node) {
+            self.is_whole = true;
+            return;
+        }
+        if !self.table.is_empty() {
+            return self.follow_table(&environments, processes, inspector);
+        }
+        let name = launchers.iter().find_map(|&launcher| World::name_of_launcher(launcher, processes));
+        self.wanted.launcher = name.filter(|_| processes.launchers(pid).len() == 1);
+        let slurm_job = self.allocation.filter(|_| has_starter).map(|whole| step.unwrap_or(whole));
+        if let Some(nodes) = slurm_job.and_then(|job| job.resolve().ok()) {
+            self.search(nodes);
+        } else if self.wanted.launcher.is_some() || self.wanted.run.is_some() {
+            let hosts = launchers.iter().flat_map(|&launcher| hosts::of_launcher(launcher, processes, &inspector.host));
+            self.hosts = BTreeSet::from_iter(hosts).into_iter().collect();
+        }
     }
 
     /// Adds the ranks that are not the launcher's descendants. A pid means something only on its own host.
@@ -206,6 +217,12 @@ impl JobLocation {
         self.local.sort_unstable();
         self.local.dedup();
     }
+}
+
+fn step_of_srun(srun: &MpiProcess) -> Option<SlurmJob> {
+    let job = mpir::string_variable(srun, "totalview_jobid")?;
+    let step = mpir::string_variable(srun, "totalview_stepid")?;
+    format!("{job}.{step}").parse().ok()
 }
 
 /// The ranks that a process table's pids lead to, which may be wrappers, repeated, or 0.

@@ -5,7 +5,7 @@ use super::meetings::Meeting;
 use super::messages::is_plain;
 use super::stuck::StuckGraph;
 use crate::analysis::graph::NodeId;
-use crate::analysis::terms::{Detail, FindingKind, Party, State};
+use crate::analysis::terms::{Detail, FindingKind, Party};
 use crate::calls;
 use crate::snapshot::Purpose;
 use std::collections::{BTreeMap, HashMap};
@@ -47,45 +47,51 @@ impl<'a> StuckGraph<'a, '_> {
 
     /// That a few made one call too many is a smaller change than that all the rest skipped it.
     fn alone(&self, meeting: &Meeting<'a>) -> Option<Cause<'a>> {
-        let have_finalized =
-            meeting.absent.iter().all(|&index| self.waits.has_ended(index) && self.waits.state(index) != State::Dead);
-        let detail = || Detail::Alone {
-            scope: meeting.scope,
-            call: meeting.call.clone(),
-            ended: self.job.numbers(meeting.absent.iter().copied()),
-        };
-        let is_alone = meeting.is_whole && have_finalized && meeting.entered < meeting.absent.len();
-        is_alone
-            .then(|| cause(FindingKind::CollectiveMismatch, Weight::OddCollective, meeting.inside.clone(), detail()))?
+        let have_finalized = meeting.absent.iter().all(|&index| self.waits.has_finalized(index));
+        if !meeting.is_whole || !have_finalized || meeting.entered >= meeting.absent.len() {
+            return None;
+        }
+        let ended = self.job.numbers(meeting.absent.iter().copied());
+        let detail = Detail::Alone { scope: meeting.scope, call: meeting.call.clone(), ended };
+        cause(FindingKind::CollectiveMismatch, Weight::OddCollective, meeting.inside.clone(), detail)
     }
 
     /// Pairs of collectives of which each lacks ranks that are in the other.
     fn crossings(&self, meetings: &[Meeting<'a>]) -> Vec<Cause<'a>> {
-        let waiting_in = meetings
-            .iter()
-            .enumerate()
-            .flat_map(|(number, meeting)| meeting.inside.iter().map(move |&index| (index, number)));
-        let meeting_of: HashMap<usize, usize> = waiting_in.filter(|&(index, _)| self.is_in_collective(index)).collect();
-        let mut strays: BTreeMap<(usize, usize), Vec<usize>> = BTreeMap::new();
-        for (lacking, meeting) in meetings.iter().enumerate() {
-            for (&index, &holding) in meeting.absent.iter().filter_map(|index| Some((index, meeting_of.get(index)?))) {
-                strays.entry((holding, lacking)).or_default().push(index);
-            }
-        }
+        let strays = self.strays(meetings);
         let party = |holding: usize, lacking: usize| {
             let (own, other) = (&meetings[holding], &meetings[lacking]);
-            let members = || {
-                own.inside.iter().copied().filter(|&index| self.job.scope(index, other.scope.id).is_some()).collect()
-            };
-            strays.get(&(holding, lacking)).map(|absent| (own, if other.is_whole { absent.clone() } else { members() }))
+            let known_absent = strays.get(&(holding, lacking))?;
+            let is_member = |&index: &usize| self.job.scope(index, other.scope.id).is_some();
+            let members = || own.inside.iter().copied().filter(is_member).collect();
+            Some((own, if other.is_whole { known_absent.clone() } else { members() }))
         };
-        let is_apart =
-            |&&(one, other): &&(usize, usize)| one < other && meetings[one].scope.id != meetings[other].scope.id;
+        let mut causes = Vec::new();
+        for &(one, other) in strays.keys() {
+            let is_new_pair = one < other && meetings[one].scope.id != meetings[other].scope.id;
+            if is_new_pair && let Some((first, second)) = party(one, other).zip(party(other, one)) {
+                causes.extend(self.crossing([first, second]));
+            }
+        }
+        causes
+    }
+
+    /// The ranks that are in one meeting and absent from another, by the indices of those two.
+    fn strays(&self, meetings: &[Meeting]) -> BTreeMap<(usize, usize), Vec<usize>> {
+        let mut meeting_of = HashMap::new();
+        for (number, meeting) in meetings.iter().enumerate() {
+            let waiting = meeting.inside.iter().filter(|&&index| self.is_in_collective(index));
+            meeting_of.extend(waiting.map(|&index| (index, number)));
+        }
+        let mut strays: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (lacking, meeting) in meetings.iter().enumerate() {
+            for &index in &meeting.absent {
+                if let Some(&holding) = meeting_of.get(&index) {
+                    strays.entry((holding, lacking)).or_default().push(index);
+                }
+            }
+        }
         strays
-            .keys()
-            .filter(is_apart)
-            .filter_map(|&(one, other)| self.crossing([party(one, other)?, party(other, one)?]))
-            .collect()
     }
 
     fn crossing(&self, mut parties: [(&Meeting<'a>, Vec<usize>); 2]) -> Option<Cause<'a>> {

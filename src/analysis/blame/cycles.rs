@@ -13,38 +13,84 @@ pub struct Cycles {
     knots: Vec<u32>,
 }
 
-impl Cycles {
-    pub fn new(graph: &Graph, stuck: &[bool]) -> Self {
-        let components = graph.cycles(|from, to| stuck[from as usize] && stuck[to as usize]);
-        let mut knots = vec![NONE; stuck.len()];
-        for (nodes, number) in components.iter().zip(0..) {
-            nodes.iter().for_each(|&node| knots[node as usize] = number);
-        }
-        let mut is_clear_of_cycles = stuck.to_vec();
-        graph.spread(components.iter().flatten().copied(), Graph::waiters, &mut is_clear_of_cycles);
-        let has_choice = |nodes: &Vec<NodeId>| nodes.iter().any(|&node| graph.has_choice(node));
-        let is_open: Vec<_> = components.iter().map(has_choice).collect();
-        let firm = graph.cycles(|from, to| {
-            let knot = knots[from as usize];
-            knot != NONE && knot == knots[to as usize] && is_open[knot as usize] && !graph.has_choice(from)
-        });
-        let mut has_firm = vec![false; components.len()];
-        firm.iter().for_each(|nodes| has_firm[knots[nodes[0] as usize] as usize] = true);
-        let (mut causes, mut held_elsewhere) = (Vec::new(), Vec::new());
-        for (number, nodes) in components.into_iter().enumerate() {
-            let targets = nodes.iter().flat_map(|&node| graph.targets(node)).map(|&target| target as usize);
-            let mut exits = targets.filter(|&target| stuck[target] && knots[target] != number as u32).peekable();
-            if !is_open[number] || (!has_firm[number] && exits.peek().is_none()) {
-                causes.push(nodes);
-            } else if exits.any(|target| !is_clear_of_cycles[target]) {
-                // A way out that leads only to ranks that have ended excuses no one.
-                held_elsewhere.extend(nodes);
+/// The largest sets of stuck nodes in which each leads to every other.
+struct Components<'a> {
+    graph: &'a Graph,
+    stuck: &'a [bool],
+    nodes: Vec<Vec<NodeId>>,
+    /// By node.
+    numbers: Vec<u32>,
+    /// By component: whether some wait in it has an alternative.
+    is_open: Vec<bool>,
+}
+
+impl<'a> Components<'a> {
+    fn new(graph: &'a Graph, stuck: &'a [bool]) -> Self {
+        let nodes = graph.cycles(|from, to| stuck[from as usize] && stuck[to as usize]);
+        let mut numbers = vec![NONE; stuck.len()];
+        for (members, number) in nodes.iter().zip(0..) {
+            for &node in members {
+                numbers[node as usize] = number;
             }
         }
-        held_elsewhere.into_iter().for_each(|node| knots[node as usize] = NONE);
-        for (nodes, number) in firm.iter().zip(is_open.len() as u32..) {
-            let excused = nodes.iter().filter(|&&node| knots[node as usize] == NONE).copied().collect::<Vec<_>>();
-            excused.into_iter().for_each(|node| knots[node as usize] = number);
+        let is_open = nodes.iter().map(|members| members.iter().any(|&node| graph.has_choice(node))).collect();
+        Self { graph, stuck, nodes, numbers, is_open }
+    }
+
+    /// The cycles inside open components whose waits have no alternative.
+    fn firm_cycles(&self) -> Vec<Vec<NodeId>> {
+        self.graph.cycles(|from, to| {
+            let number = self.numbers[from as usize];
+            let is_inside = number != NONE && number == self.numbers[to as usize];
+            is_inside && self.is_open[number as usize] && !self.graph.has_choice(from)
+        })
+    }
+
+    /// The stuck nodes outside a component that it waits for.
+    fn exits(&self, number: usize) -> impl Iterator<Item = usize> {
+        let targets = self.nodes[number].iter().flat_map(|&node| self.graph.targets(node));
+        let is_exit = move |&target: &usize| self.stuck[target] && self.numbers[target] != number as u32;
+        targets.map(|&target| target as usize).filter(is_exit)
+    }
+
+    /// By node: whether it is stuck, and waits for no cycle.
+    fn clear_of_cycles(&self) -> Vec<bool> {
+        let mut unreached = self.stuck.to_vec();
+        self.graph.spread(self.nodes.iter().flatten().copied(), Graph::waiters, &mut unreached);
+        unreached
+    }
+}
+
+impl Cycles {
+    pub fn new(graph: &Graph, stuck: &[bool]) -> Self {
+        let components = Components::new(graph, stuck);
+        let is_clear_of_cycles = components.clear_of_cycles();
+        let firm = components.firm_cycles();
+        let mut has_firm = vec![false; components.nodes.len()];
+        for nodes in &firm {
+            has_firm[components.numbers[nodes[0] as usize] as usize] = true;
+        }
+
+        let mut causes = Vec::new();
+        let mut knots = components.numbers.clone();
+        for (number, nodes) in components.nodes.iter().enumerate() {
+            let is_closed_off = || !has_firm[number] && components.exits(number).next().is_none();
+            // A way out that leads only to ranks that have ended excuses no one.
+            let is_held_elsewhere = || components.exits(number).any(|target| !is_clear_of_cycles[target]);
+            if !components.is_open[number] || is_closed_off() {
+                causes.push(nodes.clone());
+            } else if is_held_elsewhere() {
+                nodes.iter().for_each(|&node| knots[node as usize] = NONE);
+            }
+        }
+
+        // The members of a firm cycle hold each other up, even in a component that is excused.
+        for (nodes, number) in firm.iter().zip(components.nodes.len() as u32..) {
+            for &node in nodes {
+                if knots[node as usize] == NONE {
+                    knots[node as usize] = number;
+                }
+            }
         }
         causes.extend(firm);
         Self { causes, knots }

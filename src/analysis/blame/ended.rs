@@ -14,22 +14,17 @@ impl<'a> StuckGraph<'a, '_> {
         // A collective needs all its members, though its algorithm may be waiting for only one.
         let absent: HashSet<_> = meetings.iter().flat_map(|meeting| meeting.absent.iter().copied()).collect();
         let wildcards = self.wildcard_nodes();
-        let has_waiter = |index: usize, counts: &dyn Fn(NodeId) -> bool| {
-            absent.contains(&index)
-                || self
-                    .waits
-                    .graph
-                    .waiters(index as NodeId)
-                    .iter()
-                    .any(|&waiter| self.stuck[waiter as usize] && counts(waiter))
+        let stuck_waiters = |index: usize| {
+            self.waits.graph.waiters(index as NodeId).iter().filter(|&&waiter| self.stuck[waiter as usize])
         };
-        let finalized = self.waits.in_states(&[State::Finalizing, State::Finished]).into_iter();
-        let mut needed: Vec<_> = finalized
-            .filter(|&index| self.stuck[index] && has_waiter(index, &|node| !wildcards.contains(&node)))
-            .collect();
+        let is_awaited = |&index: &usize| absent.contains(&index) || stuck_waiters(index).next().is_some();
+        // A rank that has finished properly owes nothing to a wildcard.
+        let is_awaited_by_name =
+            |index: usize| absent.contains(&index) || stuck_waiters(index).any(|node| !wildcards.contains(node));
+        let mut needed = self.waits.in_states(&[State::Finalizing, State::Finished]);
+        needed.retain(|&index| self.stuck[index] && is_awaited_by_name(index));
         let dead = self.waits.in_states(&[State::Dead]);
-        let weight_of_dead =
-            if dead.iter().any(|&index| has_waiter(index, &|_| true)) { Weight::Dead } else { Weight::Secondary };
+        let weight_of_dead = if dead.iter().any(is_awaited) { Weight::Dead } else { Weight::Secondary };
         let detail = self.sole_message(&needed);
         needed.extend(self.sender_of_too_many(&detail));
         let causes = [
@@ -87,25 +82,23 @@ impl<'a> StuckGraph<'a, '_> {
         let is_waiter = |&index: &usize| self.wildcard_scope(index).is_some_and(|own| own.id == scope.id);
         let waiters: Vec<_> = members.iter().copied().filter(is_waiter).collect();
         let senders = self.job.members(scope.peers()).0;
-        let is_finalized = |&index: &usize| self.waits.has_ended(index) && self.waits.state(index) != State::Dead;
+        let is_finalized = |&index: &usize| self.waits.has_finalized(index);
         let ended: Vec<_> = senders.iter().copied().filter(is_finalized).collect();
-        if ended.is_empty() {
+        let are_all_gone = senders.iter().all(|sender| is_finalized(sender) || is_waiter(sender));
+        if ended.is_empty() || !are_all_gone {
             return None;
         }
-        let are_all_gone = senders.iter().all(|sender| is_finalized(sender) || is_waiter(sender));
-        let has_sent = |&index: &usize| {
-            let own = self
-                .job
-                .scope(index, scope.id)
-                .filter(|own| self.job.ranks[index].is_recorded() && !own.traffic_inexact);
-            own.is_none_or(|own| own.traffic.iter().any(|traffic| traffic.sent[0] > 0))
-        };
         // A worker that has sent nothing, where most have, has not finished properly.
-        let silent: Vec<_> = ended.iter().copied().filter(|index| !has_sent(index)).collect();
+        let silent: Vec<_> = ended.iter().copied().filter(|&index| self.has_sent_nothing(index, scope)).collect();
         let is_silence_odd = !silent.is_empty() && (2 * silent.len() < ended.len() || ended.len() == 1);
         let detail = Detail::NoSender { scope, waiters: self.job.numbers(waiters.iter().copied()) };
-        are_all_gone.then(|| {
-            cause(FindingKind::Finalized, Weight::Finalized, if is_silence_odd { silent } else { waiters }, detail)
-        })?
+        cause(FindingKind::Finalized, Weight::Finalized, if is_silence_odd { silent } else { waiters }, detail)
+    }
+
+    /// False where that is not known.
+    fn has_sent_nothing(&self, index: usize, scope: &Communicator) -> bool {
+        let Some(own) = self.job.scope(index, scope.id) else { return false };
+        let is_counted = self.job.ranks[index].is_recorded() && !own.traffic_inexact;
+        is_counted && own.traffic.iter().all(|traffic| traffic.sent[0] == 0)
     }
 }

@@ -7,7 +7,7 @@ use crate::analysis::graph::NodeId;
 use crate::analysis::job::Job;
 use crate::analysis::terms::{Detail, FindingKind, MessageFault, Reason, State};
 use crate::analysis::waits::{Edge, Unreceived, claim};
-use crate::snapshot::{Kind, Operation, OperationFlags, Peer, Purpose, QueueKind};
+use crate::snapshot::{Communicator, Kind, Operation, OperationFlags, Peer, Purpose, QueueKind};
 use std::collections::HashSet;
 
 pub fn fault<'a>(job: &Job, edge: &Edge<'a>, reason: Reason<'a>) -> Detail<'a> {
@@ -29,15 +29,24 @@ pub fn obstacle<'a>(job: &Job<'a>, edge: &Edge<'a>) -> Option<Reason<'a>> {
         let has_tag = other.tag.zip(edge.operation.tag).is_none_or(|(one, other)| one == other);
         has_tag && [Peer::Any, Peer::Rank(job.number(edge.waiter))].contains(&other.world_peer)
     };
-    (if is_send { &details.unstarted_receives } else { &details.unstarted_sends })
-        .iter()
-        .find(fits)
-        .map(Reason::Unstarted)
+    let unstarted = if is_send { &details.unstarted_receives } else { &details.unstarted_sends };
+    unstarted.iter().find(fits).map(Reason::Unstarted)
 }
 
 /// Not a message that stands for a window's epoch, nor a partitioned one.
 pub fn is_plain(edge: &Edge) -> bool {
     matches!(edge.scope.kind, Kind::Intra | Kind::Inter) && edge.scope.purpose == Purpose::Object
+}
+
+/// A rank that has been sent, by the awaited peer, a message with the awaited tag.
+#[derive(Clone, Copy)]
+struct OtherReceiver {
+    rank: u32,
+    is_past_receiving: bool,
+}
+
+fn both_ends(edge: &Edge) -> Vec<usize> {
+    vec![edge.waiter, edge.peer]
 }
 
 impl<'a> StuckGraph<'a, '_> {
@@ -55,57 +64,78 @@ impl<'a> StuckGraph<'a, '_> {
     }
 
     fn of_edge(&self, edge: &Edge<'a>) -> Option<Cause<'a>> {
-        let (both, has_ended) = (vec![edge.waiter, edge.peer], self.waits.has_ended(edge.peer));
-        let found = |kind, weight, ranks, reason| cause(kind, weight, ranks, fault(self.job, edge, reason));
         if let Some(reason) = obstacle(self.job, edge) {
-            let is_peers_alone = has_ended || matches!(reason, Reason::Unstarted(_));
-            let kind = if has_ended { FindingKind::Finalized } else { FindingKind::Cycle };
-            return found(kind, Weight::Obstacle, if is_peers_alone { vec![edge.peer] } else { both }, reason);
+            return self.of_obstacle(edge, reason);
         }
         if !is_plain(edge) || edge.waiter == edge.peer {
             return None;
         }
-        let gone_on = self.gone_on(edge.peer, edge.waiter).filter(|_| !has_ended);
+        let gone_on = self.gone_on(edge.peer, edge.waiter).filter(|_| !self.waits.has_ended(edge.peer));
         if edge.queue == QueueKind::Sends {
-            return gone_on.and_then(|_| found(FindingKind::Cycle, Weight::GoneOn, both, Reason::NeverReceived));
+            let detail = fault(self.job, edge, Reason::NeverReceived);
+            return gone_on.and(cause(FindingKind::Cycle, Weight::GoneOn, both_ends(edge), detail));
         }
-        let with = |third: u32| both.iter().copied().chain(self.job.index(third)).collect();
-        let has_left = has_ended || gone_on.is_some();
-        if let Some((receiver, is_orphan)) = self.other_receiver(edge).filter(|&(_, is_orphan)| is_orphan || !has_left)
-        {
-            let weight = if is_orphan { Weight::NearMiss } else { Weight::LooseNearMiss };
-            let ranks = if is_orphan { vec![edge.peer] } else { with(receiver) };
-            return found(FindingKind::TagMismatch, weight, ranks, Reason::SentTo(receiver));
-        }
-        match (self.other_sender(edge), gone_on) {
-            (Some(sender), _) if has_ended => {
-                found(FindingKind::TagMismatch, Weight::NearMiss, both, Reason::SentBy(sender))
-            }
-            (Some(sender), None) => {
-                found(FindingKind::TagMismatch, Weight::LooseNearMiss, with(sender), Reason::SentBy(sender))
-            }
-            (None, None) => None,
-            (other_sender, Some(scope)) => {
-                let ranks = match self.place_of_waiter(edge, scope) {
-                    Waiter::Ahead => return None,
-                    Waiter::Behind if other_sender.is_none() => vec![edge.peer],
-                    Waiter::Behind | Waiter::Either => both,
-                };
-                found(FindingKind::Cycle, Weight::GoneOn, ranks, Reason::NeverSent { other_sender })
-            }
+        let has_left = self.waits.has_ended(edge.peer) || gone_on.is_some();
+        match (self.other_receiver(edge), gone_on) {
+            (Some(other), _) if other.is_past_receiving || !has_left => self.of_wrong_destination(edge, other),
+            (_, Some(scope)) => self.of_dropped_send(edge, scope),
+            (_, None) => self.of_wrong_source(edge),
         }
     }
 
-    /// A rank that has the peer's message with the awaited tag, and whether it is past receiving that.
-    fn other_receiver(&self, edge: &Edge) -> Option<(u32, bool)> {
+    fn of_obstacle(&self, edge: &Edge<'a>, reason: Reason<'a>) -> Option<Cause<'a>> {
+        let has_ended = self.waits.has_ended(edge.peer);
+        let kind = if has_ended { FindingKind::Finalized } else { FindingKind::Cycle };
+        let is_peers_alone = has_ended || matches!(reason, Reason::Unstarted(_));
+        let ranks = if is_peers_alone { vec![edge.peer] } else { both_ends(edge) };
+        cause(kind, Weight::Obstacle, ranks, fault(self.job, edge, reason))
+    }
+
+    fn of_wrong_destination(&self, edge: &Edge<'a>, other: OtherReceiver) -> Option<Cause<'a>> {
+        let detail = fault(self.job, edge, Reason::SentTo(other.rank));
+        if other.is_past_receiving {
+            cause(FindingKind::TagMismatch, Weight::NearMiss, vec![edge.peer], detail)
+        } else {
+            cause(FindingKind::TagMismatch, Weight::LooseNearMiss, self.both_ends_and(edge, other.rank), detail)
+        }
+    }
+
+    fn of_wrong_source(&self, edge: &Edge<'a>) -> Option<Cause<'a>> {
+        let sender = self.other_sender(edge)?;
+        let detail = fault(self.job, edge, Reason::SentBy(sender));
+        if self.waits.has_ended(edge.peer) {
+            cause(FindingKind::TagMismatch, Weight::NearMiss, both_ends(edge), detail)
+        } else {
+            cause(FindingKind::TagMismatch, Weight::LooseNearMiss, self.both_ends_and(edge, sender), detail)
+        }
+    }
+
+    /// The peer has gone on to a collective on `scope`.
+    fn of_dropped_send(&self, edge: &Edge<'a>, scope: &Communicator) -> Option<Cause<'a>> {
+        let other_sender = self.other_sender(edge);
+        let ranks = match self.place_of_waiter(edge, scope) {
+            Waiter::Ahead => return None,
+            Waiter::Behind if other_sender.is_none() => vec![edge.peer],
+            Waiter::Behind | Waiter::Either => both_ends(edge),
+        };
+        cause(FindingKind::Cycle, Weight::GoneOn, ranks, fault(self.job, edge, Reason::NeverSent { other_sender }))
+    }
+
+    fn both_ends_and(&self, edge: &Edge, third: u32) -> Vec<usize> {
+        both_ends(edge).into_iter().chain(self.job.index(third)).collect()
+    }
+
+    fn other_receiver(&self, edge: &Edge) -> Option<OtherReceiver> {
         let is_past = |receiver: usize| {
             self.waits.has_ended(receiver)
                 || self.is_in_collective(receiver)
                 || self.gone_on(receiver, edge.peer).is_some()
         };
-        let others = self.unreceived_from(self.job.number(edge.peer)).iter().filter(|message| would_fit(message, edge));
-        let others = others.filter_map(|message| Some((message.receiver, is_past(self.job.index(message.receiver)?))));
-        others.filter(|&(receiver, _)| receiver != self.job.number(edge.waiter)).max_by_key(|&(_, is_past)| is_past)
+        let messages = self.unreceived_from(self.job.number(edge.peer)).iter();
+        let receivers = messages.filter(|message| would_fit(message, edge)).map(|message| message.receiver);
+        let others = receivers.filter(|&rank| rank != self.job.number(edge.waiter));
+        let described = |rank| Some(OtherReceiver { rank, is_past_receiving: is_past(self.job.index(rank)?) });
+        others.filter_map(described).max_by_key(|other| other.is_past_receiving)
     }
 
     fn other_sender(&self, edge: &Edge) -> Option<u32> {

@@ -11,7 +11,7 @@ use crate::analysis::waits::arguments::Arguments;
 use crate::analysis::waits::attendance::{Attendance, CallTally};
 use crate::calls;
 use crate::snapshot::{CallArguments, Collective, Communicator, Name, Purpose, Request};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 fn breach<'a>(job: &Job, ranks: Vec<u32>, detail: Detail<'a>) -> Option<Cause<'a>> {
     cause(
@@ -103,13 +103,11 @@ impl<'a> StuckGraph<'a, '_> {
         let behind = callers[1..].iter().filter(may_be_behind).flat_map(|callers| &callers.ranks);
         let awaited = self.waited_for(behind.filter_map(|&rank| self.job.index(rank)), Wildcards::Ignored);
         let mut mismatch = of_calls(self.job, found.scope, None, callers)?;
-        let others: Vec<_> = awaited
-            .into_iter()
-            .map(|(_, target)| target)
-            .filter(|target| !mismatch.ranks.contains(target))
-            .take(2)
-            .collect();
-        mismatch.ranks.extend(others.first().filter(|_| others.iter().all(|other| *other == others[0])));
+        let others = awaited.into_iter().map(|(_, target)| target).filter(|target| !mismatch.ranks.contains(target));
+        let suspects: BTreeSet<_> = others.take(2).collect();
+        if suspects.len() == 1 {
+            mismatch.ranks.extend(suspects);
+        }
         Some(mismatch)
     }
 

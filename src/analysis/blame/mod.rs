@@ -25,8 +25,8 @@ use super::graph::{Graph, NodeId};
 use super::job::Job;
 use super::proof::{Standstill, Strength};
 use super::terms::{Detail, Finding, FindingKind, NearMiss, State};
-use super::waits::Waits;
-use cause::{Weight, cause, with_victims};
+use super::waits::{Edge, Waits};
+use cause::{Cause, Weight, cause, with_victims};
 use near_misses::near_miss_causes;
 use stuck::StuckGraph;
 
@@ -56,35 +56,34 @@ pub fn of_waiting<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<Vec<Finding<'a
     // `MPI_Finalize` waits for everyone.
     let is_only_finalize = waiters.is_empty() && !finalizing.is_empty() && waits.in_states(&[State::InMpi]).is_empty();
     let starts = if is_only_finalize { (0..job.ranks.len()).collect() } else { waiters };
-    let reached =
-        waits.graph.spread(starts.into_iter().map(|index| index as NodeId), Graph::targets, &mut everything.clone());
-    let outside = reached
-        .into_iter()
-        .filter_map(|node| waits.rank_at(node))
-        .filter(|&index| waits.statuses[index].outside.is_some());
-    let mut causes = vec![cause(FindingKind::OutsideMpi, Weight::Outside, outside.collect(), Detail::None)?];
+    let starts = starts.into_iter().map(|index| index as NodeId);
+    let reached = waits.graph.spread(starts, Graph::targets, &mut everything.clone());
     let is_outside = |index: usize| waits.statuses[index].outside.is_some();
-    let weigh = |miss: &NearMiss, sender: usize, _| {
-        (waits.is_awaited(miss.receive) && is_outside(sender)).then_some(Weight::Secondary)
-    };
-    causes.extend(near_miss_causes(job, &waits.near_misses, weigh));
-    causes.extend(cause(FindingKind::Dead, Weight::Secondary, waits.in_states(&[State::Dead]), Detail::None));
-    // Members that disagree will not agree when the others come back.
-    causes.extend(waits.collectives.iter().find_map(|awaited| mismatches::of_awaited(job, awaited)));
-    let obstacle = |edge| Some((edge, messages::obstacle(job, edge)?));
-    if let Some((edge, reason)) = waits.edges.iter().filter(|edge| is_outside(edge.peer)).find_map(obstacle) {
-        causes.extend(cause(
-            FindingKind::OutsideMpi,
-            Weight::Secondary,
-            vec![edge.peer],
-            messages::fault(job, edge, reason),
-        ));
-    }
+    let outside = reached.into_iter().filter_map(|node| waits.rank_at(node)).filter(|&index| is_outside(index));
+    let mut causes = vec![cause(FindingKind::OutsideMpi, Weight::Outside, outside.collect(), Detail::None)?];
+    causes.extend(besides_outside(job, waits));
     let mut findings = with_victims(job, waits, causes, &everything);
     if is_only_finalize {
         findings[0].victims = job.numbers(finalizing);
     }
     Some(findings)
+}
+
+/// What else is wrong in a job that waits for ranks outside MPI, and will still be once they are back.
+fn besides_outside<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Vec<Cause<'a>> {
+    let is_outside = |index: usize| waits.statuses[index].outside.is_some();
+    let weigh = |miss: &NearMiss, sender: usize, _| {
+        (waits.is_awaited(miss.receive) && is_outside(sender)).then_some(Weight::Secondary)
+    };
+    let mut causes = near_miss_causes(job, &waits.near_misses, weigh);
+    causes.extend(cause(FindingKind::Dead, Weight::Secondary, waits.in_states(&[State::Dead]), Detail::None));
+    causes.extend(waits.collectives.iter().find_map(|awaited| mismatches::of_awaited(job, awaited)));
+    let of_obstacle = |edge: &Edge<'a>| {
+        let detail = messages::fault(job, edge, messages::obstacle(job, edge)?);
+        cause(FindingKind::OutsideMpi, Weight::Secondary, vec![edge.peer], detail)
+    };
+    causes.extend(waits.edges.iter().filter(|edge| is_outside(edge.peer)).find_map(of_obstacle));
+    causes
 }
 
 /// Every rank that is left is in `MPI_Finalize`.

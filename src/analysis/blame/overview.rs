@@ -46,54 +46,85 @@ pub struct Overview<'a> {
     pub links: Vec<Link>,
 }
 
+/// What the ranks of one class share.
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness<'a> {
+    role: Role,
+    state: State,
+    call: Option<&'a Name>,
+    site: Option<&'a Frame>,
+    library_call: Option<&'a str>,
+    /// The index of a rank that is shown by itself.
+    alone: Option<usize>,
+}
+
 impl<'a> Overview<'a> {
     pub(in crate::analysis) fn new(job: &Job<'a>, waits: &Waits<'a>, findings: &[Finding]) -> Self {
-        let mut roles = vec![Role::Bystander; job.ranks.len()];
-        let victims = findings
-            .iter()
-            .flat_map(|finding| finding.victims.iter().chain(&finding.ranks))
-            .map(|rank| (rank, Role::Victim));
-        let foremost = findings.iter().filter(|finding| finding.kind == findings[0].kind && !finding.is_consequence);
-        for (&rank, role) in victims.chain(foremost.flat_map(|finding| &finding.ranks).map(|rank| (rank, Role::Cause)))
-        {
-            job.index(rank).into_iter().for_each(|index| roles[index] = role);
-        }
-        let are_separate = roles.iter().filter(|&&role| role == Role::Cause).count() <= MAX_SEPARATE_CAUSES;
-        let mut members: HashMap<_, Vec<usize>> = HashMap::new();
-        for (index, status) in waits.statuses.iter().enumerate() {
-            let thread = status.thread.filter(|_| status.state != State::Progressing);
-            let call = thread.and_then(|thread| thread.call.as_ref());
-            let stack = thread.and_then(|thread| job.snapshot.stack(thread.stack));
-            let place = (
-                thread.and_then(|thread| job.snapshot.site_of(thread)),
-                stack.and_then(|stack| stack.library_call.as_deref()),
-            );
-            let own = (are_separate && roles[index] == Role::Cause && waits.is_waiter(index)).then_some(index);
-            members.entry((roles[index], status.state, call, place, own)).or_default().push(index);
-        }
-        let mut members: Vec<_> = members.into_iter().collect();
-        members.sort_unstable_by_key(|((role, ..), indices)| (*role, indices[0]));
         let mut class_of = vec![0; job.ranks.len()];
         let mut classes = Vec::new();
-        for ((role, state, call, (site, library_call), _), indices) in members {
+        for (likeness, indices) in like_ranks(job, waits, &roles(job, findings)) {
+            let Likeness { role, state, call, site, library_call, .. } = likeness;
             indices.iter().for_each(|&index| class_of[index] = classes.len());
             let outside = waits.statuses[indices[0]].outside.filter(|_| state == State::Outside);
             let ranks = job.numbers(indices).into_iter().collect();
             classes.push(Class { ranks, role, state, call, site, library_call, outside });
         }
-        let mut linker = Linker { waits, class_of: &class_of, shared: HashMap::new() };
-        let mut links = BTreeMap::new();
-        for (index, &from) in class_of.iter().enumerate() {
-            for (to, is_choice) in linker.targets(index as NodeId, 0) {
-                *links.entry((from, to)).or_insert(true) &= is_choice;
-            }
-        }
+        let mut links = links(waits, &class_of);
         // A wildcard includes the rank itself, which is not worth an arrow.
-        let links = links
-            .into_iter()
-            .filter(|&((from, to), is_choice)| from != to || !is_choice || classes[from].ranks.count() > 1);
-        Self { links: links.map(|((from, to), is_choice)| Link { from, to, is_choice }).collect(), classes }
+        links.retain(|link| link.from != link.to || !link.is_choice || classes[link.from].ranks.count() > 1);
+        Self { classes, links }
     }
+}
+
+/// By rank.
+fn roles(job: &Job, findings: &[Finding]) -> Vec<Role> {
+    let mut roles = vec![Role::Bystander; job.ranks.len()];
+    let mut assign = |ranks: &[u32], role| {
+        for index in ranks.iter().filter_map(|&rank| job.index(rank)) {
+            roles[index] = role;
+        }
+    };
+    for finding in findings {
+        assign(&finding.victims, Role::Victim);
+        assign(&finding.ranks, Role::Victim);
+    }
+    for foremost in findings.iter().filter(|finding| finding.kind == findings[0].kind && !finding.is_consequence) {
+        assign(&foremost.ranks, Role::Cause);
+    }
+    roles
+}
+
+/// Causes first, and then by their first ranks.
+fn like_ranks<'a>(job: &Job<'a>, waits: &Waits<'a>, roles: &[Role]) -> Vec<(Likeness<'a>, Vec<usize>)> {
+    let are_separate = roles.iter().filter(|&&role| role == Role::Cause).count() <= MAX_SEPARATE_CAUSES;
+    let mut members: HashMap<Likeness, Vec<usize>> = HashMap::new();
+    for (index, status) in waits.statuses.iter().enumerate() {
+        let thread = status.thread.filter(|_| status.state != State::Progressing);
+        let is_alone = are_separate && roles[index] == Role::Cause && waits.is_waiter(index);
+        let likeness = Likeness {
+            role: roles[index],
+            state: status.state,
+            call: thread.and_then(|thread| thread.call.as_ref()),
+            site: thread.and_then(|thread| job.snapshot.site_of(thread)),
+            library_call: thread.and_then(|thread| job.snapshot.stack(thread.stack)?.library_call.as_deref()),
+            alone: is_alone.then_some(index),
+        };
+        members.entry(likeness).or_default().push(index);
+    }
+    let mut members: Vec<_> = members.into_iter().collect();
+    members.sort_unstable_by_key(|(likeness, indices)| (likeness.role, indices[0]));
+    members
+}
+
+fn links(waits: &Waits, class_of: &[usize]) -> Vec<Link> {
+    let mut linker = Linker { waits, class_of, shared: HashMap::new() };
+    let mut are_all_choices = BTreeMap::new();
+    for (index, &from) in class_of.iter().enumerate() {
+        for (to, is_choice) in linker.targets(index as NodeId, 0) {
+            *are_all_choices.entry((from, to)).or_insert(true) &= is_choice;
+        }
+    }
+    are_all_choices.into_iter().map(|((from, to), is_choice)| Link { from, to, is_choice }).collect()
 }
 
 struct Linker<'a, 'b> {

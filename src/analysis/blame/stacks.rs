@@ -8,47 +8,44 @@ use std::collections::BTreeMap;
 
 /// `None` unless some rank stands still in a blocking call, on an MPI that hides its queues.
 pub fn of_stacks<'a>(job: &Job<'a>, waits: &Waits<'a>) -> Option<(Verdict, Vec<Finding<'a>>)> {
-    let thread = |index: usize| waits.statuses[index].thread;
-    let kind = |index: usize| Some(thread(index)?.blocked.as_ref()?.kind);
-    let is_hidden = |&index: &usize| {
-        let rank = &job.ranks[index];
-        let stands_still = rank.from_core || rank.activity == Some(Activity::Still);
-        let blocks = kind(index).is_some_and(|kind| kind.moves_messages() || kind.is_collective())
-            && kind(index) != Some(CallKind::Poll);
-        stands_still && blocks && rank.is_partial() && !rank.is_recorded()
-    };
-    if !waits.in_states(&[State::InMpi]).iter().any(is_hidden) {
+    if !waits.in_states(&[State::InMpi]).into_iter().any(|index| has_hidden_wait(job, waits, index)) {
         return None;
     }
     let waiters = waits.in_states(&[State::InMpi, State::Blocked]);
-    let finding = |kind, states: &[State]| {
-        let (ranks, victims) = (job.numbers(waits.in_states(states)), job.numbers(waiters.iter().copied()));
-        (!ranks.is_empty()).then_some(Finding::new(kind, ranks, victims, Detail::None))
-    };
+    let dead = finding(job, FindingKind::Dead, &waits.in_states(&[State::Dead]), &waiters);
     let free_thread = |index: usize| waits.statuses[index].outside;
     let is_at_work =
         |&index: &usize| waits.state(index) == State::Outside || free_thread(index).is_some_and(|thread| thread.busy);
     let (at_work, held_up): (Vec<_>, Vec<_>) =
         waits.in_states(&[State::Outside, State::InMpi, State::Blocked]).into_iter().partition(is_at_work);
-    let outside = (!at_work.is_empty())
-        .then(|| Finding::new(FindingKind::OutsideMpi, job.numbers(at_work), job.numbers(held_up), Detail::None));
-    let (dead, ended) = (
-        finding(FindingKind::Dead, &[State::Dead]),
-        finding(FindingKind::Finalized, &[State::Finalizing, State::Finished]),
-    );
-    if outside.is_some() {
-        return Some((Verdict::Waiting, [outside, dead].into_iter().flatten().collect()));
+    if let Some(outside) = finding(job, FindingKind::OutsideMpi, &at_work, &held_up) {
+        return Some((Verdict::Waiting, std::iter::once(outside).chain(dead).collect()));
     }
     // The rank that holds the others up may be one that was not read, or that polls.
     if job.ranks.len() as u32 != job.size || waits.has_any(&[State::Unread, State::Polling]) {
         return None;
     }
+    let ended = finding(job, FindingKind::Finalized, &waits.in_states(&[State::Finalizing, State::Finished]), &waiters);
     let findings: Vec<_> = [dead, ended, odd_callers(job, waits, &waiters)].into_iter().flatten().collect();
     if waiters.iter().any(|&index| free_thread(index).is_some()) {
         return (!findings.is_empty()).then_some((Verdict::Waiting, findings));
     }
-    let has_stayed = |&index: &usize| thread(index).is_some_and(|thread| thread.stay == Stay::Stayed);
+    let has_stayed = |&index: &usize| waits.statuses[index].thread.is_some_and(|thread| thread.stay == Stay::Stayed);
     (!findings.is_empty() || waiters.iter().all(has_stayed)).then_some((Verdict::Stalled, findings))
+}
+
+fn has_hidden_wait(job: &Job, waits: &Waits, index: usize) -> bool {
+    let rank = &job.ranks[index];
+    let Some(call) = waits.statuses[index].thread.and_then(|thread| thread.blocked.as_ref()) else { return false };
+    let blocks = (call.kind.moves_messages() || call.kind.is_collective()) && call.kind != CallKind::Poll;
+    let stands_still = rank.from_core || rank.activity == Some(Activity::Still);
+    stands_still && blocks && rank.is_partial() && !rank.is_recorded()
+}
+
+/// `None` if there are no ranks.
+fn finding<'a>(job: &Job, kind: FindingKind, ranks: &[usize], victims: &[usize]) -> Option<Finding<'a>> {
+    let numbers = |indices: &[usize]| job.numbers(indices.iter().copied());
+    (!ranks.is_empty()).then(|| Finding::new(kind, numbers(ranks), numbers(victims), Detail::None))
 }
 
 /// The ranks that are not in the collective call that at least half are in.

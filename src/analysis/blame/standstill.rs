@@ -26,30 +26,33 @@ impl<'a> StuckGraph<'a, '_> {
         let mut collectives = Collectives::default();
         self.add_recorded(&mut collectives);
         self.add_uncounted(&mut collectives);
-        let Collectives { mismatches: mut causes, mut explained, meetings } = collectives;
+        let Collectives { mismatches: mut causes, explained, meetings } = collectives;
+        let weigh = |miss: &NearMiss, sender, receiver| self.weigh(miss, sender, receiver);
         causes.extend(self.absences(&meetings));
         causes.extend(self.ended_causes(&meetings));
         causes.extend(self.message_causes());
-        causes.extend(near_miss_causes(self.job, &self.waits.near_misses, |miss, sender, receiver| {
-            self.weigh(miss, sender, receiver)
-        }));
+        causes.extend(near_miss_causes(self.job, &self.waits.near_misses, weigh));
         causes.extend(self.transport(&explained));
-        // These say of a cycle all that naming its ranks would, and more.
-        let tells_of_cycle = |cause: &&Cause| match cause.detail {
-            Detail::Message(_) => cause.weight < Weight::LooseNearMiss,
-            _ => matches!(cause.detail, Detail::Crossed(_) | Detail::NoSender { .. }),
-        };
-        explained
-            .extend(causes.iter().filter(tells_of_cycle).flat_map(|cause| &cause.ranks).map(|&index| index as NodeId));
-        for nodes in self.cycles.causes.iter().filter(|nodes| !nodes.iter().any(|node| explained.contains(node))) {
-            let ranks = nodes.iter().filter_map(|&node| self.waits.rank_at(node)).collect();
-            causes.extend(cause(FindingKind::Cycle, Weight::Cycle, ranks, Detail::None));
-        }
+        causes.extend(self.bare_cycles(&causes, explained));
         if causes.is_empty() {
             causes.extend(self.last_resort());
         }
         self.mark_consequences(&mut causes);
         causes
+    }
+
+    /// The cycles of which no other cause tells.
+    fn bare_cycles(&self, causes: &[Cause], mut explained: HashSet<NodeId>) -> Vec<Cause<'a>> {
+        // These say of a cycle all that naming its ranks would, and more.
+        let tells_of_cycle = |cause: &&Cause| match cause.detail {
+            Detail::Message(_) => cause.weight < Weight::LooseNearMiss,
+            _ => matches!(cause.detail, Detail::Crossed(_) | Detail::NoSender { .. }),
+        };
+        let told = causes.iter().filter(tells_of_cycle).flat_map(|cause| &cause.ranks);
+        explained.extend(told.map(|&index| index as NodeId));
+        let bare = self.cycles.causes.iter().filter(|nodes| !nodes.iter().any(|node| explained.contains(node)));
+        let ranks = bare.map(|nodes| nodes.iter().filter_map(|&node| self.waits.rank_at(node)).collect());
+        ranks.filter_map(|ranks| cause(FindingKind::Cycle, Weight::Cycle, ranks, Detail::None)).collect()
     }
 
     /// For a wildcard, some of whose senders have ended while the others wait for its rank.
@@ -76,14 +79,19 @@ impl<'a> StuckGraph<'a, '_> {
             let mut absent =
                 if attendance.missing.is_empty() { attendance.unaccounted.clone() } else { attendance.missing.clone() };
             absent.sort_unstable();
-            let (call, inside, entered) =
-                (&awaited.collective.call, attendance.inside.clone(), attendance.entered.len());
-            found.meetings.push(Meeting { scope, call, inside, entered, absent, is_whole: true, node: awaited.node });
+            found.meetings.push(Meeting {
+                scope,
+                call: &awaited.collective.call,
+                inside: attendance.inside.clone(),
+                entered: attendance.entered.len(),
+                absent,
+                is_whole: true,
+                node: awaited.node,
+            });
         }
         for (scope, collective, attendance) in &self.waits.full_collectives {
-            let is_stuck = attendance.inside.iter().any(|&index| self.stuck[index]);
-            if let Some(mismatch) =
-                is_stuck.then(|| mismatches::of_full(self.job, scope, collective, attendance)).flatten()
+            if attendance.inside.iter().any(|&index| self.stuck[index])
+                && let Some(mismatch) = mismatches::of_full(self.job, scope, collective, attendance)
             {
                 found.explained.extend(attendance.inside.iter().map(|&index| index as NodeId));
                 found.mismatches.extend(mismatched.insert(scope.id).then_some(mismatch));
@@ -114,41 +122,40 @@ impl<'a> StuckGraph<'a, '_> {
     }
 
     fn transport(&self, explained: &HashSet<NodeId>) -> Option<Cause<'a>> {
-        let transfers = self
-            .waits
-            .transfers
-            .iter()
-            .filter(|(index, _)| self.stuck[*index] && !explained.contains(&(*index as NodeId)));
-        let ranks: Vec<_> = transfers.flat_map(|(index, peers)| peers.iter().chain([index]).copied()).collect();
-        let agreed = self.waits.full_collectives.iter().find(|(scope, collective, attendance)| {
-            let are_compared = || {
-                Arguments::of(self.job, scope, &attendance.entered, collective.number).count()
-                    == attendance.members.len()
-            };
-            ranks.first().is_some_and(|first| attendance.inside.contains(first))
-                && (calls::stem(&collective.call) == "Barrier" || are_compared())
-        });
-        let detail = agreed
-            .map_or(Detail::None, |(scope, collective, _)| Detail::Agreed { scope, call: collective.call.clone() });
+        let mut ranks = Vec::new();
+        for (waiter, peers) in &self.waits.transfers {
+            if self.stuck[*waiter] && !explained.contains(&(*waiter as NodeId)) {
+                ranks.extend(peers.iter().chain([waiter]));
+            }
+        }
+        let detail = self.agreed_collective(*ranks.first()?).unwrap_or(Detail::None);
         cause(FindingKind::Transport, Weight::Transport, ranks, detail)
+    }
+
+    /// The collective that a rank is in, if every member has entered it with arguments that are known to agree.
+    fn agreed_collective(&self, index: usize) -> Option<Detail<'a>> {
+        for (scope, collective, attendance) in &self.waits.full_collectives {
+            let compared = || Arguments::of(self.job, scope, &attendance.entered, collective.number).count();
+            let is_known = || calls::stem(&collective.call) == "Barrier" || compared() == attendance.members.len();
+            if attendance.inside.contains(&index) && is_known() {
+                return Some(Detail::Agreed { scope, call: collective.call.clone() });
+            }
+        }
+        None
     }
 
     /// Once the best cause of a cycle is known, that its other ranks miss collectives or messages is no news.
     fn mark_consequences(&self, causes: &mut [Cause]) {
         let Some(best) = causes.iter().min_by_key(|cause| cause.weight) else { return };
-        let (weight, first) = (best.weight, best.ranks[0]);
-        let is_of_same_hang = |index: &usize| {
-            self.waits.has_ended(*index) || self.is_to_blame(*index, first as NodeId) || self.waits.has_ended(first)
-        };
-        for cause in causes.iter_mut().filter(|cause| cause.weight > weight && cause.ranks.iter().all(is_of_same_hang))
-        {
+        let (best_weight, culprit) = (best.weight, best.ranks[0]);
+        let is_of_same_hang =
+            |&index: &usize| self.is_to_blame(index, culprit as NodeId) || self.waits.has_ended(culprit);
+        for cause in causes.iter_mut().filter(|cause| cause.weight > best_weight) {
             let is_vague = matches!(cause.kind, FindingKind::CollectiveMissing | FindingKind::Finalized)
                 || cause.weight == Weight::GoneOn;
-            let is_its_cycle = cause.weight == Weight::Cycle && cause.ranks.binary_search(&first).is_ok();
-            if is_vague
-                || is_its_cycle
-                || (cause.weight == Weight::LooseNearMiss && matches!(cause.detail, Detail::Message(_)))
-            {
+            let is_its_cycle = cause.weight == Weight::Cycle && cause.ranks.binary_search(&culprit).is_ok();
+            let is_loose_message = cause.weight == Weight::LooseNearMiss && matches!(cause.detail, Detail::Message(_));
+            if (is_vague || is_its_cycle || is_loose_message) && cause.ranks.iter().all(is_of_same_hang) {
                 cause.weight = Weight::Consequence;
             }
         }

@@ -121,69 +121,81 @@ impl<'a> Arguments<'a> {
 
     /// Some members have a count for each of the others.
     fn of_pairs(&self) -> Option<Dispute<'a>> {
-        let by_place: HashMap<u32, &Member<'a>> = self.members.iter().map(|member| (member.place, member)).collect();
-        let (mut found, mut comparisons) = (Vec::new(), 0);
+        let by_place = self.members.iter().map(|member| (member.place, member)).collect();
+        let mut search = PairSearch { by_place, found: Vec::new(), comparisons: 0 };
         for (side, other_side) in [(Side::Send, Side::Receive), (Side::Receive, Side::Send)] {
-            let are_others_lists = self
-                .members
-                .iter()
-                .all(|other| other.data(other_side).is_none_or(|data| data.uniform_bytes().is_none()));
+            let has_one_count = |other: &Member| other.data(other_side).and_then(Data::uniform_bytes).is_some();
+            let are_others_lists = !self.members.iter().any(has_one_count);
             let mut last_checked = None;
             for member in &self.members {
                 let Some(Data { length: Length::Stretches(stretches), .. }) = member.data(side) else { continue };
-                if (!are_others_lists && last_checked.replace(stretches) == Some(stretches))
-                    || comparisons > MAX_COMPARISONS
-                {
+                let is_repeat = !are_others_lists && last_checked.replace(stretches) == Some(stretches);
+                if is_repeat || search.comparisons > MAX_COMPARISONS {
                     continue;
                 }
-                // A pair of lists in which only one has a 0 is found from the other.
                 let starts = [0].into_iter().chain(stretches.iter().map(|&(end, _)| end));
+                // A pair of lists in which only one has a 0 is found from the other.
                 let compared = starts.zip(stretches).filter(|(_, (_, bytes))| *bytes > 0 || !are_others_lists);
                 for place in compared.flat_map(|(start, &(end, _))| start..end).take(MAX_COMPARISONS) {
-                    comparisons += 1;
-                    let Some(&other) = by_place.get(&place).filter(|_| found.len() < MAX_PAIRS) else { continue };
-                    let (sender, receiver) = if side == Side::Send { (member, other) } else { (other, member) };
-                    found.extend(unequal(sender, receiver.place, receiver, sender.place));
+                    search.compare(member, side, place);
+                }
+            }
+        }
+        first_of_pairs(search.found)
+    }
+
+    fn of_neighbours(&self) -> Option<Dispute<'a>> {
+        let by_rank: HashMap<u32, &Member<'a>> = self.members.iter().map(|member| (member.rank, member)).collect();
+        let member_with = |rank: &Option<u32>| by_rank.get(rank.as_ref()?).copied();
+        let mut found = Vec::new();
+        for member in &self.members {
+            let Some(own) = member.neighbours else { continue };
+            let outward = own.destinations.iter().filter_map(member_with).map(|other| (member, other));
+            let inward = own.sources.iter().filter_map(member_with).map(|other| (other, member));
+            for (sender, receiver) in outward.chain(inward) {
+                let Some((of_sender, of_receiver)) = sender.neighbours.zip(receiver.neighbours) else { continue };
+                let as_destination = places_of(receiver.rank, &of_sender.destinations);
+                let as_source = places_of(sender.rank, &of_receiver.sources);
+                if as_destination.len() != as_source.len() {
+                    return Some(Dispute::Neighbours {
+                        sender: sender.rank,
+                        receiver: receiver.rank,
+                        times_as_destination: as_destination.len(),
+                        times_as_source: as_source.len(),
+                    });
+                }
+                // MPIs pair up several edges between two ranks in different orders.
+                if let (&[to], &[from]) = (&as_destination[..], &as_source[..])
+                    && found.len() < MAX_PAIRS
+                {
+                    found.extend(unequal(sender, to, receiver, from));
                 }
             }
         }
         first_of_pairs(found)
     }
+}
 
-    fn of_neighbours(&self) -> Option<Dispute<'a>> {
-        let by_rank: HashMap<u32, &Member<'a>> = self.members.iter().map(|member| (member.rank, member)).collect();
-        let places = |list: &[Option<u32>], rank: u32| {
-            Vec::from_iter((0..).zip(list).filter(|(_, other)| **other == Some(rank)).map(|(place, _)| place))
-        };
-        let mut found = Vec::new();
-        for member in &self.members {
-            let Some(own) = member.neighbours else { continue };
-            let other = |rank: &Option<u32>| by_rank.get(rank.as_ref()?).copied();
-            let outward = own.destinations.iter().filter_map(other).map(|other| (member, other));
-            for (sender, receiver) in outward.chain(own.sources.iter().filter_map(other).map(|other| (other, member))) {
-                let Some((of_sender, of_receiver)) = sender.neighbours.zip(receiver.neighbours) else { continue };
-                match (
-                    &places(&of_sender.destinations, receiver.rank)[..],
-                    &places(&of_receiver.sources, sender.rank)[..],
-                ) {
-                    (&[to], &[from]) => {
-                        found.extend(unequal(sender, to, receiver, from).filter(|_| found.len() < MAX_PAIRS))
-                    }
-                    // MPIs pair up several edges between two ranks in different orders.
-                    (to, from) if to.len() == from.len() => {}
-                    (to, from) => {
-                        let (sender, receiver) = (sender.rank, receiver.rank);
-                        return Some(Dispute::Neighbours {
-                            sender,
-                            receiver,
-                            times_as_destination: to.len(),
-                            times_as_source: from.len(),
-                        });
-                    }
-                }
-            }
+fn places_of(rank: u32, neighbours: &[Option<u32>]) -> Vec<u32> {
+    (0..).zip(neighbours).filter(|(_, other)| **other == Some(rank)).map(|(place, _)| place).collect()
+}
+
+struct PairSearch<'a, 'b> {
+    by_place: HashMap<u32, &'b Member<'a>>,
+    found: Vec<Unequal<'a>>,
+    comparisons: usize,
+}
+
+impl<'a> PairSearch<'a, '_> {
+    /// One side of a member against the other side of the one at a place.
+    fn compare(&mut self, member: &Member<'a>, side: Side, place: u32) {
+        self.comparisons += 1;
+        if let Some(&other) = self.by_place.get(&place)
+            && self.found.len() < MAX_PAIRS
+        {
+            let (sender, receiver) = if side == Side::Send { (member, other) } else { (other, member) };
+            self.found.extend(unequal(sender, receiver.place, receiver, sender.place));
         }
-        first_of_pairs(found)
     }
 }
 

@@ -3,10 +3,20 @@
 use super::arguments::Arguments;
 use super::attendance::{Attendance, attendance};
 use super::{AwaitedCollective, Builder, Need, Premise, waiting_call};
+use crate::analysis::dispute::Dispute;
 use crate::analysis::graph::{Condition, NodeId};
 use crate::analysis::terms::State;
 use crate::calls;
-use crate::snapshot::{CallKind, Collective, Communicator, Data, Kind, Length, Purpose};
+use crate::snapshot::{CallKind, Collective, Communicator, Data, Given, Kind, Length, Purpose};
+
+/// The most that a member gives for any one peer.
+fn most_bytes(given: &Given) -> Option<u64> {
+    let most = |data: &Data| match &data.length {
+        Length::Count(_) => data.uniform_bytes(),
+        Length::Stretches(stretches) => stretches.iter().map(|&(_, bytes)| bytes).max(),
+    };
+    [&given.sent, &given.received].into_iter().flatten().filter_map(most).max()
+}
 
 impl<'a> Builder<'a, '_> {
     pub(super) fn collective(&mut self, scope: &'a Communicator, collective: &'a Collective) -> Need {
@@ -15,6 +25,30 @@ impl<'a> Builder<'a, '_> {
             return need;
         }
         let attendance = attendance(self.job, scope, collective.number);
+        let dispute = match attendance.mismatch {
+            Some(_) => None,
+            None => Arguments::of(self.job, scope, &attendance.entered, collective.number).of_sizes(),
+        };
+        let need = self.need_of_collective(scope, collective, &attendance, dispute.as_ref());
+        match need {
+            Need::Certain(node) | Need::Possible(node) => {
+                self.rely_on_members(node, scope, collective, &attendance);
+                self.waits.collectives.push(AwaitedCollective { node, scope, collective, attendance, dispute });
+            }
+            Need::Transfer { .. } => self.waits.full_collectives.push((scope, collective, attendance)),
+            Need::Unknown => {}
+        }
+        self.collectives.insert(key, need);
+        need
+    }
+
+    fn need_of_collective(
+        &mut self,
+        scope: &Communicator,
+        collective: &Collective,
+        attendance: &Attendance,
+        dispute: Option<&Dispute>,
+    ) -> Need {
         // On an intercommunicator, a group need not wait for its own members.
         let needs_everyone = calls::synchronises(&collective.call) && scope.kind != Kind::Inter;
         // One request among several may have ended, with the help of a rank that has exited since.
@@ -22,58 +56,53 @@ impl<'a> Builder<'a, '_> {
             let is_gone = self.job.ranks[member].dead && self.job.scope(member, scope.id).is_none();
             is_gone && calls::stem(&collective.call) == "Ibarrier"
         };
-        let dispute = attendance
-            .mismatch
-            .is_none()
-            .then(|| Arguments::of(self.job, scope, &attendance.entered, collective.number).of_sizes())
-            .flatten();
-        let need = if attendance.mismatch.is_some() {
+        if attendance.mismatch.is_some() {
             // A later message of any member's could be taken for one of this collective.
             Need::Possible(self.any_of(&attendance.members, attendance.has_unread))
         } else if needs_everyone && !attendance.missing.iter().all(may_have_left) {
             let missing = attendance.missing.iter().map(|&index| index as NodeId).collect();
             Need::Certain(self.waits.graph.add(Condition::all(missing)))
-        } else if let Some(node) = self.any_absent(&attendance) {
+        } else if let Some(node) = self.any_absent(attendance) {
             Need::Possible(node)
         } else if dispute.is_some() {
-            Need::Possible(self.despite_dispute(scope, collective, &attendance))
+            Need::Possible(self.despite_dispute(scope, collective, attendance))
         } else if calls::is_open_ended(&collective.call) {
             Need::Unknown
         } else {
             Need::Transfer { peer: None, bytes: u64::MAX }
-        };
-        if let Need::Certain(node) | Need::Possible(node) = need {
-            attendance.failed_otherwise.iter().for_each(|&member| self.rely(node, member, Premise::CountsAlike));
-            if scope.purpose == Purpose::Forming && calls::stem(&collective.call) != "Comm_create_group" {
-                let is_finalized = |member: &usize| self.waits.has_ended(*member) && !self.job.ranks[*member].dead;
-                let absent = attendance.missing.iter().chain(&attendance.unaccounted).copied();
-                let finalized: Vec<_> = absent.filter(is_finalized).collect();
-                finalized.into_iter().for_each(|member| self.rely(node, member, Premise::OpensNoSession));
-            }
-            self.waits.collectives.push(AwaitedCollective { node, scope, collective, attendance, dispute });
-        } else if let Need::Transfer { .. } = need {
-            self.waits.full_collectives.push((scope, collective, attendance));
         }
-        *self.collectives.entry(key).or_insert(need)
+    }
+
+    /// Notes what a wait for a collective's members takes for granted of them.
+    fn rely_on_members(
+        &mut self,
+        node: NodeId,
+        scope: &Communicator,
+        collective: &Collective,
+        attendance: &Attendance,
+    ) {
+        for &member in &attendance.failed_otherwise {
+            self.rely(node, member, Premise::CountsAlike);
+        }
+        let is_of_sessions = scope.purpose == Purpose::Forming && calls::stem(&collective.call) != "Comm_create_group";
+        if !is_of_sessions {
+            return;
+        }
+        for &member in attendance.missing.iter().chain(&attendance.unaccounted) {
+            if self.waits.has_finalized(member) {
+                self.rely(node, member, Premise::OpensNoSession);
+            }
+        }
     }
 
     /// A node for a collective that all have entered with sizes that disagree. It may yet end, if it is only slow.
     fn despite_dispute(&mut self, scope: &Communicator, collective: &Collective, attendance: &Attendance) -> NodeId {
         let node = self.any_of(&attendance.members, attendance.has_unread);
-        let most = |data: &Data| match &data.length {
-            Length::Count(_) => data.uniform_bytes(),
-            Length::Stretches(stretches) => stretches.iter().map(|&(_, bytes)| bytes).max(),
-        };
         for &member in &attendance.inside {
-            let own =
-                self.job.scope(member, scope.id).and_then(|own| own.collective(collective.number)?.given.as_deref());
-            let each =
-                own.and_then(|given| [&given.sent, &given.received].into_iter().flatten().filter_map(most).max());
-            self.rely(
-                node,
-                member,
-                Premise::Arrived(each.map_or(u64::MAX, |bytes| bytes.saturating_mul(scope.size as u64))),
-            );
+            let own = self.job.scope(member, scope.id).and_then(|own| own.collective(collective.number));
+            let for_each_peer = own.and_then(|own| most_bytes(own.given.as_deref()?));
+            let in_all = for_each_peer.map_or(u64::MAX, |bytes| bytes.saturating_mul(scope.size as u64));
+            self.rely(node, member, Premise::Arrived(in_all));
             self.rely(node, member, Premise::Attends);
         }
         node
@@ -96,9 +125,14 @@ impl<'a> Builder<'a, '_> {
             return None;
         }
         let node = self.any_of(&absent, *has_unread);
-        let present: Vec<_> = inside.iter().copied().filter(|&member| !self.waits.has_ended(member)).collect();
-        present.into_iter().for_each(|member| self.rely(node, member, Premise::Attends));
-        unaccounted.iter().for_each(|&member| self.rely(node, member, Premise::SkippedUnrecorded));
+        for &member in inside {
+            if !self.waits.has_ended(member) {
+                self.rely(node, member, Premise::Attends);
+            }
+        }
+        for &member in unaccounted {
+            self.rely(node, member, Premise::SkippedUnrecorded);
+        }
         Some(node)
     }
 }

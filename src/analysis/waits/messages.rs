@@ -5,7 +5,6 @@ use super::matching::Match;
 use super::{Builder, Edge, Need, Premise};
 use crate::analysis::graph::NodeId;
 use crate::analysis::job::Job;
-use crate::analysis::terms::State;
 use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, QueueKind, Request, Source, Status};
 
 /// Claims are looked for among this many of a rank's oldest receives.
@@ -107,8 +106,7 @@ impl<'a> Builder<'a, '_> {
     fn has_done_its_part(&self, peer: usize, scope: &Communicator, queue: QueueKind) -> bool {
         let opposite = if queue == QueueKind::Sends { QueueKind::Receives } else { QueueKind::Sends };
         let mut its_own = self.job.scope(peer, scope.id).into_iter().flat_map(|scope| scope.queue(opposite).seen());
-        matches!(self.waits.state(peer), State::Finalizing | State::Finished)
-            && its_own.all(|operation| operation.status == Status::Complete)
+        self.waits.has_finalized(peer) && its_own.all(|operation| operation.status == Status::Complete)
     }
 
     /// The message that a wildcard has matched may need the attention of any rank that is still sending.
@@ -124,8 +122,10 @@ impl<'a> Builder<'a, '_> {
         let (attending, absent): (Vec<_>, Vec<_>) =
             members.into_iter().filter(is_sending).partition(|&member| self.is_attending(member));
         let node = (has_others || !absent.is_empty()).then(|| self.any_of(&absent, has_others));
-        for member in attending {
-            node.into_iter().for_each(|node| self.rely(node, member, Premise::Attends));
+        if let Some(node) = node {
+            for member in attending {
+                self.rely(node, member, Premise::Attends);
+            }
         }
         *self.unknown_senders.entry(scope.peers()).or_insert(node)
     }

@@ -143,6 +143,11 @@ impl<'a> Waits<'a> {
         matches!(self.state(index), State::Dead | State::Finalizing | State::Finished)
     }
 
+    /// It has ended by its own doing.
+    pub fn has_finalized(&self, index: usize) -> bool {
+        matches!(self.state(index), State::Finalizing | State::Finished)
+    }
+
     pub fn is_awaited(&self, operation: &Operation) -> bool {
         self.awaited.binary_search(&std::ptr::from_ref(operation).addr()).is_ok()
     }

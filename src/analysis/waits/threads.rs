@@ -32,25 +32,7 @@ impl<'a> Builder<'a, '_> {
 
     /// `None` if what the thread waits for cannot be seen.
     fn thread(&mut self, index: usize, thread: &'a Thread, call: &'a BlockedCall) -> Option<Condition> {
-        let mut needs = Vec::new();
-        let is_unlisted = call.requests.iter().any(|run| run.list == List::Arguments);
-        for request in self.job.ranks[index].requests_of(call)? {
-            let need = match request {
-                Request::Collective { scope, .. } if call.source == Source::Arguments => {
-                    self.uncounted_collective(index, scope, call)
-                }
-                Request::Operation { scope, operation, .. } if is_unlisted => {
-                    self.rely(index as NodeId, index, Premise::NothingHidden);
-                    Need::Possible(self.source_of(scope, operation))
-                }
-                Request::Collective { scope, collective } => self.collective(scope, collective),
-                Request::Operation { scope, queue, operation } => {
-                    self.waits.awaited.push(std::ptr::from_ref(operation).addr());
-                    self.operation(index, call.source, scope, queue, operation)
-                }
-            };
-            needs.push((need, request));
-        }
+        let mut needs = self.needs_of(index, call)?;
         let is_transfer = |(need, _): &(Need, Request)| matches!(need, Need::Transfer { .. });
         // `MPI_Testall` goes on testing requests that have ended.
         if call.kind == CallKind::Poll && !needs.iter().all(is_transfer) {
@@ -72,6 +54,30 @@ impl<'a> Builder<'a, '_> {
             *status = RankStatus { state, thread: Some(thread), request: Some(request), candidates, holder, ..*status };
         }
         Some(condition)
+    }
+
+    /// `None` if the call names requests that the rank does not hold.
+    fn needs_of(&mut self, index: usize, call: &'a BlockedCall) -> Option<Vec<(Need, Request<'a>)>> {
+        let is_unlisted = call.requests.iter().any(|run| run.list == List::Arguments);
+        let mut needs = Vec::new();
+        for request in self.job.ranks[index].requests_of(call)? {
+            let need = match request {
+                Request::Collective { scope, .. } if call.source == Source::Arguments => {
+                    self.uncounted_collective(index, scope, call)
+                }
+                Request::Collective { scope, collective } => self.collective(scope, collective),
+                Request::Operation { scope, operation, .. } if is_unlisted => {
+                    self.rely(index as NodeId, index, Premise::NothingHidden);
+                    Need::Possible(self.source_of(scope, operation))
+                }
+                Request::Operation { scope, queue, operation } => {
+                    self.waits.awaited.push(std::ptr::from_ref(operation).addr());
+                    self.operation(index, call.source, scope, queue, operation)
+                }
+            };
+            needs.push((need, request));
+        }
+        Some(needs)
     }
 
     /// Where some requests are sure not to have ended, the others are left out, as they are in the graph.
@@ -104,44 +110,51 @@ impl<'a> Builder<'a, '_> {
         needs: &Needs<'a>,
         completion: Completion,
     ) -> Option<(Condition, Request<'a>)> {
-        let (mut targets, mut transfers, mut bytes_in_flight) = (Vec::new(), Vec::new(), 0);
+        let mut targets = Vec::new();
+        let mut transfers = Vec::new();
         for &(need, request) in needs {
-            let involved = match need {
-                Need::Certain(node) | Need::Possible(node) => {
-                    targets.push((node, request));
-                    // Only the recorder can tell that a message which nothing matches was never sent.
-                    let may_be_moving = matches!(need, Need::Possible(_)) || !self.job.ranks[index].is_recorded();
-                    may_be_moving.then(|| self.waits.rank_at(node))
+            match need {
+                Need::Certain(node) | Need::Possible(node) => targets.push((node, request)),
+                Need::Transfer { peer: Some(peer), .. } if !self.is_attending(peer) => {
+                    targets.push((peer as NodeId, request));
                 }
-                Need::Transfer { peer, bytes } => {
-                    match peer.filter(|&peer| !self.is_attending(peer)) {
-                        Some(absent) => targets.push((absent as NodeId, request)),
-                        None => transfers.push((peer, request)),
-                    }
-                    bytes_in_flight = bytes_in_flight.max(bytes);
-                    Some(peer)
-                }
-                Need::Unknown => None,
-            };
-            if let Some(peer) = involved.filter(|peer| !peer.is_some_and(|peer| self.is_gone(peer))) {
-                let of_peer = peer.map_or(0, |peer| self.in_flight[peer]);
-                bytes_in_flight = bytes_in_flight.max(self.in_flight[index]).max(of_peer);
+                Need::Transfer { peer, .. } => transfers.push((peer, request)),
+                Need::Unknown => {}
             }
         }
         let node = index as NodeId;
         let mut peers: Vec<_> = transfers.iter().filter_map(|(peer, _)| *peer).collect();
         peers.sort_unstable();
         peers.dedup();
-        peers.iter().for_each(|&peer| self.rely(node, peer, Premise::Attends));
+        for &peer in &peers {
+            self.rely(node, peer, Premise::Attends);
+        }
         let is_transport = !transfers.is_empty() && (targets.is_empty() || completion == Completion::Any);
         let request = if is_transport { transfers[0].1 } else { targets.first()?.1 };
         if is_transport {
             self.rely(node, index, Premise::TransferHangs);
             self.waits.transfers.push((index, peers));
         } else {
-            self.rely(node, index, Premise::Arrived(bytes_in_flight));
+            let bytes = needs.iter().map(|&(need, _)| self.bytes_before_end(index, need)).max();
+            self.rely(node, index, Premise::Arrived(bytes.unwrap_or(0)));
         }
         Some((Condition::any(targets.into_iter().map(|(node, _)| node).collect()), request))
+    }
+
+    /// How much data may have to arrive before a request ends by itself.
+    fn bytes_before_end(&self, index: usize, need: Need) -> u64 {
+        let between_ends = |peer: Option<usize>| match peer {
+            Some(peer) if self.is_gone(peer) => 0,
+            Some(peer) => self.in_flight[index].max(self.in_flight[peer]),
+            None => self.in_flight[index],
+        };
+        match need {
+            // Only the recorder can tell that a message which nothing matches was never sent.
+            Need::Certain(_) if self.job.ranks[index].is_recorded() => 0,
+            Need::Certain(node) | Need::Possible(node) => between_ends(self.waits.rank_at(node)),
+            Need::Transfer { peer, bytes } => bytes.max(between_ends(peer)),
+            Need::Unknown => 0,
+        }
     }
 
     /// Nothing more comes from such a rank, and nothing reaches it.

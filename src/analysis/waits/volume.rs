@@ -2,7 +2,7 @@
 
 use super::matching::{Match, Matches};
 use crate::analysis::job::Job;
-use crate::snapshot::{Operation, OperationFlags, Peer, Queue, Status};
+use crate::snapshot::{Communicator, Operation, OperationFlags, Peer, Queue, QueueKind, Rank, Status};
 
 /// Even a tiny message takes about as long as this many bytes do.
 const SHORTEST: u64 = 4 << 10;
@@ -16,39 +16,50 @@ fn cost(operation: &Operation) -> u64 {
 /// By rank. A matched message is counted by its receive, since only that side knows when it has ended.
 pub fn in_flight(job: &Job, matches: &Matches) -> Vec<u64> {
     let mut volumes = vec![0u64; job.ranks.len()];
-    for (index, scope) in
-        job.ranks.iter().enumerate().flat_map(|(index, rank)| rank.scopes().map(move |it| (index, it)))
-    {
-        let mut add = |peer: Peer, bytes: u64| {
-            for end in [Some(index), job.index_of(peer).filter(|&peer| peer != index)].into_iter().flatten() {
+    for (index, rank) in job.ranks.iter().enumerate() {
+        for (peer, bytes) in rank.scopes().flat_map(|scope| loads(rank, scope, matches)) {
+            let other_end = job.index_of(peer).filter(|&peer| peer != index);
+            for end in std::iter::once(index).chain(other_end) {
                 volumes[end] = volumes[end].saturating_add(bytes);
-            }
-        };
-        if [&scope.sends, &scope.receives].contains(&&Queue::Unknown) && !job.ranks[index].is_recorded() {
-            add(Peer::Unknown, u64::MAX);
-        }
-        let internal = scope.collective_traffic.as_deref();
-        let receives = scope.receives.seen().iter().chain(internal.iter().flat_map(|traffic| &traffic.receives));
-        for receive in receives.filter(|receive| receive.status != Status::Complete) {
-            // A claimed message has no length, and does not move, until the program receives it.
-            let is_only_seen = receive.flags.contains(OperationFlags::PROBE)
-                || (receive.flags.contains(OperationFlags::CLAIMED) && receive.bytes.is_none());
-            match (matches.of(receive), receive.actual.as_ref().and_then(|actual| actual.bytes)) {
-                (Match::No, _) => {}
-                _ if is_only_seen => {}
-                (Match::Yes(Some(source)), actual) => add(Peer::Rank(source), actual.unwrap_or(cost(receive))),
-                (_, _) => add(receive.world_peer, cost(receive)),
-            }
-        }
-        for send in scope.sends.seen().iter().filter(|send| send.status != Status::Complete) {
-            let needs_receive = send.flags.intersects(OperationFlags::SYNCHRONOUS | OperationFlags::LOCK);
-            match matches.of(send) {
-                Match::No if !needs_receive && cost(send) <= LONGEST_EAGER => add(send.world_peer, cost(send)),
-                // Its receive may have been freed, or be in a rank that was not read.
-                Match::Maybe => add(Peer::Unknown, cost(send)),
-                _ => {}
             }
         }
     }
     volumes
+}
+
+/// So many bytes may be moving between a rank and this peer.
+type Load = (Peer, u64);
+
+fn loads(rank: &Rank, scope: &Communicator, matches: &Matches) -> impl Iterator<Item = Load> {
+    let is_hidden = [&scope.sends, &scope.receives].contains(&&Queue::Unknown) && !rank.is_recorded();
+    let hidden = is_hidden.then_some((Peer::Unknown, u64::MAX));
+    let is_unfinished = |operation: &&Operation| operation.status != Status::Complete;
+    let receives = scope.receives.seen().iter().chain(scope.internal(QueueKind::Receives)).filter(is_unfinished);
+    let sends = scope.sends.seen().iter().filter(is_unfinished);
+    let of_receives = receives.filter_map(|receive| load_of_receive(receive, matches.of(receive)));
+    let of_sends = sends.filter_map(|send| load_of_send(send, matches.of(send)));
+    hidden.into_iter().chain(of_receives).chain(of_sends)
+}
+
+fn load_of_receive(receive: &Operation, found: Match) -> Option<Load> {
+    // A claimed message has no length, and does not move, until the program receives it.
+    let is_only_seen = receive.flags.contains(OperationFlags::PROBE)
+        || (receive.flags.contains(OperationFlags::CLAIMED) && receive.bytes.is_none());
+    let actual_bytes = receive.actual.as_ref().and_then(|actual| actual.bytes);
+    match found {
+        Match::No => None,
+        _ if is_only_seen => None,
+        Match::Yes(Some(source)) => Some((Peer::Rank(source), actual_bytes.unwrap_or(cost(receive)))),
+        _ => Some((receive.world_peer, cost(receive))),
+    }
+}
+
+fn load_of_send(send: &Operation, found: Match) -> Option<Load> {
+    let needs_receive = send.flags.intersects(OperationFlags::SYNCHRONOUS | OperationFlags::LOCK);
+    match found {
+        Match::No if !needs_receive && cost(send) <= LONGEST_EAGER => Some((send.world_peer, cost(send))),
+        // Its receive may have been freed, or be in a rank that was not read.
+        Match::Maybe => Some((Peer::Unknown, cost(send))),
+        _ => None,
+    }
 }
