@@ -1,4 +1,4 @@
-//! `MPIQ_FUZZ` chooses the target: library, core, snapshot or memory. See docs/testing.md.
+//! `MPIQ_FUZZ` chooses the target: library, program, core, snapshot, notes or memory. See docs/testing.md.
 #![no_main]
 
 #[path = "../tests/common/parsers.rs"]
@@ -22,6 +22,8 @@ static PROCESSES: LazyLock<Vec<Simulated>> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = match (TARGET.as_str(), bytes) {
         ("library", _) => parsers::library(bytes),
+        ("program", _) => parsers::program(bytes),
+        ("notes", _) => parsers::notes(bytes),
         ("core", _) => parsers::core(bytes),
         ("snapshot", _) => parsers::snapshot(bytes),
         ("memory", [which, damage @ ..]) => parsers::memory(&PROCESSES[usize::from(*which) % PROCESSES.len()], damage),

@@ -53,7 +53,7 @@ pub mod internal {
             }
         )*};
     }
-    expose!(analysis, calls, check, debuginfo, host, job, learn, observe, report, snapshot, target);
+    expose!(analysis, calls, check, debuginfo, host, job, learn, observe, report, snapshot, stack, target);
     pub use crate::recorder_table::OPERATORS;
 }
 

@@ -6,6 +6,7 @@ use common::fixtures::{self, seeded};
 use common::{parsers, project, shell};
 use proptest::prelude::*;
 use proptest::sample::Index;
+use serde_json::json;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -45,6 +46,27 @@ static LIBRARIES: LazyLock<[Vec<u8>; 2]> =
 static FIXTURES: LazyLock<Vec<fixtures::Fixture>> = LazyLock::new(fixtures::all);
 static SNAPSHOT: LazyLock<String> =
     LazyLock::new(|| std::fs::read_to_string(project("fixtures/snapshot-format-1.json")).unwrap());
+
+/// Two ranks whose message does not fit its receive, and that disagree about a root.
+static NOTES: LazyLock<String> = LazyLock::new(|| {
+    let call = |rank: u32, name: &str| {
+        let data = json!({"bytes": 4, "hash": rank, "count": 1, "datatype": 1});
+        json!({"rank": rank, "call": name, "place": 1, "communicator": 1, "tag_or_root": rank, "operator": 0, "data": data})
+    };
+    let file = |rank: u32| {
+        let notes = [
+            json!({"began": {"job": 1, "rank": rank, "size": 2, "pid": 1}}),
+            json!({"label": {"id": 1, "text": "name"}}),
+            json!({"place": {"id": 1, "native": [4608], "script": [[1, 1, 7]]}}),
+            json!({"misfit": {"send": call(0, "MPI_Send"), "receive": call(1, "MPI_Recv")}}),
+            json!({"disagreement": {"aspect": "root", "members": [call(0, "MPI_Bcast"), call(1, "MPI_Bcast")], "ended": []}}),
+            json!({"unreceived": {"send": call(0, "MPI_Send"), "count": 2}}),
+            json!({"ended": {"is_whole": true}}),
+        ];
+        notes.map(|note| note.to_string()).join("\n")
+    };
+    [file(0), file(1)].join("\0")
+});
 
 /// An x86-64 core file of the plain library, with one thread and one segment of zeroes.
 static CORE: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -92,9 +114,24 @@ fn damaged(bytes: &[u8], within: usize, damage: &[(Index, u8)], cut: Option<Inde
     bytes
 }
 
+fn changes() -> impl Strategy<Value = Vec<(Index, &'static str)>> {
+    let numbers = vec!["0", "1", "2", "3", "13", "-1", "16777215", "4294967295", "18446744073709551615"];
+    prop::collection::vec((any::<Index>(), prop::sample::select(numbers)), 1..4)
+}
+
+/// Most other damage is no longer JSON.
+fn with_other_numbers(text: &str, changes: &[(Index, &str)]) -> Vec<u8> {
+    let mut pieces: Vec<_> =
+        text.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit()).collect();
+    let numbers: Vec<_> = (0..pieces.len()).filter(|&index| pieces[index][0].is_ascii_digit()).collect();
+    changes.iter().for_each(|(place, number)| pieces[*place.get(&numbers)] = number.as_bytes());
+    pieces.concat()
+}
+
 #[test]
 fn the_undamaged_inputs_are_accepted() {
-    assert!(LIBRARIES.iter().all(|library| parsers::library(library)));
+    assert!(LIBRARIES.iter().all(|library| parsers::library(library) && parsers::program(library)));
+    assert!(parsers::notes(NOTES.as_bytes()));
     assert!(parsers::core(&CORE) && parsers::snapshot(SNAPSHOT.as_bytes()));
     assert!(FIXTURES.iter().all(|fixture| parsers::memory(&fixture.process, &[])));
 }
@@ -112,17 +149,27 @@ proptest! {
         parsers::core(&damaged(&CORE, CORE.len() - 0x3000, &damage, cut));
     }
 
-    /// Numbers are changed, since most other damage is no longer JSON.
     #[test]
-    fn snapshots(changes in prop::collection::vec((any::<Index>(), prop::sample::select(vec!["0", "1", "2", "3", "13", "-1", "16777215", "4294967295"])), 1..4)) {
-        let mut pieces: Vec<_> = SNAPSHOT.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit()).collect();
-        let numbers: Vec<_> = (0..pieces.len()).filter(|&index| pieces[index][0].is_ascii_digit()).collect();
-        changes.iter().for_each(|(place, number)| pieces[*place.get(&numbers)] = number.as_bytes());
-        parsers::snapshot(&pieces.concat());
+    fn snapshots(changes in changes()) {
+        parsers::snapshot(&with_other_numbers(&SNAPSHOT, &changes));
+    }
+
+    #[test]
+    fn notes(changes in changes()) {
+        parsers::notes(&with_other_numbers(&NOTES, &changes));
     }
 
     #[test]
     fn memory(fixture in any::<Index>(), damage in prop::collection::vec(any::<u8>(), 4..16)) {
         parsers::memory(&fixture.get(&FIXTURES).process, &damage);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn programs(damage in damage()) {
+        parsers::program(&damaged(&LIBRARIES[0], LIBRARIES[0].len(), &damage, None));
     }
 }

@@ -14,6 +14,8 @@ mod sources;
 mod symbolizer;
 
 pub use entry::Basis;
+pub use flow::Flow;
+pub use lines::Lines;
 pub use owner::{Owner, Owners};
 pub use position::{Innermost, Position, is_idle_pool_call, position};
 pub use script::ScriptFrame;

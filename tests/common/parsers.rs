@@ -5,12 +5,17 @@ use mpiq::internal::debuginfo::Library;
 use mpiq::internal::debuginfo::elf::{Bytes, ElfFile};
 use mpiq::internal::host::{Dll, read_rank};
 use mpiq::internal::job::ReadOptions;
-use mpiq::internal::report;
 use mpiq::internal::snapshot::select::Selection;
-use mpiq::internal::snapshot::{Builder, Snapshot};
+use mpiq::internal::snapshot::{Builder, Frame, Snapshot};
+use mpiq::internal::stack::locals::{self, FrameState};
+use mpiq::internal::stack::{Flow, Lines};
+use mpiq::internal::target::modules::Module;
 use mpiq::internal::target::simulated::Simulated;
+use mpiq::internal::target::{Memory, Process, Provenance};
+use mpiq::internal::{check, report};
 use std::io::{Cursor, sink};
 use std::path::Path;
+use std::sync::Arc;
 
 fn elf(bytes: &[u8]) -> Option<ElfFile> {
     ElfFile::parse(Path::new("input"), Bytes::new(bytes.to_vec())).ok()
@@ -22,6 +27,50 @@ pub fn library(bytes: &[u8]) -> bool {
         let _ = (library.elf.fingerprint(), library.symbol("MPIR_All_communicators"), library.elf.function_at(0x1200));
         ["MPIR_Request", "MPIR_Comm", "absent"].iter().filter_map(|name| library.find_type(name)).count() > 0
     })
+}
+
+/// Memory in which every word is a plausible number, and no plausible address.
+struct Ones;
+
+impl Memory for Ones {
+    fn read(&self, _: u64, into: &mut [u8]) -> bool {
+        into.fill(1);
+        true
+    }
+}
+
+/// Reads lines, variables and the flow of values, at places all over a file's code. Whether it gave a variable.
+pub fn program(bytes: &[u8]) -> bool {
+    const PLACES: u64 = 24;
+    let Some(file) = elf(bytes) else { return false };
+    let Some(code) = file.loaded_segments().find(|segment| segment.is_executable()).cloned() else { return false };
+    let (encoding, machine) = (file.encoding(), file.header.e_machine);
+    let library = Arc::new(Library::new(file, Default::default()));
+    let module = Module::new("input".into(), 0..0, Ok((library, 0)));
+    let process = Process::new(Provenance::Core("input".into()), Box::new(Ones), encoding, machine, vec![module]);
+    let (module, mut lines, mut has_variable) = (&process.modules[0], Lines::default(), false);
+    for offset in (0..PLACES).map(|place| code.p_vaddr.wrapping_add(code.p_filesz / PLACES * place)) {
+        lines.frames(module, offset, &Frame::default());
+        Flow::from(&process, module, offset);
+        let state =
+            FrameState { offset, bias: 0, registers: &[Some(64); 32], frame_address: Some(64), memory: &process };
+        let variables = lines.table(module).and_then(|table| locals::read(table, &state, 0));
+        has_variable |= variables.is_some_and(|variables| !variables.is_empty());
+    }
+    has_variable
+}
+
+/// The files that the ranks of `mpiq check` write, with a zero byte between them. Whether they gave a finding.
+pub fn notes(bytes: &[u8]) -> bool {
+    let folder = tempfile::TempDir::new().unwrap();
+    for (rank, text) in bytes.split(|&byte| byte == 0).take(4).enumerate() {
+        std::fs::write(folder.path().join(rank.to_string()), text).unwrap();
+    }
+    let seen = check::Observations::default();
+    let outcome = check::conclude(folder.path(), &seen, &[], &mut ReadOptions::default_inspector()).unwrap();
+    report::check::write(&mut sink(), &outcome, report::Style::PLAIN).unwrap();
+    report::check::json(&outcome, 0);
+    outcome.finding_count() > 0
 }
 
 /// Whether it gave a rank.
