@@ -37,6 +37,8 @@ pub enum Gap {
     /// They did not get through `MPI_Finalize`, or had a session open then.
     Unfinished(RankRanges),
     LostTrack(RankRanges),
+    Threaded(RankRanges),
+    OtherJob(RankRanges),
     /// This call's added wait gave way with no diagnosis.
     Undiagnosed(Account),
 }
@@ -85,14 +87,17 @@ pub fn conclude<'a>(
 }
 
 fn gaps_of(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Gap> {
-    let ranks_that = |fit: fn(&RankNotes) -> bool| -> RankRanges {
+    let ranks_that = |fit: &dyn Fn(&RankNotes) -> bool| -> RankRanges {
         job.ranks.iter().filter(|(_, own)| fit(own)).map(|(&rank, _)| rank).collect()
     };
-    let if_any = |ranks: RankRanges| (ranks.count() > 0).then_some(ranks);
-    let has_lost_track = |own: &RankNotes| own.notes.iter().any(|note| matches!(note, Note::LostTrack {}));
-    let mut gaps = Vec::from_iter(if_any(ranks_that(|_| true).complement(job.size)).map(Gap::Silent));
-    gaps.extend(if_any(ranks_that(|own| !own.has_ended_whole())).map(Gap::Unfinished));
-    gaps.extend(if_any(ranks_that(has_lost_track)).map(Gap::LostTrack));
+    let noting = |is_it: fn(&Note) -> bool| ranks_that(&|own| own.notes.iter().any(is_it));
+    let mut gaps = Vec::new();
+    let mut add = |gap: fn(RankRanges) -> Gap, ranks: RankRanges| gaps.extend((ranks.count() > 0).then(|| gap(ranks)));
+    add(Gap::Silent, ranks_that(&|_| true).complement(job.size));
+    add(Gap::Unfinished, ranks_that(&|own| !own.has_ended_whole()));
+    add(Gap::LostTrack, noting(|note| matches!(note, Note::LostTrack {})));
+    add(Gap::Threaded, noting(|note| matches!(note, Note::Threaded {})));
+    add(Gap::OtherJob, noting(|note| matches!(note, Note::OtherJob {})));
     let undiagnosed = job.all().filter_map(|(_, note)| match note {
         // One that synchronises anyway has only waited for a slow rank.
         Note::GaveWay { round: 0, call } => Some(call).filter(|call| !crate::calls::synchronises(&call.call)),

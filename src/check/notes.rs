@@ -75,6 +75,10 @@ pub enum Note {
         round: u32,
     },
     LostTrack {},
+    /// A second thread has called MPI, so the order of its messages is not known.
+    Threaded {},
+    /// It has used a communicator that reaches into another job.
+    OtherJob {},
     Ended {
         is_whole: bool,
     },

@@ -91,7 +91,8 @@ fn a_correct_program_keeps_its_output_and_status() {
     for mpi in abis().into_iter().chain([Mpi::openmpi(), Mpi::intel()]) {
         let (outcome, report) = checked(&mpi, &[], 4, &[text(&mpi.compile("proper.c", &[]))]);
         assert_eq!(outcome.exits(0).says(&["no findings (4 of 4 ranks checked)"]).stdout.lines().count(), 4);
-        assert_eq!(report["partial"], false, "{report:#}");
+        let notes = report["notes"].as_array().unwrap();
+        assert!(notes.len() == 1 && notes[0].as_str().unwrap().contains("several threads"), "{report:#}");
     }
     let mpi = Mpi::debian_mpich();
     checked(&mpi, &[], 4, &[text(&mpi.compile("proper.c", &[])), "7"]).0.exits(7);
@@ -147,6 +148,29 @@ fn a_rank_without_the_recorder_is_named() {
     let words = [text(&program), "5", ":", "-n", "1", "env", "-u", "LD_PRELOAD", text(&program), "5"];
     let mut job = Job::spawn(&mut launch(&mpi, &[MPIQ, "check", "--"], 1, &words));
     job.end().exits(1).says(&["the recorder is missing from rank 1", "in every rank"]);
+}
+
+#[test]
+fn a_job_of_sessions_goes_on_without_the_recorder_in_some_ranks() {
+    let mpi = Mpi::debian_mpich();
+    let program = mpi.compile("session_pause.c", &[]);
+    let words = [text(&program), "8", ":", "-n", "1", "env", "-u", "LD_PRELOAD", text(&program), "8"];
+    checked(&mpi, &[], 1, &words).0.exits(0).says(&["the recorder is missing from rank 1"]);
+}
+
+#[test]
+fn a_wait_for_a_rank_outside_mpi_is_ended_when_asked() {
+    let (outcome, report) = latent(&Mpi::debian_openmpi(), &["--kill-after", "2"], &["asleep"]);
+    outcome.exits(3);
+    assert_findings(&report, "latent.c", &[("asleep", "hang", "rank 2")]);
+}
+
+#[test]
+fn a_communicator_that_reaches_another_job_has_a_note() {
+    let mpi = Mpi::debian_openmpi().with("OMPI_MCA_btl", "self,tcp").with("OMPI_MCA_btl_tcp_if_include", "lo");
+    let (outcome, report) = latent(&mpi, &[], &["spawned"]);
+    outcome.exits(0).says(&["ranks 0-3 used a communicator that reaches into another job", "5 of 5 ranks checked"]);
+    assert_eq!(report["partial"], true);
 }
 
 /// The first block of a language in the manual's page.

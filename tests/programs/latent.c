@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int rank, size, in[1 << 20], out[1 << 20];
 static MPI_Comm comm;
@@ -184,6 +185,24 @@ static void endless_poll(void)
     for (int flag = 0; !flag;) MPI_Iprobe(rank ^ 1, 0, comm, &flag, MPI_STATUS_IGNORE); // mark: endless_poll
 }
 
+static void asleep(void)
+{
+    while (rank == 2) sleep(100);
+    MPI_Barrier(comm); // mark: asleep
+}
+
+static char **words;
+
+static void spawned(void)
+{
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    if (other == MPI_COMM_NULL)
+        MPI_Comm_spawn(words[0], words + 1, 1, MPI_INFO_NULL, 0, comm, &other, MPI_ERRCODES_IGNORE);
+    MPI_Barrier(other);
+    MPI_Comm_disconnect(&other);
+}
+
 int main(int argc, char **argv)
 {
 #define CASE(name) {#name, name}
@@ -194,9 +213,10 @@ int main(int argc, char **argv)
         CASE(head_to_head), CASE(early_wait), CASE(persistent_wait), CASE(polled_send), CASE(send_over_barrier),
         CASE(early_root), CASE(swapped), CASE(root), CASE(operator), CASE(nonblocking_type), CASE(peer_counts),
         CASE(skipped), CASE(field_order), CASE(message_order), CASE(too_long), CASE(unreceived), CASE(uncompleted),
-        CASE(unfreed), CASE(large_sends), CASE(wrong_tag), CASE(endless_poll),
+        CASE(unfreed), CASE(large_sends), CASE(wrong_tag), CASE(endless_poll), CASE(asleep), CASE(spawned),
     };
     MPI_Comm comms[argc];
+    words = argv;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);

@@ -25,6 +25,12 @@ const FEWEST_IDLE_POLLS: u64 = 100;
 /// Over all the jobs of a run, whose notes name it.
 static LAST_ROUND: AtomicU32 = AtomicU32::new(0);
 
+/// The checks begin with a collective inside `MPI_Init`. A job that has only sessions makes none.
+fn waits_to_begin_checks(rank: &Rank) -> bool {
+    let mut calls = rank.threads.iter().filter_map(|thread| thread.call.as_deref());
+    rank.is_recorded() && calls.any(|call| matches!(calls::stem(call), "Init" | "Init_thread"))
+}
+
 fn computes_between_polls(rank: &Rank, earlier: &Snapshot) -> Option<bool> {
     let before = &earlier.ranks[earlier.position(rank.rank?)?];
     let mut computes = false;
@@ -101,7 +107,10 @@ impl Watch {
         observer: &mut dyn Observer,
     ) -> Fate {
         let is_half_recorded = pulse.ranks.iter().any(lacks_recorder) && pulse.ranks.iter().any(Rank::is_recorded);
-        if is_half_recorded && self.still_for(None) > PATIENCE_FOR_RECORDER {
+        if is_half_recorded
+            && self.still_for(None) > PATIENCE_FOR_RECORDER
+            && self.take_snapshot(job).is_some_and(|snapshot| snapshot.ranks.iter().any(waits_to_begin_checks))
+        {
             observer.refused(
                 "the checks need the recorder in every rank, and the others wait in MPI_Init for those without it",
             );

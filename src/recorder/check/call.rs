@@ -70,11 +70,15 @@ impl Call {
         let (scope, name, members) = known.flatten().unwrap_or_default();
         let call = self.signature.number.into();
         let mut letter = Letter { subject, call, scope, tag_or_root: NO_ROOT, ..Letter::default() };
+        let has_other_job = members.own.has_other_jobs() || members.remote.has_other_jobs();
         with_checker(|checker| {
+            if has_other_job {
+                checker.notes.write_gap("other_job");
+            }
             letter.place = checker.places.of(&mut checker.notes, self.frame, &script);
             letter.scope_name = checker.notes.label(&name);
         });
-        let is_reached = scope != 0 && !members.own.has_other_jobs() && !members.remote.has_other_jobs();
+        let is_reached = scope != 0 && !has_other_job;
         Heading { letter, members: is_reached.then_some(members) }
     }
 

@@ -98,8 +98,10 @@ impl Checker {
 
     pub fn begin_call(&mut self, thread: ThreadId) {
         self.requests.tend_background(self.abi, &mut self.notes);
-        if self.allows_many_threads && *self.first_thread.get_or_insert(thread) != thread {
-            self.threaded_since.get_or_insert_with(Instant::now);
+        let is_other_thread = *self.first_thread.get_or_insert(thread) != thread;
+        if self.allows_many_threads && is_other_thread && self.threaded_since.is_none() {
+            self.threaded_since = Some(Instant::now());
+            self.notes.write_gap("threaded");
         }
     }
 

@@ -134,8 +134,8 @@ impl Matching {
 
     pub fn lose_track(&mut self, notes: &mut Notes, scope: u64) {
         self.by_scope.remove(&scope);
-        if self.lost.insert(scope) && notes.is_news("lost_track", [0; 3]) {
-            notes.write("lost_track", format_args!(""));
+        if self.lost.insert(scope) {
+            notes.write_gap("lost_track");
         }
     }
 

@@ -52,6 +52,13 @@ impl Notes {
         self.file.take_if(|file| file.write_all(line.as_bytes()).is_err());
     }
 
+    /// Says that something is not checked in this rank, the first time.
+    pub fn write_gap(&mut self, kind: &'static str) {
+        if self.told.insert((kind, [0; 3])) {
+            self.write(kind, format_args!(""));
+        }
+    }
+
     /// Whether no fault of this kind has had this key before.
     pub fn is_news(&mut self, kind: &'static str, key: [u32; 3]) -> bool {
         self.told.len() < MAX_FAULTS && self.told.insert((kind, key))

@@ -189,6 +189,14 @@ pub fn of_gap(gap: &Gap) -> String {
             "after a cancelled or failed message, some messages to {} could not be followed",
             words::ranks(ranks)
         ),
+        Gap::Threaded(ranks) => format!(
+            "several threads called MPI in {}, so the types of messages there were not compared from then on",
+            words::ranks(ranks)
+        ),
+        Gap::OtherJob(ranks) => format!(
+            "{} used a communicator that reaches into another job, which was checked only for hangs",
+            words::ranks(ranks)
+        ),
         Gap::Undiagnosed(call) => format!(
             "{} at {} waited for 20 s in rank {} with no deadlock to be seen, and was not checked for buffering after that",
             call.call,
