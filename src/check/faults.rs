@@ -104,7 +104,7 @@ impl<'a, 'b> Faults<'a, 'b> {
         });
         faults[index].add_parties(accounts);
         faults[index].add_parties(culprits);
-        faults[index].count += count;
+        faults[index].count = faults[index].count.saturating_add(count);
         !is_ignored
     }
 

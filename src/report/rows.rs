@@ -55,6 +55,18 @@ pub fn label(class: &Class) -> [String; 3] {
     ]
 }
 
+/// The script has ended, so it has no frames left to read.
+pub fn is_at_pythons_exit(stack: &Stack) -> bool {
+    let has = |prefixes: &[&str]| {
+        let mut functions = stack.frames.iter().filter_map(|frame| frame.function.as_deref());
+        functions.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    };
+    // A stripped interpreter may not name the function that ends it.
+    let has_left_script =
+        has(&["Py_RunMain"]) && has(&["MPI_Finalize", "PMPI_Finalize"]) && !has(&["PyEval_", "_PyEval_"]);
+    stack.users_frames().next().is_none() && (has(&["Py_Finalize", "Py_Exit"]) || has_left_script)
+}
+
 /// The site, and the test that pytest is running there.
 pub fn place(stack: &Stack, site: Option<&Frame>) -> Option<String> {
     let is_test = |frame: &&Frame| {
@@ -63,10 +75,7 @@ pub fn place(stack: &Stack, site: Option<&Frame>) -> Option<String> {
             && file.contains("test")
             && frame.function.as_deref().is_some_and(|name| name.starts_with("test"))
     };
-    let is_exit = |frame: &Frame| {
-        frame.function.as_deref().is_some_and(|name| name.starts_with("Py_Finalize") || name == "Py_Exit")
-    };
-    if stack.users_frames().next().is_none() && stack.frames.iter().any(is_exit) {
+    if is_at_pythons_exit(stack) {
         return Some("at Python's exit".into());
     }
     let test = stack.users_frames().find(is_test).and_then(|frame| frame.function.as_deref());

@@ -120,6 +120,8 @@ fn a_python_exception_is_explained() {
         (conda, text(&python), vec![]),
     ] {
         let job = Job::spawn(&mut launch(&mpi, &before, 4, &[python, text(&script)])).ready(4);
+        let told = job.ask(&["why"]).says(&["at Python's exit"]);
+        assert!(!told.stdout.contains("cannot read"), "{told:?}");
         let answer = job.ask(&["why", "--json"]).says(&["python -m mpi4py"]).exits(3).json();
         assert_eq!(
             (&answer["verdict"], &answer["findings"][0]["kind"], &answer["findings"][0]["ranks"]),
