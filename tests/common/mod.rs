@@ -3,6 +3,7 @@
 
 pub mod fixtures;
 pub mod injected;
+pub mod manual;
 pub mod parsers;
 pub mod posted;
 pub mod simulated_job;

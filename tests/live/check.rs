@@ -1,5 +1,6 @@
 //! `mpiq check`. The expected lines are those that the programs mark.
 
+use crate::common::manual::blocks_in;
 use crate::common::{MPIQ, Outcome, mark, project, text};
 use crate::job::{Job, launch};
 use crate::mpi::Mpi;
@@ -173,11 +174,9 @@ fn a_communicator_that_reaches_another_job_has_a_note() {
     assert_eq!(report["partial"], true);
 }
 
-/// The first block of a language in the manual's page.
-fn recipe(language: &str, after: &str) -> String {
-    let page = std::fs::read_to_string(project("docs/check.md")).unwrap();
-    let rest = page.split_once(after).unwrap().1.split_once(&format!("```{language}\n")).unwrap().1;
-    rest.split_once("```").unwrap().0.into()
+fn recipe(language: &str) -> String {
+    let page = std::fs::read_to_string(project("docs/ci.md")).unwrap();
+    blocks_in(&page, language).next().unwrap().into()
 }
 
 #[test]
@@ -189,12 +188,12 @@ fn the_manuals_recipes_pass_a_correct_program_and_fail_a_faulty_one() {
         let folder = tempfile::TempDir::new().unwrap();
         let write = |name, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
         write("solver.py", solver);
-        write("test_solver.py", &recipe("python", "## In CI"));
+        write("test_solver.py", &recipe("python"));
         for (name, target) in [("mpiq", MPIQ), ("mpiexec", text(&mpi.tool("mpiexec"))), ("python", PYTHON)] {
             std::os::unix::fs::symlink(target, folder.path().join(name)).unwrap();
         }
         let path = format!("{}:{}", text(folder.path()), std::env::var("PATH").unwrap());
-        for (script, status) in [recipe("sh", "## In CI"), "python -m pytest".into()].iter().zip(statuses) {
+        for (script, status) in [recipe("sh"), "python -m pytest".into()].iter().zip(statuses) {
             let outcome = Outcome::of(mpi.command("sh").args(["-ec", script]).env("PATH", &path).current_dir(&folder));
             outcome.exits(status).says(if status == 0 { &[] } else { &["Depends on buffering", "solver.py:3"] });
         }

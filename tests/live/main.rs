@@ -25,6 +25,7 @@ mod job;
 mod late;
 mod layouts;
 mod looking;
+mod manual;
 mod mpi;
 mod nodes;
 mod outside;

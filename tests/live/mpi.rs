@@ -1,6 +1,6 @@
 //! The MPIs under test, and how to compile for and launch each.
 
-use crate::common::{Outcome, cache, dll, project, text};
+use crate::common::{Outcome, cache, dll, project, shell, text};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -89,6 +89,12 @@ impl Mpi {
         let provider = "tcp;ofi_rxm";
         let chosen = self.with("OMPI_MCA_pml", "cm").with("OMPI_MCA_mtl", "ofi");
         chosen.with("OMPI_MCA_mtl_ofi_provider_include", provider).with("FI_PROVIDER", provider).called("cm")
+    }
+
+    /// For Debian's Open MPI, so that Python finds petsc4py.
+    pub fn with_petsc(self) -> Self {
+        let petsc = shell(&project(""), "echo -n /usr/lib/petscdir/petsc3*/*real").stdout;
+        self.with("PYTHONPATH", &format!("{petsc}/lib/python3/dist-packages")).with("PETSC_DIR", &petsc)
     }
 
     pub fn mpich_5() -> Self {

@@ -65,9 +65,7 @@ fn mpi4py_on_debians_python_and_condas() {
 
 #[test]
 fn petsc4py() {
-    let petsc = shell(&project(""), "echo -n /usr/lib/petscdir/petsc3*/*real").stdout;
-    let packages = format!("{petsc}/lib/python3/dist-packages");
-    let mpi = Mpi::debian_openmpi().with("PETSC_DIR", &petsc).with("PYTHONPATH", &packages);
+    let mpi = Mpi::debian_openmpi().with_petsc();
     check(&mpi, &[DEBIANS_PYTHON, &script(), "petsc4py"], "places.py", "petsc4py", &["VecDot → MPI_Allreduce"]);
 }
 
