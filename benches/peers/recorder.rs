@@ -5,9 +5,25 @@ use crate::job::{launch, under_run};
 use crate::median;
 use crate::mpi::Mpi;
 
+const COLLECTIVES: [&str; 4] = ["barrier", "allreduce", "allgather", "alltoallv"];
+const MESSAGES: [&str; 5] = ["blocking", "ping-pong", "wildcard", "threads", "window"];
+
+fn is_wanted(name: &str) -> bool {
+    std::env::var("MPIQ_TEST_CASE").ok().is_none_or(|wanted| wanted.split(',').any(|wanted| wanted == name))
+}
+
+/// The program takes turns to call MPI through the recorder and past it, so both see the same cores.
+fn compare_in_turns(mpi: &Mpi, name: &str) {
+    const RUNS: usize = 11;
+    let program = mpi.compile("latency.c", &[]);
+    let words = ["-bind-to", "core", text(&program), name, "ratio"];
+    let run = |_| Outcome::of(&mut launch(mpi, &under_run(&[]), 2, &words)).exits(0).stdout.trim().parse().unwrap();
+    println!("recorder, {}, {name}: ratio {:.3}", mpi.name, median((0..RUNS).map(run).collect()));
+}
+
 /// Runs a program on two ranks, alone and recorded, and compares the times that `read` finds in its output.
 fn compare(mpi: &Mpi, name: &str, pairs: usize, under: &[&str], program: &[&str], read: fn(&str) -> &str) {
-    if std::env::var("MPIQ_TEST_CASE").is_ok_and(|wanted| !wanted.split(',').any(|wanted| wanted == name)) {
+    if !is_wanted(name) {
         return;
     }
     let run = |before: &[&str]| {
@@ -40,10 +56,10 @@ fn memory() {
 
 pub fn all() {
     for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
-        let (latency, loops) = (mpi.compile("latency.c", &[]), mpi.compile("request_loops.c", &[]));
-        for name in ["blocking", "ping-pong", "wildcard", "threads", "window", "allreduce", "barrier", "alltoallv"] {
-            compare(&mpi, name, 61, &under_run(&[]), &[text(&latency), name], str::trim);
+        for name in MESSAGES.into_iter().chain(COLLECTIVES).filter(|name| is_wanted(name)) {
+            compare_in_turns(&mpi, name);
         }
+        let loops = mpi.compile("request_loops.c", &[]);
         for name in ["testany", "waitany", "testsome"] {
             compare(&mpi, name, 15, &under_run(&[]), &[text(&loops), name], str::trim);
         }
