@@ -1,6 +1,6 @@
 //! What an answer assumes, and what could not be seen.
 
-use super::rows::is_at_pythons_exit;
+use super::rows::has_script_ended;
 use super::threads;
 use super::words::{self, rank_list};
 use crate::analysis::{Caveat, Detail, Diagnosis, Doubt};
@@ -93,7 +93,7 @@ fn unread(diagnosis: &Diagnosis) -> Vec<String> {
     );
     notes.extend(few(snapshot.problems.clone()));
     let has_no_script =
-        |rank: &Rank| rank.threads.iter().filter_map(|thread| snapshot.stack(thread.stack)).any(is_at_pythons_exit);
+        |rank: &Rank| rank.threads.iter().filter_map(|thread| snapshot.stack(thread.stack)).any(has_script_ended);
     let of_python =
         few(by_text(&snapshot.ranks, |rank| if has_no_script(rank) { &[] } else { rank.unread_python.as_slice() }));
     notes.extend(of_python.into_iter().map(|reason| format!("cannot read the Python frames of {reason}")));

@@ -2,7 +2,9 @@
 
 use super::{names, scopes, threads, words};
 use crate::analysis::{Class, Diagnosis, Finding, FindingKind, Role, State, Way};
-use crate::snapshot::{Code, Frame, Name, OperationFlags, Purpose, RankRanges, Request, Snapshot, Stack, Thread};
+use crate::snapshot::{
+    Code, Frame, Name, OperationFlags, Place, Purpose, RankRanges, Request, Snapshot, Stack, Thread,
+};
 use std::collections::HashMap;
 
 const MAX_ROWS: usize = 6;
@@ -55,16 +57,15 @@ pub fn label(class: &Class) -> [String; 3] {
     ]
 }
 
-/// The script has ended, so it has no frames left to read.
-pub fn is_at_pythons_exit(stack: &Stack) -> bool {
+/// Whether Python is past its script, so that it has no frames left to read.
+pub fn has_script_ended(stack: &Stack) -> bool {
     let has = |prefixes: &[&str]| {
         let mut functions = stack.frames.iter().filter_map(|frame| frame.function.as_deref());
         functions.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
     };
     // A stripped interpreter may not name the function that ends it.
-    let has_left_script =
-        has(&["Py_RunMain"]) && has(&["MPI_Finalize", "PMPI_Finalize"]) && !has(&["PyEval_", "_PyEval_"]);
-    stack.users_frames().next().is_none() && (has(&["Py_Finalize", "Py_Exit"]) || has_left_script)
+    let calls_mpi_without_script = stack.place == Place::Mpi && has(&["Py_RunMain"]) && !has(&["PyEval_", "_PyEval_"]);
+    has(&["Py_Finalize", "Py_Exit"]) || calls_mpi_without_script
 }
 
 /// The site, and the test that pytest is running there.
@@ -75,7 +76,7 @@ pub fn place(stack: &Stack, site: Option<&Frame>) -> Option<String> {
             && file.contains("test")
             && frame.function.as_deref().is_some_and(|name| name.starts_with("test"))
     };
-    if is_at_pythons_exit(stack) {
+    if stack.users_frames().next().is_none() && has_script_ended(stack) {
         return Some("at Python's exit".into());
     }
     let test = stack.users_frames().find(is_test).and_then(|frame| frame.function.as_deref());
