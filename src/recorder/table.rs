@@ -237,7 +237,9 @@ pub struct LaneCall {
     pub frame: u64,
     pub site: u64,
     pub call: u16,
-    pub reserved: [u16; 3],
+    pub reserved: u16,
+    /// If it is a collective: the number of the [`Scope`] whose last one it is. Otherwise 0.
+    pub scope: u32,
 }
 
 impl LaneCall {
@@ -384,7 +386,7 @@ pub struct Group {
 #[repr(C)]
 #[derive(Default)]
 pub struct Collective {
-    /// Counted from 1; 0 while it is rewritten.
+    /// Counted from 1. While it is rewritten, it is 0 or beyond its scope's count.
     pub number: u64,
     pub root: i32,
     pub call: u32,

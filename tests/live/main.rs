@@ -34,6 +34,7 @@ mod places;
 mod python;
 mod races;
 mod rare_calls;
+mod repeats;
 mod run;
 mod run_log;
 mod several;

@@ -2,7 +2,7 @@
 
 use super::operations::Posting;
 use super::pool::in_order;
-use super::records::{OperationId, ScopeId, ThreadId};
+use super::records::{OperationId, Scope, ScopeId, ThreadId};
 use super::state::Book;
 use crate::table::{Debut, Given, HISTORY, NOBODY, ThreadRecord, flag, operation};
 
@@ -15,20 +15,33 @@ pub enum Fate {
     Failed,
 }
 
+impl Scope {
+    /// Returns its number. Readers pass over an entry whose number is beyond the count.
+    #[inline(always)]
+    pub(super) fn add_collective(&mut self, call: u16, root: i32, given: Given) -> u64 {
+        let number = self.next_collective();
+        let slot = number as usize % HISTORY;
+        self.shown.history[slot].number = number;
+        in_order();
+        self.shown.history[slot].root = root;
+        self.shown.history[slot].call = call.into();
+        self.shown.given[slot] = given;
+        in_order();
+        self.shown.collective_count = number;
+        number
+    }
+
+    #[inline(always)]
+    pub fn next_collective(&self) -> u64 {
+        self.shown.collective_count + 1
+    }
+}
+
 impl Book {
     /// Returns its number.
     #[inline(always)]
     pub(super) fn count_collective(&mut self, id: ScopeId, call: u16, root: i32, site: u64) -> u64 {
-        let scope = &mut self.scopes[id].shown;
-        let number = scope.collective_count + 1;
-        let entry = &mut scope.history[number as usize % HISTORY];
-        entry.number = 0;
-        in_order();
-        (entry.root, entry.call) = (root, call.into());
-        scope.given[number as usize % HISTORY] = Given { site, ..Given::default() };
-        in_order();
-        entry.number = number;
-        scope.collective_count = number;
+        let number = self.scopes[id].add_collective(call, root, Given { site, ..Given::default() });
         self.note_debut(id, Debut { number, site, root, call: call.into() });
         number
     }
@@ -41,6 +54,17 @@ impl Book {
         self.note_overlap(scope, tid, number);
         let id = self.show_collective(thread, scope, number, Posting { flags, peer: root, ..Posting::default() });
         self.scopes[scope].last_blocking = id.filter(|_| flags & flag::IN_CALL != 0);
+        id
+    }
+
+    /// Shows a scope's last collective, which the first thread has begun in the lane, as the general way would.
+    pub(super) fn adopt_collective(&mut self, scope: ScopeId) -> Option<OperationId> {
+        let shown = &self.scopes[scope].shown;
+        let number = shown.collective_count;
+        let root = shown.history[number as usize % HISTORY].root;
+        let posting = Posting { flags: flag::AWAITED | flag::IN_CALL, peer: root, ..Posting::default() };
+        let id = self.show_collective(ThreadId::FIRST, scope, number, posting);
+        self.scopes[scope].last_blocking = id;
         id
     }
 

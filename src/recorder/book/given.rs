@@ -1,10 +1,11 @@
 //! What collectives were given, and the places that called them.
 
+use super::known_places::place;
 use super::pool::{address, in_order};
-use super::records::{OperationId, ScopeId};
+use super::records::{OperationId, Scope, ScopeId};
 use super::state::Book;
 use crate::mpi::datatypes::Name;
-use crate::table::{DATATYPE_NAMES, DEBUTS, Debut, Given, HISTORY, List, PEER_COUNTS, PeerCounts, scope};
+use crate::table::{DATATYPE_NAMES, DEBUTS, Debut, Given, HISTORY, List, PEER_COUNTS, scope};
 
 /// A rank's place in a collective.
 #[derive(Clone, Copy)]
@@ -22,14 +23,44 @@ fn shown(items: &[u64]) -> List {
     List { address: address(items.as_ptr()), length: items.len() as u64 }
 }
 
-impl Book {
+impl Scope {
     /// `None` on an intercommunicator, whose two groups give different arguments.
     #[inline(always)]
-    pub fn seat(&self, collective: OperationId) -> Option<Seat> {
-        let scope = &self.scopes[self.operations[collective].scope()];
-        let neighbours = scope.neighbours.as_ref().map(|lists| lists.each_ref().map(Vec::len));
-        let seat = Seat { rank: scope.shown.rank as usize, size: scope.shown.group.size as usize, neighbours };
-        (scope.shown.kind == scope::INTRA).then_some(seat)
+    pub fn seat(&self) -> Option<Seat> {
+        let neighbours = self.neighbours.as_ref().map(|lists| lists.each_ref().map(Vec::len));
+        let seat = Seat { rank: self.shown.rank as usize, size: self.shown.group.size as usize, neighbours };
+        (self.shown.kind == scope::INTRA).then_some(seat)
+    }
+
+    /// The lists of the oldest collective that has any, to be filled anew.
+    #[inline(always)]
+    pub fn spare_amounts(&mut self) -> &mut Amounts {
+        let slot = self.next_amounts % PEER_COUNTS;
+        self.shown.peer_counts[slot].number = 0;
+        in_order();
+        &mut self.amounts[slot]
+    }
+
+    /// Shows the spare lists as those of the collective with this number.
+    #[inline(always)]
+    pub fn show_amounts(&mut self, number: u64) {
+        let slot = self.next_amounts % PEER_COUNTS;
+        let [sent, received] = &self.amounts[slot];
+        let counts = &mut self.shown.peer_counts[slot];
+        counts.sent = shown(sent);
+        counts.received = shown(received);
+        in_order();
+        counts.number = number;
+        self.next_amounts = slot + 1;
+    }
+}
+
+impl Book {
+    /// A collective's scope, and its number there.
+    #[inline(always)]
+    pub fn scope_and_number(&mut self, collective: OperationId) -> (&mut Scope, u64) {
+        let record = &self.operations[collective];
+        (&mut self.scopes[record.scope()], record.shown.serial)
     }
 
     /// Its site is there already.
@@ -41,29 +72,6 @@ impl Book {
             let Given { operator, sent, received, .. } = &mut scope.given[slot];
             (*operator, *sent, *received) = (given.operator, given.sent, given.received);
         }
-    }
-
-    /// The lists of the oldest collective that has any, to be filled anew.
-    #[inline(always)]
-    pub fn spare_amounts(&mut self, collective: OperationId) -> &mut Amounts {
-        let scope = &mut self.scopes[self.operations[collective].scope()];
-        let slot = scope.next_amounts % PEER_COUNTS;
-        scope.shown.peer_counts[slot].number = 0;
-        in_order();
-        &mut scope.amounts[slot]
-    }
-
-    /// Shows the spare lists as this collective's.
-    #[inline(always)]
-    pub fn show_amounts(&mut self, collective: OperationId) {
-        let record = &self.operations[collective];
-        let scope = &mut self.scopes[record.scope()];
-        let slot = scope.next_amounts % PEER_COUNTS;
-        let [sent, received] = &scope.amounts[slot];
-        scope.shown.peer_counts[slot] = PeerCounts { number: 0, sent: shown(sent), received: shown(received) };
-        in_order();
-        scope.shown.peer_counts[slot].number = record.shown.serial;
-        scope.next_amounts = slot + 1;
     }
 
     pub fn note_neighbours(&mut self, collective: OperationId, lists: [Vec<u64>; 2]) {
@@ -93,7 +101,7 @@ impl Book {
     /// Notes a collective if it is the first from its place. The history forgets it long before the hang may come.
     #[inline(always)]
     pub(super) fn note_debut(&mut self, scope: ScopeId, debut: Debut) {
-        let place = debut.site ^ u64::from(debut.call) << 48;
+        let place = place(debut.site, debut.call as u16);
         if std::mem::replace(&mut self.scopes[scope].last_place, place) != place {
             self.note_place(scope, place, debut);
         }

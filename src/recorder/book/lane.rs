@@ -1,4 +1,4 @@
-//! The quick way for the first thread's plain sends and receives: no pool, and no index of requests.
+//! The quick way for the first thread's plain sends, receives and collectives: no pool, and no index of requests.
 //!
 //! They are appended to an array, and a wait for a run at either end of it drops that run. Counting is
 //! done where a rank would idle: after a send has gone, and before a receive blocks. Each `None` below
@@ -6,12 +6,14 @@
 
 #![deny(clippy::indexing_slicing, clippy::unwrap_used)]
 
+use super::known_places;
 use super::pool::in_order;
+use super::records::{Scope, ScopeId, ThreadId};
 use super::request_lists::handle_at;
 use super::state::Book;
 use super::threads::CallSite;
 use crate::system::Frame;
-use crate::table::{LANE_LENGTH, LaneCall, Recent, operation};
+use crate::table::{Given, LANE_LENGTH, LaneCall, Recent, operation};
 
 /// A record's index.
 pub type Place = u32;
@@ -48,10 +50,51 @@ impl Book {
 
     #[inline(always)]
     pub fn enter_lane(&mut self, call: CallSite) {
+        self.show_lane_call(call, None);
+    }
+
+    #[inline(always)]
+    fn show_lane_call(&mut self, call: CallSite, collectives_scope: Option<ScopeId>) {
         let shown = &mut self.table.lane_call;
-        (shown.call, shown.site) = (call.function, call.frame.return_address as u64);
+        shown.site = call.frame.return_address as u64;
+        (shown.call, shown.reserved, shown.scope) = (call.function, 0, collectives_scope.map_or(0, ScopeId::number));
         in_order();
         shown.frame = call.frame.address as u64;
+    }
+
+    /// Lets the next such collective take the lane, unless this one came through a binding or a tool.
+    #[inline(always)]
+    pub fn admit_to_lane(&mut self, thread: ThreadId, scope: ScopeId, call: CallSite) {
+        let site = call.frame.return_address as u64;
+        let is_programs = self.threads.get(thread).is_some_and(|thread| thread.shown.site == site);
+        if is_programs && let Some(record) = self.scopes.get(scope) {
+            self.known_places.insert(known_places::place(site, call.function), record.shown.handle, scope);
+        }
+    }
+
+    /// A blocking one. `describe` gives its arguments, if that takes no question to MPI.
+    #[inline(always)]
+    pub fn begin_collective(
+        &mut self,
+        call: CallSite,
+        communicator: usize,
+        root: i32,
+        describe: impl FnOnce(&mut Scope) -> Option<Given>,
+    ) -> Option<()> {
+        let site = call.frame.return_address as u64;
+        let id = self.known_places.scope(known_places::place(site, call.function), communicator as u64)?;
+        let scope = self.scopes.get(id)?;
+        let given = describe(scope)?;
+        scope.add_collective(call.function, root, Given { site, ..given });
+        self.show_lane_call(call, Some(id));
+        self.advance();
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn end_collective(&mut self) -> Option<()> {
+        self.leave_lane();
+        Some(())
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use super::lane::Place;
 use super::operations::{Origin, Posting};
 use super::pool::{in_order, try_push};
-use super::records::{OperationId, ThreadId};
+use super::records::{OperationId, ScopeId, ThreadId};
 use super::request_lists::handle_at;
 use super::requests::Outcome;
 use super::state::Book;
@@ -29,12 +29,15 @@ impl Book {
 
     #[inline(never)]
     fn leave_lane_behind(&mut self) {
-        let LaneCall { frame, site, call, .. } = self.table.lane_call;
+        let LaneCall { frame, site, call, scope, .. } = self.table.lane_call;
         if frame > LaneCall::CLOSED {
             let frame = Frame { address: frame as usize, return_address: site as usize };
             // The lane is open only while the thread's record shows no call.
             let _ = self.begin_call(ThreadId::FIRST, CallSite { function: call, frame });
             self.draft = self.lane.end;
+            if let Some(scope) = ScopeId::from_number(scope) {
+                self.interrupted_collective = self.adopt_collective(scope);
+            }
         }
         self.move_to_pool();
         if let Some((communicator, peer)) = self.known_peers.missed.take()
@@ -103,6 +106,11 @@ impl Book {
         let recent = *self.recent(self.draft);
         let posted = self.post_on(ThreadId::FIRST, recent.communicator as usize, posting_of(&recent));
         posted.into_iter().for_each(|id| self.file(id, handle, location));
+    }
+
+    /// The collective that a call has begun in the lane, now that it has been moved out.
+    pub fn take_interrupted_collective(&mut self) -> Option<OperationId> {
+        self.interrupted_collective.take()
     }
 
     /// Ends what a call has waited for, if that was moved out of the lane. `handles` is its array as it is now.

@@ -1,6 +1,7 @@
 //! All that the recorder keeps.
 
 use super::known_peers::KnownPeers;
+use super::known_places::KnownPlaces;
 use super::map::{Map, map};
 use super::pool::Pool;
 use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
@@ -33,10 +34,12 @@ pub struct Book {
     pub(super) table: Table,
     pub(super) lane: table::Lane,
     pub(super) known_peers: KnownPeers,
+    pub(super) known_places: KnownPlaces,
     /// The record that the lane's call had not shown yet, when the lane was cleared.
     pub(super) draft: u32,
     /// What a call waited for when that was moved out of the lane, in the order of its array.
     pub(super) interrupted: Vec<Option<OperationId>>,
+    pub(super) interrupted_collective: Option<OperationId>,
     pub(super) operations: Pool<Operation>,
     pub(super) threads: Pool<Thread>,
     /// The first stands for none, and is never shown.
@@ -90,7 +93,7 @@ impl Book {
             detailed_peers: 0,
             brief_peers: 0,
             lane: 0,
-            lane_call: table::LaneCall { frame: table::LaneCall::CLOSED, site: 0, call: 0, reserved: [0; 3] },
+            lane_call: table::LaneCall { frame: table::LaneCall::CLOSED, site: 0, call: 0, reserved: 0, scope: 0 },
             freed_count: 0,
             freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
             last_error: table::LastError { call: 0, code: 0, site: 0, text: [0; _] },
@@ -102,8 +105,10 @@ impl Book {
             table,
             lane: EMPTY_LANE,
             known_peers: KnownPeers::new(),
+            known_places: KnownPlaces::new(),
             draft: 0,
             interrupted: Vec::new(),
+            interrupted_collective: None,
             operations: Pool::new(),
             threads: Pool::new(),
             scopes: Pool::new(),

@@ -131,6 +131,7 @@ impl Book {
         self.advance();
         if id == ThreadId::FIRST {
             self.interrupted.clear();
+            self.interrupted_collective = None;
         }
         let tid = self.threads[id].shown.tid;
         for operation in self.operations.ids() {

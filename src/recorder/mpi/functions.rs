@@ -96,19 +96,20 @@ macro_rules! with_functions {
             [Request_free] (Request) => requests::free();
 
             // Collectives
-            [Barrier] (Comm) => collectives::enter();
+            [Barrier] (Comm) => lane::collective() or collectives::enter();
             [Ibarrier] (Comm Request) => collectives::enter();
             [Barrier_init] (Comm Info Request) => persistent::collective();
-            [Bcast Bcast_c] (Buffer Count Datatype Root Comm) => collectives::enter();
+            [Bcast Bcast_c] (Buffer Count Datatype Root Comm) => lane::collective() or collectives::enter();
             [Ibcast Ibcast_c] (Buffer Count Datatype Root Comm Request) => collectives::enter();
             [Bcast_init Bcast_init_c] (Buffer Count Datatype Root Comm Info Request) => persistent::collective();
-            [Reduce Reduce_c] (Buffer ReceiveBuffer Count Datatype Operator Root Comm) => collectives::enter();
+            [Reduce Reduce_c] (Buffer ReceiveBuffer Count Datatype Operator Root Comm)
+                => lane::collective() or collectives::enter();
             [Ireduce Ireduce_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Root Comm Request) => collectives::enter();
             [Reduce_init Reduce_init_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Root Comm Info Request) => persistent::collective();
             [Allreduce Allreduce_c Scan Scan_c Exscan Exscan_c Reduce_scatter_block Reduce_scatter_block_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Comm) => collectives::enter();
+                (Buffer ReceiveBuffer Count Datatype Operator Comm) => lane::collective() or collectives::enter();
             [Iallreduce Iallreduce_c Iscan Iscan_c Iexscan Iexscan_c Ireduce_scatter_block Ireduce_scatter_block_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Comm Request) => collectives::enter();
             [Allreduce_init Allreduce_init_c Scan_init Scan_init_c Exscan_init Exscan_init_c Reduce_scatter_block_init
@@ -121,7 +122,8 @@ macro_rules! with_functions {
             [Reduce_scatter_init Reduce_scatter_init_c]
                 (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Info Request) => persistent::collective();
             [Gather Gather_c Scatter Scatter_c]
-                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm) => collectives::enter();
+                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm)
+                => lane::collective() or collectives::enter();
             [Igather Igather_c Iscatter Iscatter_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Request)
                 => collectives::enter();
@@ -130,7 +132,7 @@ macro_rules! with_functions {
                 => persistent::collective();
             [Gatherv Gatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm)
-                => collectives::enter();
+                => lane::collective() or collectives::enter();
             [Igatherv Igatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm Request)
                 => collectives::enter();
@@ -140,7 +142,7 @@ macro_rules! with_functions {
                 => persistent::collective();
             [Scatterv Scatterv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm)
-                => collectives::enter();
+                => lane::collective() or collectives::enter();
             [Iscatterv Iscatterv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Request)
                 => collectives::enter();
@@ -149,7 +151,8 @@ macro_rules! with_functions {
                 => persistent::collective();
             [Allgather Allgather_c Alltoall Alltoall_c Neighbor_allgather Neighbor_allgather_c Neighbor_alltoall
              Neighbor_alltoall_c]
-                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm) => collectives::enter();
+                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm)
+                => lane::collective() or collectives::enter();
             [Iallgather Iallgather_c Ialltoall Ialltoall_c Ineighbor_allgather Ineighbor_allgather_c Ineighbor_alltoall
              Ineighbor_alltoall_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Request) => collectives::enter();
@@ -159,7 +162,7 @@ macro_rules! with_functions {
                 => persistent::collective();
             [Allgatherv Allgatherv_c Neighbor_allgatherv Neighbor_allgatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm)
-                => collectives::enter();
+                => lane::collective() or collectives::enter();
             [Iallgatherv Iallgatherv_c Ineighbor_allgatherv Ineighbor_allgatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Request)
                 => collectives::enter();
@@ -168,7 +171,7 @@ macro_rules! with_functions {
                 => persistent::collective();
             [Alltoallv Alltoallv_c Neighbor_alltoallv Neighbor_alltoallv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm)
-                => collectives::enter();
+                => lane::collective() or collectives::enter();
             [Ialltoallv Ialltoallv_c Ineighbor_alltoallv Ineighbor_alltoallv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Request)
                 => collectives::enter();

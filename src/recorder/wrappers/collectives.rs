@@ -2,14 +2,24 @@
 
 use super::call::{BLOCKING, Call, Turn};
 use super::{given, messages};
-use crate::book::{Book, Fate, Lineage, OperationId, ScopeId, ThreadId};
+use crate::book::{Book, CallSite, Fate, Lineage, OperationId, ScopeId, ThreadId};
+use crate::mpi::abi::Abi;
 use crate::mpi::queries;
-use crate::mpi::signature::{Flow, Role};
-use crate::table::{Given, NOBODY};
+use crate::mpi::signature::Role;
+use crate::table::NOBODY;
 
 #[inline(always)]
 pub fn root(call: &Call) -> i32 {
     if call.has(Role::Root) { call.peer(Role::Root) } else { NOBODY }
+}
+
+#[inline(always)]
+pub fn fate(abi: &Abi, result: i32) -> Fate {
+    match result {
+        0 => Fate::Finished,
+        _ if queries::is_argument_error(abi, result) => Fate::Refused,
+        _ => Fate::Failed,
+    }
 }
 
 /// Ends the turn of a blocking collective. `after` runs while its scope is sure to be there.
@@ -21,11 +31,7 @@ pub fn leave(
     result: i32,
     after: impl FnOnce(&mut Book, ThreadId),
 ) {
-    let fate = match result {
-        0 => Fate::Finished,
-        _ if queries::is_argument_error(call.abi, result) => Fate::Refused,
-        _ => Fate::Failed,
-    };
+    let fate = fate(call.abi, result);
     turn.leave(
         #[inline(always)]
         |book, thread| {
@@ -54,24 +60,24 @@ fn blocking(call: &Call, show: impl Fn(&mut Book, ThreadId, ScopeId) -> Option<O
 /// Any collective that is no more than that. It blocks unless it gives out a request.
 #[inline(always)]
 pub fn enter(call: &Call) -> i32 {
-    if call.has(Role::Request) { without_blocking(call) } else { enter_and_wait(call, given::if_alike(call)) }
+    if call.has(Role::Request) { without_blocking(call) } else { enter_and_wait(call) }
 }
 
 #[inline(always)]
-fn enter_and_wait(call: &Call, given: Option<Given>) -> i32 {
+fn enter_and_wait(call: &Call) -> i32 {
     let root = root(call);
     let entered = call.enter_from_program(
         #[inline(always)]
         |book, thread| {
             let scope = book.used_scope(call.object())?;
             let operation = book.enter_collective(thread, scope, root, BLOCKING)?;
-            let is_noted = if call.signature.flow == Flow::Alike {
-                given.inspect(|&given| book.note_given(operation, given));
-                true
-            } else {
-                given::note_if_familiar(call, book, operation).is_some()
-            };
-            Some((operation, is_noted))
+            if !call.has(Role::Comm) {
+                return Some((operation, true));
+            }
+            book.admit_to_lane(thread, scope, CallSite { function: call.signature.number, frame: call.entry.frame });
+            let (record, number) = book.scope_and_number(operation);
+            let given = given::if_familiar(call, record, number);
+            Some((operation, given.map(|given| book.note_given(operation, given)).is_some()))
         },
     );
     let Some((turn, entered)) = entered else { return call.forward() };

@@ -3,7 +3,7 @@
 //! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
 
 use super::call::{Call, Turn};
-use crate::book::{Book, OperationId, Seat};
+use crate::book::{OperationId, Scope, Seat};
 use crate::mpi::side::{RECEIVED, SENT, Side};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
@@ -27,7 +27,7 @@ fn uniform(call: &Call, count: u64, datatype: usize) -> Data {
 
 /// For a call in which all members give one count, whoever they are.
 #[inline(always)]
-pub fn if_alike(call: &Call) -> Option<Given> {
+fn if_alike(call: &Call) -> Option<Given> {
     if call.signature.flow != Flow::Alike || !call.has(Role::Count) || !call.has(Role::Comm) {
         return None;
     }
@@ -45,10 +45,11 @@ fn has_lists(call: &Call) -> bool {
     call.has(Role::Counts) || call.has(Role::ReceiveCounts)
 }
 
-/// What [`note`] does, while the book is open anyway. `None` if that takes a question to MPI, or memory.
+/// What [`note`] finds, while the book is open anyway. `None` if that takes a question to MPI, or memory.
+/// Counts for each peer are shown at once, under the collective's number.
 #[inline(always)]
-pub fn note_if_familiar(call: &Call, book: &mut Book, collective: OperationId) -> Option<()> {
-    let seat = book.seat(collective)?;
+pub fn if_familiar(call: &Call, scope: &mut Scope, number: u64) -> Option<Given> {
+    let seat = scope.seat()?;
     let (sends, receives) = directions(call, seat);
     let is_implied = !sends && call.signature.flow == Flow::AmongAll;
     if is_implied || call.signature.flow == Flow::AmongNeighbours || call.has(Role::Datatypes) {
@@ -56,27 +57,26 @@ pub fn note_if_familiar(call: &Call, book: &mut Book, collective: OperationId) -
     }
     let mut given = Given { operator: call.handle(Role::Operator) as u64, ..Given::default() };
     if sends {
-        given.sent = familiar_data(call, &SENT, book, collective, seat.size)?;
+        given.sent = familiar_data(call, &SENT, scope, seat.size)?;
     }
     if receives {
-        given.received = familiar_data(call, &RECEIVED, book, collective, seat.size)?;
+        given.received = familiar_data(call, &RECEIVED, scope, seat.size)?;
     }
     if has_lists(call) {
-        book.show_amounts(collective);
+        scope.show_amounts(number);
     }
-    book.note_given(collective, given);
-    Some(())
+    Some(given)
 }
 
 #[inline(always)]
-fn familiar_data(call: &Call, side: &Side, book: &mut Book, collective: OperationId, peers: usize) -> Option<Data> {
+fn familiar_data(call: &Call, side: &Side, scope: &mut Scope, peers: usize) -> Option<Data> {
     let (size, datatype) = datatypes::known_size_and_make_up(call.handle(side.datatype))?;
     let item = Data { count: 0, size: size.into(), datatype, form: form::PER_PEER };
     if !call.has(side.counts) {
         let count = call.count(side.count);
         return (count > 0 && size > 0).then_some(Data { count, form: form::UNIFORM, ..item });
     }
-    let amounts = &mut book.spare_amounts(collective)[side.list];
+    let amounts = scope.spare_amounts().get_mut(side.list)?;
     if amounts.len() != peers {
         return None;
     }
@@ -97,10 +97,9 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     }
     let has_lists = has_lists(call);
     let (seat, mut amounts) = turn.with(|book, _| {
-        (
-            book.seat(collective),
-            if has_lists { std::mem::take(book.spare_amounts(collective)) } else { Default::default() },
-        )
+        let (scope, _) = book.scope_and_number(collective);
+        let amounts = if has_lists { std::mem::take(scope.spare_amounts()) } else { Default::default() };
+        (scope.seat(), amounts)
     })?;
     let seat = seat?;
     let [sources, destinations] = match (call.signature.flow, seat.neighbours) {
@@ -121,8 +120,9 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     }
     turn.with(|book, _| {
         if has_lists {
-            *book.spare_amounts(collective) = amounts;
-            book.show_amounts(collective);
+            let (scope, number) = book.scope_and_number(collective);
+            *scope.spare_amounts() = amounts;
+            scope.show_amounts(number);
         }
         book.note_given(collective, given);
     })
@@ -140,7 +140,8 @@ fn directions(call: &Call, seat: Seat) -> (bool, bool) {
     match call.signature.flow {
         Flow::ToRoot => (is_given(call, &SENT), is_root),
         Flow::FromRoot => (is_root, is_given(call, &RECEIVED)),
-        _ => (is_given(call, &SENT), true),
+        Flow::Alike => (call.has(Role::Count), false),
+        Flow::AmongAll | Flow::AmongNeighbours => (is_given(call, &SENT), true),
     }
 }
 

@@ -5,9 +5,10 @@
 
 use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
-use crate::book::{Book, CallSite, ThreadId, in_order};
-use crate::mpi::datatypes;
+use super::{collectives, given};
+use crate::book::{Book, CallSite, Fate, ThreadId, in_order};
 use crate::mpi::signature::Role;
+use crate::mpi::{abi, datatypes};
 use crate::shared::{ends_in_lane, with_open_lane};
 use crate::system::Frame;
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
@@ -159,4 +160,38 @@ pub fn wait(call: &Call) -> Option<i32> {
         },
     )?;
     Some(if has_wildcard { wait_for_wildcard(call) } else { wait_for_known(call) })
+}
+
+/// As [`end_in_pool`].
+#[cold]
+#[inline(never)]
+fn leave_in_pool(frame: Frame, result: i32) -> i32 {
+    let fate = abi::get().map_or(Fate::Failed, |abi| collectives::fate(abi, result));
+    Turn { thread: ThreadId::FIRST, frame }.leave(|book, _| {
+        book.advance();
+        if let Some(operation) = book.take_interrupted_collective() {
+            book.leave_collective(operation, fate);
+        }
+    });
+    result
+}
+
+/// A blocking one on a communicator.
+#[inline(always)]
+pub fn collective(call: &Call) -> Option<i32> {
+    with_open_lane(
+        #[inline(always)]
+        |book| {
+            book.begin_collective(
+                site(call),
+                call.object(),
+                collectives::root(call),
+                #[inline(always)]
+                |scope| given::if_familiar(call, scope, scope.next_collective()),
+            )
+        },
+    )?;
+    let result = call.forward();
+    let has_ended = result == 0 && ends_in_lane(Book::end_collective);
+    Some(if has_ended { 0 } else { leave_in_pool(Frame::own(), result) })
 }

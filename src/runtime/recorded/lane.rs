@@ -45,7 +45,27 @@ impl Scan<'_> {
                 None => self.note_unknown_communicator(waiter),
             }
         }
+        if self.version == Version::Current && awaited.is_empty() {
+            found.extend(self.lane_collective(tid)?);
+        }
         Ok(found)
+    }
+
+    /// The lane's call, if it is a collective. That has no record but its entry in its scope's history.
+    fn lane_collective(&self, waiter: i32) -> Result<Option<Posted>> {
+        let (memory, call) = (self.memory, at!(self.table, Table.lane_call));
+        if memory.uint(at!(call, LaneCall.frame), 8)? <= table::LaneCall::CLOSED {
+            return Ok(None);
+        }
+        let Some(&scope) = self.scopes.get(&memory.uint(at!(call, LaneCall.scope), 4)?) else { return Ok(None) };
+        let record = Operation {
+            kind: operation::COLLECTIVE,
+            call: self.call(at!(call, LaneCall.call), 2)?,
+            serial: self.process.communicators[scope].collective_count,
+            waiter,
+            ..Operation::default()
+        };
+        Ok(Some(Posted { record, scope: Some(scope) }))
     }
 
     /// `None` if its communicator is not in the table.

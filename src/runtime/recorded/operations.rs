@@ -147,18 +147,11 @@ impl Scan<'_> {
         let table::Operation { kind, flags, call, peer, tag, request, serial, waiter, .. } = record;
         let communicator = &mut self.process.communicators[scope];
         if kind == operation::COLLECTIVE {
-            let root = world_root(communicator, peer);
             let in_history =
                 communicator.collectives.iter().take(table::HISTORY).find(|known| known.number == serial).copied();
-            let known = in_history.unwrap_or(model::Collective { site: record.site, ..Default::default() });
-            communicator.collectives.push(model::Collective {
-                number: serial,
-                root,
-                waiter,
-                call,
-                pending: 1,
-                ..known
-            });
+            let root = world_root(communicator, peer);
+            let known = in_history.unwrap_or(model::Collective { site: record.site, root, ..Default::default() });
+            communicator.collectives.push(model::Collective { number: serial, waiter, call, pending: 1, ..known });
             return Ok(());
         }
         // A blocking call with a bad rank is about to fail, and a probe of old is no longer one.
