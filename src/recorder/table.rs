@@ -8,8 +8,8 @@
 /// The name of the [`Anchor`] in the recorder. In version 1 it is the table's own.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
-/// The reader also knows version 1, whose records begin as these do.
-pub const VERSION: u32 = 3;
+/// The reader also knows version 3, which has no collectives in the lane, and 1, whose records begin as these do.
+pub const VERSION: u32 = 4;
 
 pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.

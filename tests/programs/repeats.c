@@ -1,5 +1,5 @@
 /* Two ranks make 40 rounds of collectives from the same lines, and rank 0 then begins one more.
- * On the way, MPI refuses a call and calls an operator that uses MPI. With "thread", one comes during the last. */
+ * On the way, MPI refuses two calls, and calls an operator that uses MPI. With "thread", one comes during the last. */
 #include "ready.h"
 #include <mpi.h>
 #include <pthread.h>
@@ -31,7 +31,7 @@ static __attribute__((noinline)) int reduce(MPI_Op operator, int count)
 
 int main(int argc, char **argv)
 {
-    int level, counts[] = {1, 1}, offsets[] = {0, 1}, in[2] = {0}, out[2];
+    int level, counts[] = {1, 1}, refused[] = {-1, 5}, offsets[] = {0, 1}, in[2] = {0}, out[2];
     MPI_Op probing;
     pthread_t thread;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
@@ -42,6 +42,8 @@ int main(int argc, char **argv)
         if (rank == 0 && round == 20 && !reduce(MPI_OP_NULL, 1))
             return 1;
         reduce(round % 3 ? MPI_SUM : probing, 1);
+        if (round == 39 && !MPI_Alltoallv(in, refused, offsets, MPI_INT, out, refused, offsets, MPI_INT, MPI_COMM_WORLD))
+            return 1;
         MPI_Alltoallv(in, counts, offsets, MPI_INT, out, counts, offsets, MPI_INT, MPI_COMM_WORLD);
     }
     if (rank == 0 && argc > 1)

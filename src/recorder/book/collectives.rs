@@ -103,7 +103,15 @@ impl Book {
         let scope = &mut self.scopes[scope].shown;
         match fate {
             Fate::Finished => {}
-            Fate::Refused if scope.collective_count == number => scope.collective_count -= 1,
+            Fate::Refused if scope.collective_count == number => {
+                scope.collective_count -= 1;
+                // The next collective has the same number.
+                scope
+                    .peer_counts
+                    .iter_mut()
+                    .filter(|counts| counts.number == number)
+                    .for_each(|counts| counts.number = 0);
+            }
             Fate::Refused | Fate::Failed => scope.last_failed_collective = number,
         }
         self.retire(id);

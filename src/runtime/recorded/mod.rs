@@ -68,7 +68,7 @@ impl Recorded {
         }
         match memory.u32(at!(self.anchor, Anchor.version))? {
             1 => Ok((self.anchor, Version::First)),
-            table::VERSION => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Current)),
+            3 | table::VERSION => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Current)),
             _ => Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
         }
     }
