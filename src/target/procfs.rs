@@ -80,8 +80,9 @@ pub fn account(pid: u32) -> Option<(u32, u32)> {
     status(pid, pid).map(|status| (status.ruid, status.rgid))
 }
 
+/// The user as whom it opens files. That of a setuid program is not the one who started it.
 pub fn owner(pid: u32) -> Option<u32> {
-    account(pid).map(|(user, _)| user)
+    status(pid, pid).map(|status| status.fuid)
 }
 
 pub fn executable(pid: u32) -> Option<PathBuf> {
