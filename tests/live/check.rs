@@ -162,8 +162,8 @@ fn a_job_of_sessions_goes_on_without_the_recorder_in_some_ranks() {
 #[test]
 fn a_wait_for_a_rank_outside_mpi_is_ended_when_asked() {
     let (outcome, report) = latent(&Mpi::debian_openmpi(), &["--kill-after", "2"], &["asleep"]);
-    outcome.exits(3);
-    assert_findings(&report, "latent.c", &[("asleep", "hang", "rank 2")]);
+    outcome.exits(3).says(&["rank 2 is outside MPI, sleeping", "1 finding"]);
+    assert_eq!(finding_at(&report, "latent.c", "asleep")["kind"], "hang");
 }
 
 #[test]
