@@ -62,9 +62,16 @@ fn learn_table(mpi: &Mpi, endpoints: [u64; 2], network: &mut Network) -> Result<
     };
     let tables = mpi
         .variables(8, |table| is_address(table) && mpi.library.own.module_at(table).is_none() && shape(table).is_ok());
-    require("the table of endpoints", tables.len() == 1)?;
-    network.address_table = tables[0] - mpi.anchor;
-    (network.first_endpoint, network.entry_size) = shape(head.at(tables[0]))?;
+    // Another block may have both endpoints within reach too, as one that lies just before the table does.
+    let shapes = tables.into_iter().map(|variable| Ok((shape(head.at(variable))?, variable)));
+    let mut candidates = shapes.collect::<Result<Vec<_>>>()?;
+    candidates.sort_unstable();
+    let (&(nearest @ (first, step), variable), others) =
+        candidates.split_first().ok_or(Error::NotFound("the table of endpoints"))?;
+    let is_looser = |&((other_first, other_step), _): &((u64, u64), u64)| other_first > first && other_step >= step;
+    require("one sole table of endpoints", others.iter().all(is_looser))?;
+    network.address_table = variable - mpi.anchor;
+    (network.first_endpoint, network.entry_size) = nearest;
     Ok(())
 }
 
