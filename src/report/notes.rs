@@ -1,6 +1,6 @@
 //! What an answer assumes, and what could not be seen.
 
-use super::rows::has_script_ended;
+use super::rows::{has_script_ended, runs_python_code};
 use super::threads;
 use super::words::{self, rank_list};
 use crate::analysis::{Caveat, Detail, Diagnosis, Doubt};
@@ -92,8 +92,10 @@ fn unread(diagnosis: &Diagnosis) -> Vec<String> {
         (!diagnosis.unread.0.is_empty()).then(|| format!("not read: {}", words::ranks(&diagnosis.unread))),
     );
     notes.extend(few(snapshot.problems.clone()));
-    let has_no_script =
-        |rank: &Rank| rank.threads.iter().filter_map(|thread| snapshot.stack(thread.stack)).any(has_script_ended);
+    let has_no_script = |rank: &Rank| {
+        let stacks = || rank.threads.iter().filter_map(|thread| snapshot.stack(thread.stack));
+        stacks().any(has_script_ended) && !stacks().any(runs_python_code)
+    };
     let of_python =
         few(by_text(&snapshot.ranks, |rank| if has_no_script(rank) { &[] } else { rank.unread_python.as_slice() }));
     notes.extend(of_python.into_iter().map(|reason| format!("cannot read the Python frames of {reason}")));

@@ -57,15 +57,20 @@ pub fn label(class: &Class) -> [String; 3] {
     ]
 }
 
-/// Whether Python is past its script, so that it has no frames left to read.
+fn has_function(stack: &Stack, is_it: impl Fn(&str) -> bool) -> bool {
+    stack.frames.iter().filter_map(|frame| frame.function.as_deref()).any(is_it)
+}
+
+pub fn runs_python_code(stack: &Stack) -> bool {
+    has_function(stack, |name| name.starts_with("PyEval_") || name.starts_with("_PyEval_"))
+}
+
+/// Whether Python is past its script. Exit handlers and other threads may still run Python code.
 pub fn has_script_ended(stack: &Stack) -> bool {
-    let has = |prefixes: &[&str]| {
-        let mut functions = stack.frames.iter().filter_map(|frame| frame.function.as_deref());
-        functions.any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
-    };
     // A stripped interpreter may not name the function that ends it.
-    let calls_mpi_without_script = stack.place == Place::Mpi && has(&["Py_RunMain"]) && !has(&["PyEval_", "_PyEval_"]);
-    has(&["Py_Finalize", "Py_Exit"]) || calls_mpi_without_script
+    let calls_mpi_without_script =
+        stack.place == Place::Mpi && has_function(stack, |name| name == "Py_RunMain") && !runs_python_code(stack);
+    calls_mpi_without_script || has_function(stack, |name| name.starts_with("Py_Finalize") || name == "Py_Exit")
 }
 
 /// The site, and the test that pytest is running there.
