@@ -128,7 +128,7 @@ impl JobLocation {
         let step = found.read_starters(pid, &family, processes, inspector);
         found.allocation = step.map(SlurmJob::whole).or(found.allocation);
         found.wanted.run = environment.get(JOB_VARIABLE).map(String::from);
-        found.add_other_nodes(pid, step, processes, inspector);
+        found.add_other_nodes(pid, &family, step, processes, inspector);
         if found.local.is_empty() && found.hosts.is_empty() && found.table.is_empty() {
             found.local.push(pid);
         }
@@ -171,10 +171,16 @@ impl JobLocation {
     }
 
     /// From the best source that there is: the ranks' own word, a process table, Slurm, or the launcher's hosts.
-    fn add_other_nodes(&mut self, pid: u32, step: Option<SlurmJob>, processes: &Processes, inspector: &mut Inspector) {
+    fn add_other_nodes(
+        &mut self,
+        pid: u32,
+        family: &[u32],
+        step: Option<SlurmJob>,
+        processes: &Processes,
+        inspector: &mut Inspector,
+    ) {
         // Intel MPI's launcher is a script around another.
-        let mut launchers = processes.family(pid);
-        launchers.retain(|&below| processes.is_launcher(below));
+        let launchers: Vec<_> = family.iter().copied().filter(|&below| processes.is_launcher(below)).collect();
         let has_starter = processes.is_daemon(pid) || !launchers.is_empty();
         let environments: Vec<_> = self.local.iter().map(|&pid| Environment::of(pid)).collect();
         if has_starter && environments.first().is_some_and(Environment::is_on_one_node) {
