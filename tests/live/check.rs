@@ -189,10 +189,7 @@ fn the_manuals_recipes_pass_a_correct_program_and_fail_a_faulty_one() {
         let write = |name, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
         write("solver.py", solver);
         write("test_solver.py", &recipe("python"));
-        for (name, target) in [("mpiq", MPIQ), ("mpiexec", text(&mpi.tool("mpiexec"))), ("python", PYTHON)] {
-            std::os::unix::fs::symlink(target, folder.path().join(name)).unwrap();
-        }
-        let path = format!("{}:{}", text(folder.path()), std::env::var("PATH").unwrap());
+        let path = mpi.manuals_path(folder.path());
         for (script, status) in [recipe("sh"), "python -m pytest".into()].iter().zip(statuses) {
             let outcome = Outcome::of(mpi.command("sh").args(["-ec", script]).env("PATH", &path).current_dir(&folder));
             outcome.exits(status).says(if status == 0 { &[] } else { &["Depends on buffering", "solver.py:3"] });

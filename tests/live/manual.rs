@@ -1,7 +1,7 @@
 //! Runs each `console` block of the manual, and compares what it prints with what the page shows.
 
 use crate::common::manual::{blocks_in, pages};
-use crate::common::{MPIQ, Outcome, project, shell, text};
+use crate::common::{Outcome, project, shell};
 use crate::job::Job;
 use crate::mpi::Mpi;
 use std::fs;
@@ -17,19 +17,17 @@ const PATIENCE: Duration = Duration::from_secs(60);
 struct Desk {
     folder: TempDir,
     mpi: Mpi,
+    path: String,
 }
 
 impl Desk {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let mpi = Mpi::debian_openmpi().with_petsc();
-        for (name, target) in [("mpiq", MPIQ), ("mpiexec", text(&mpi.tool("mpiexec"))), ("python", "/usr/bin/python3")]
-        {
-            std::os::unix::fs::symlink(target, folder.path().join(name)).unwrap();
-        }
+        let path = mpi.manuals_path(folder.path());
         fs::copy(project("fixtures/programs/halo.c"), folder.path().join("halo.c")).unwrap();
         shell(folder.path(), "mpicc.openmpi -g halo.c -o halo");
-        Self { folder, mpi }
+        Self { folder, mpi, path }
     }
 
     /// A script's first line is its name, as a comment.
@@ -43,10 +41,9 @@ impl Desk {
 
     fn command(&self, line: &str) -> Command {
         let mut command = self.mpi.command("sh");
-        let path = format!("{}:{}", text(self.folder.path()), std::env::var("PATH").unwrap());
         let nice = if line.contains("mpiexec") { "nice" } else { "" };
         command.args(["-c", &format!("cd \"$0\" && exec {nice} {line} 2>&1")]).arg(self.folder.path());
-        command.env("PATH", path).env_remove("COLUMNS");
+        command.env("PATH", &self.path).env_remove("COLUMNS");
         command
     }
 

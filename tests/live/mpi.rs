@@ -1,6 +1,6 @@
 //! The MPIs under test, and how to compile for and launch each.
 
-use crate::common::{Outcome, cache, dll, project, shell, text};
+use crate::common::{MPIQ, Outcome, cache, dll, project, shell, text};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -153,6 +153,15 @@ impl Mpi {
         let mut command = Command::new(program);
         command.envs(LOCAL).envs(self.environment.iter().cloned()).env("MPIQ_CACHE", cache()).env("MPIQ_DLL", dll());
         command
+    }
+
+    /// Links the commands that the manual takes for granted into a folder, and returns a PATH that starts there.
+    pub fn manuals_path(&self, folder: &Path) -> String {
+        for (name, target) in [("mpiq", MPIQ), ("mpiexec", text(&self.tool("mpiexec"))), ("python", "/usr/bin/python3")]
+        {
+            std::os::unix::fs::symlink(target, folder.join(name)).unwrap();
+        }
+        format!("{}:{}", text(folder), std::env::var("PATH").unwrap())
     }
 
     fn compiler(&self, name: &str) -> Command {
