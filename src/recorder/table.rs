@@ -8,8 +8,9 @@
 /// The name of the [`Anchor`] in the recorder. In version 1 it is the table's own.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
-/// The reader also knows version 3, which has no collectives in the lane, and 1, whose records begin as these do.
-pub const VERSION: u32 = 4;
+/// The reader also knows version 4, whose [`Lane`] ends before `counted`, 3, which has no collectives
+/// there either, and 1, whose records begin as these do.
+pub const VERSION: u32 = 5;
 
 pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.
@@ -216,7 +217,8 @@ pub struct Operation {
 /// One thread's newest sends and receives. Their indices give their order, which is after that of
 /// every [`Operation`]. While one is made an [`Operation`], it is shown as both.
 ///
-/// [`Peer`] records lack a blocking send here, and already count an awaited receive that has no wildcard.
+/// [`Peer`] records count the requests here that are awaited or before `counted`, and a blocking receive.
+/// So they already count some receives that have not ended, but none that has a wildcard. See also [`Taken`].
 #[repr(C)]
 pub struct Lane {
     pub tid: i32,
@@ -228,6 +230,20 @@ pub struct Lane {
     pub awaited_start: u32,
     pub awaited_count: u32,
     pub records: [Recent; LANE_LENGTH as usize],
+    /// Earlier versions count each send request at once, and a receive when it is awaited.
+    pub counted: u32,
+    pub reserved: u32,
+    pub taken: Taken,
+}
+
+/// The message that the [`Lane`]'s last wildcard has taken, for as long as no [`Peer`] record counts it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Taken {
+    pub communicator: u64,
+    /// Negative if there is none.
+    pub peer: i32,
+    pub tag: i32,
 }
 
 /// The call of the [`Lane`]'s thread, which its [`ThreadRecord`] does not show.
@@ -266,7 +282,7 @@ pub struct Recent {
     pub request: u64,
     /// Where the program keeps the request.
     pub location: u64,
-    /// A send's is as in [`Operation`]. A receive's is the recorder's own note.
+    /// As in [`Operation`], once it is a send that has been counted.
     pub serial: u64,
 }
 
@@ -416,8 +432,9 @@ pub mod form {
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Data {
+    /// Of a uniform one. This and the bytes for a peer may be negative, which MPI will refuse.
     pub count: u64,
-    /// The bytes of one item, or 0 if there is none or they differ.
+    /// The bytes of one item, or 0 if they differ. This and `datatype` may be 0 if there is no item.
     pub size: u32,
     /// The basic types that it is made of, or 0 if they are not known.
     pub datatype: u16,

@@ -1,4 +1,4 @@
-//! Collectives that a line makes again and again, which take the recorder's lane.
+//! Calls that a line makes again and again, which take the recorder's lane.
 
 use crate::common::text;
 use crate::job::{Job, launch, under_run};
@@ -30,5 +30,53 @@ fn each_is_counted_once_with_its_own_arguments() {
             json!([true, "MPI_MAX", {"count": 3}])
         );
         job.ask(&["why"]).exits(3).says(&["Deadlock", "MPI_Allreduce"]);
+    }
+}
+
+fn lookalikes(mpi: &Mpi) -> Value {
+    let job = Job::spawn(&mut launch(mpi, &under_run(&[]), 2, &[text(&mpi.compile("lookalikes.c", &[]))])).ready(2);
+    job.ask(&["dump", "--json"]).exits(0).json()
+}
+
+#[test]
+fn a_collective_takes_no_argument_from_an_earlier_one() {
+    let items = |count, size, datatype| json!({"datatype": datatype, "size": size, "length": {"count": count}});
+    let ints = |count| items(count, 4, "MPI_INT");
+    let (nothing, unused) = (json!({"length": {"count": 0}}), Value::Null);
+    let expected = json!([
+        [ints(2), unused],
+        [ints(5), unused],
+        [nothing, unused],
+        [items(1, 8, "MPI_DOUBLE"), unused],
+        [items(1, 8, "MPI_INT"), unused],
+        [items(1, 24, "MPI_DOUBLE"), unused],
+        [ints(3), {"datatype": "MPI_INT", "size": 4, "length": {"stretches": [[1, 12], [2, 4]]}}],
+        [nothing, {"length": {"stretches": [[2, 0]]}}],
+        [ints(2), unused],
+        [ints(1), ints(1)],
+        [ints(2), ints(2)],
+        [ints(3), ints(3)],
+        [ints(4), ints(4)],
+    ]);
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let snapshot = lookalikes(&mpi);
+        let all = world(&snapshot["ranks"][0])["collectives"].as_array().unwrap().iter();
+        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 8);
+        let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
+        assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
+    }
+}
+
+#[test]
+fn the_last_messages_of_a_rank_that_has_left_mpi_are_counted() {
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let snapshot = lookalikes(&mpi);
+        let [sender, receiver] = [0, 1].map(|rank| world(&snapshot["ranks"][rank]));
+        let each = |list: &Value, fields: [&str; 2]| -> Value {
+            list.as_array().unwrap().iter().map(|item| json!(fields.map(|field| &item[field]))).collect()
+        };
+        assert_eq!(each(&sender["sends"], ["bytes", "later_sends"]), json!([[24, 2], [48, 1], [72, null]]));
+        assert_eq!(each(&sender["traffic"], ["sent", "last_bytes"]), json!([[[3, 12, 48], 8], [[3, 15, 75], 72]]));
+        assert_eq!(each(&receiver["traffic"], ["class", "received"]), json!([[4, [3, 12, 48]]]));
     }
 }

@@ -16,24 +16,29 @@ pub enum Fate {
 }
 
 impl Scope {
-    /// Returns its number. Readers pass over an entry whose number is beyond the count.
+    /// Begins the entry of the next collective, and returns its number. Readers pass over it, as that is
+    /// beyond the count. Its arguments are still an older one's.
     #[inline(always)]
-    pub(super) fn add_collective(&mut self, call: u16, root: i32, given: Given) -> u64 {
-        let number = self.next_collective();
+    pub(super) fn draft_collective(&mut self, call: u16, root: i32) -> u64 {
+        let number = self.shown.collective_count + 1;
         let slot = number as usize % HISTORY;
         self.shown.history[slot].number = number;
         in_order();
         self.shown.history[slot].root = root;
         self.shown.history[slot].call = call.into();
-        self.shown.given[slot] = given;
-        in_order();
-        self.shown.collective_count = number;
         number
     }
 
     #[inline(always)]
-    pub fn next_collective(&self) -> u64 {
-        self.shown.collective_count + 1
+    pub(super) fn show_collective(&mut self) {
+        in_order();
+        self.shown.collective_count += 1;
+    }
+
+    /// Of one of the last collectives.
+    #[inline(always)]
+    pub fn given(&mut self, number: u64) -> &mut Given {
+        &mut self.shown.given[number as usize % HISTORY]
     }
 }
 
@@ -41,7 +46,10 @@ impl Book {
     /// Returns its number.
     #[inline(always)]
     pub(super) fn count_collective(&mut self, id: ScopeId, call: u16, root: i32, site: u64) -> u64 {
-        let number = self.scopes[id].add_collective(call, root, Given { site, ..Given::default() });
+        let scope = &mut self.scopes[id];
+        let number = scope.draft_collective(call, root);
+        *scope.given(number) = Given { site, ..Given::default() };
+        scope.show_collective();
         self.note_debut(id, Debut { number, site, root, call: call.into() });
         number
     }

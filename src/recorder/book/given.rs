@@ -1,6 +1,5 @@
 //! What collectives were given, and the places that called them.
 
-use super::known_places::place;
 use super::pool::{address, in_order};
 use super::records::{OperationId, Scope, ScopeId};
 use super::state::Book;
@@ -18,6 +17,12 @@ pub struct Seat {
 
 /// The bytes for each peer that a collective sends, and those that it receives.
 pub type Amounts = [Vec<u64>; 2];
+
+/// A return address and the function that was called there, in one word.
+#[inline(always)]
+fn place(site: u64, function: u16) -> u64 {
+    site ^ u64::from(function) << 48
+}
 
 fn shown(items: &[u64]) -> List {
     List { address: address(items.as_ptr()), length: items.len() as u64 }
@@ -49,8 +54,15 @@ impl Scope {
         let counts = &mut self.shown.peer_counts[slot];
         counts.sent = shown(sent);
         counts.received = shown(received);
+        self.show_refilled_amounts(number);
+    }
+
+    /// The same if they have kept their place and length.
+    #[inline(always)]
+    pub fn show_refilled_amounts(&mut self, number: u64) {
+        let slot = self.next_amounts % PEER_COUNTS;
         in_order();
-        counts.number = number;
+        self.shown.peer_counts[slot].number = number;
         self.next_amounts = slot + 1;
     }
 }
@@ -64,13 +76,11 @@ impl Book {
     }
 
     /// Its site is there already.
-    #[inline(always)]
     pub fn note_given(&mut self, collective: OperationId, given: Given) {
-        let record = &self.operations[collective];
-        let (scope, slot) = (&mut self.scopes[record.scope()].shown, record.shown.serial as usize % HISTORY);
-        if scope.kind == scope::INTRA && scope.history[slot].number == record.shown.serial {
-            let Given { operator, sent, received, .. } = &mut scope.given[slot];
-            (*operator, *sent, *received) = (given.operator, given.sent, given.received);
+        let (scope, number) = self.scope_and_number(collective);
+        if scope.shown.kind == scope::INTRA && scope.shown.history[number as usize % HISTORY].number == number {
+            let shown = scope.given(number);
+            *shown = Given { site: shown.site, ..given };
         }
     }
 

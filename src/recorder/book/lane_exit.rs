@@ -9,7 +9,14 @@ use super::requests::Outcome;
 use super::state::Book;
 use super::threads::CallSite;
 use crate::system::Frame;
-use crate::table::{LaneCall, Recent, flag, operation};
+use crate::table::{LaneCall, NOBODY, Recent, Taken, flag, operation};
+
+/// Whether the counts of traffic include a record of the lane.
+#[derive(Clone, Copy, PartialEq)]
+enum Counting {
+    Done,
+    Due,
+}
 
 fn posting_of(recent: &Recent) -> Posting {
     let Recent { kind, flags, peer, tag, bytes, .. } = *recent;
@@ -20,7 +27,8 @@ impl Book {
     /// The first thread opens it again when it ends a call.
     #[inline(always)]
     pub fn close_lane(&mut self) {
-        let is_in_use = self.table.lane_call.frame > LaneCall::CLOSED || self.lane.end != 0;
+        let is_in_use =
+            self.table.lane_call.frame > LaneCall::CLOSED || self.lane.end != 0 || self.lane.taken.peer >= 0;
         if is_in_use || self.known_peers.missed.is_some() {
             self.leave_lane_behind();
         }
@@ -36,8 +44,13 @@ impl Book {
             let _ = self.begin_call(ThreadId::FIRST, CallSite { function: call, frame });
             self.draft = self.lane.end;
             if let Some(scope) = ScopeId::from_number(scope) {
-                self.interrupted_collective = self.adopt_collective(scope);
+                let adopted = self.adopt_collective(scope);
+                self.note_interrupted(adopted);
             }
+        }
+        if let Taken { communicator, peer: peer @ 0.., tag } = self.lane.taken {
+            self.used_scope(communicator as usize).into_iter().for_each(|scope| self.count_receive(scope, peer, tag));
+            self.lane.taken.peer = NOBODY;
         }
         self.move_to_pool();
         if let Some((communicator, peer)) = self.known_peers.missed.take()
@@ -54,7 +67,7 @@ impl Book {
         }
         for place in self.lane.start..self.lane.end {
             let recent = *self.recent(place);
-            let moved = self.show_recent(&recent);
+            let moved = self.move_recent(recent, self.counting_of(place));
             in_order();
             self.lane.start += 1;
             moved.into_iter().for_each(|id| self.file(id, recent.request as usize, recent.location as usize));
@@ -63,39 +76,52 @@ impl Book {
         self.move_awaited();
     }
 
+    fn counting_of(&self, request: Place) -> Counting {
+        if request < self.lane.counted { Counting::Done } else { Counting::Due }
+    }
+
+    /// In the pool a send is counted from its start, and a receive only at its end.
     #[inline(always)]
-    fn show_recent(&mut self, recent: &Recent) -> Option<OperationId> {
-        let Recent { call, site, serial, request, .. } = *recent;
+    fn move_recent(&mut self, recent: Recent, counting: Counting) -> Option<OperationId> {
+        let Recent { kind, call, peer, tag, bytes, site, request, .. } = recent;
         let scope = self.used_scope(recent.communicator as usize)?;
-        self.show(scope, posting_of(recent), Origin { call, site, tid: self.lane.tid, serial, request })
+        let serial = match (kind, counting) {
+            (operation::SEND, Counting::Done) => recent.serial,
+            (operation::SEND, Counting::Due) => self.count_send(scope, peer, tag, bytes),
+            _ => 0,
+        };
+        if kind == operation::RECEIVE && counting == Counting::Done && !recent.has_wildcard() {
+            self.uncount_receive(scope, peer, tag);
+        }
+        self.show(scope, posting_of(&recent), Origin { call, site, tid: self.lane.tid, serial, request })
     }
 
     #[inline(always)]
     fn move_awaited(&mut self) {
         for place in self.lane.awaited_start..self.lane.awaited_start + self.lane.awaited_count {
             let moved = self.claim_recent(place);
-            let pushed = try_push(&mut self.interrupted, moved);
-            self.allocated(pushed);
+            self.note_interrupted(moved);
         }
         in_order();
         self.lane.awaited_count = 0;
+    }
+
+    fn note_interrupted(&mut self, moved: Option<OperationId>) {
+        let pushed = try_push(&mut self.interrupted, moved);
+        self.allocated(pushed);
     }
 
     /// Leaves an awaited operation as the general way would have it during the call.
     #[cold]
     fn claim_recent(&mut self, place: Place) -> Option<OperationId> {
         let mut recent = *self.recent(place);
-        let Recent { peer, tag, bytes, .. } = recent;
-        let (scope, is_blocking) = (self.used_scope(recent.communicator as usize)?, recent.flags & flag::AWAITED != 0);
-        if recent.kind == operation::RECEIVE && !recent.has_wildcard() {
-            self.uncount_receive(scope, peer, tag);
-        }
+        let is_blocking = recent.flags & flag::AWAITED != 0;
+        let counting = if is_blocking && recent.kind == operation::SEND { Counting::Due } else { Counting::Done };
         if is_blocking {
-            let serial = if recent.kind == operation::SEND { self.count_send(scope, peer, tag, bytes) } else { 0 };
-            (recent.request, recent.serial) = (0, serial);
+            recent.request = 0;
         }
         recent.flags |= flag::AWAITED | flag::IN_CALL;
-        let id = self.show_recent(&recent)?;
+        let id = self.move_recent(recent, counting)?;
         self.operations[id].location = recent.location as usize;
         self.wildcard_requests += usize::from(!is_blocking && recent.has_wildcard());
         Some(id)
@@ -110,7 +136,7 @@ impl Book {
 
     /// The collective that a call has begun in the lane, now that it has been moved out.
     pub fn take_interrupted_collective(&mut self) -> Option<OperationId> {
-        self.interrupted_collective.take()
+        self.interrupted.pop().flatten()
     }
 
     /// Ends what a call has waited for, if that was moved out of the lane. `handles` is its array as it is now.

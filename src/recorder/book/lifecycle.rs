@@ -1,6 +1,7 @@
 //! The beginning and end of MPI in a rank: its world, its sessions, and what it leaves unfinished.
 
 use super::groups::{Description, Members};
+use super::last_datatype::LastDatatype;
 use super::pool::{address, in_order};
 use super::records::{Operation, ScopeId};
 use super::scopes::Lineage;
@@ -32,8 +33,8 @@ impl Book {
         table.operations = self.operations.shown_address();
         table.scopes = self.scopes.shown_address();
         table.threads = self.threads.shown_address();
-        table.detailed_peers = self.detailed_peers.shown_address();
-        table.brief_peers = self.brief_peers.shown_address();
+        table.detailed_peers = self.peers.detailed.shown_address();
+        table.brief_peers = self.peers.brief.shown_address();
         table.lane = address(&self.lane);
         (table.operators, table.datatype_names) =
             (abi.operators.map(|handle| handle as u64), address(&self.datatype_names));
@@ -94,6 +95,8 @@ impl Book {
         self.set_phase(phase::FINISHED);
         let report = self.unfinished_requests();
         // A later session may be given the same handles.
+        self.known_calls.forget(|_| true);
+        self.last_datatype = LastDatatype::NONE;
         for id in self.operations.ids() {
             let Operation { shown, location, .. } = self.operations[id];
             let request = (shown.kind != 0).then(|| self.take_request(shown.request as usize, location)).flatten();

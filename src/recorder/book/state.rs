@@ -1,13 +1,15 @@
 //! All that the recorder keeps.
 
+use super::known_calls::KnownCalls;
 use super::known_peers::KnownPeers;
-use super::known_places::KnownPlaces;
+use super::last_datatype::LastDatatype;
 use super::map::{Map, map};
 use super::pool::Pool;
 use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
 use super::request_index::RequestIndex;
+use super::traffic::Peers;
 use crate::mpi::queries::World;
-use crate::table::{self, Peer, TAG_CLASSES, Table, gap};
+use crate::table::{self, Table, gap};
 
 const EMPTY_LANE: table::Lane = {
     let unused = table::Recent {
@@ -25,7 +27,18 @@ const EMPTY_LANE: table::Lane = {
         serial: 0,
     };
     let (record_size, records) = (size_of::<table::Recent>() as u32, [unused; table::LANE_LENGTH as usize]);
-    table::Lane { tid: 0, record_size, start: 0, end: 0, awaited_start: 0, awaited_count: 0, records }
+    table::Lane {
+        tid: 0,
+        record_size,
+        start: 0,
+        end: 0,
+        awaited_start: 0,
+        awaited_count: 0,
+        records,
+        counted: 0,
+        reserved: 0,
+        taken: table::Taken { communicator: 0, peer: table::NOBODY, tag: 0 },
+    }
 };
 
 /// The table comes first, where debuggers look for it.
@@ -34,18 +47,17 @@ pub struct Book {
     pub(super) table: Table,
     pub(super) lane: table::Lane,
     pub(super) known_peers: KnownPeers,
-    pub(super) known_places: KnownPlaces,
+    pub(super) last_datatype: LastDatatype,
+    pub(super) known_calls: KnownCalls,
     /// The record that the lane's call had not shown yet, when the lane was cleared.
     pub(super) draft: u32,
     /// What a call waited for when that was moved out of the lane, in the order of its array.
     pub(super) interrupted: Vec<Option<OperationId>>,
-    pub(super) interrupted_collective: Option<OperationId>,
     pub(super) operations: Pool<Operation>,
     pub(super) threads: Pool<Thread>,
     /// The first stands for none, and is never shown.
     pub(super) scopes: Pool<Scope>,
-    pub(super) detailed_peers: Pool<Peer<TAG_CLASSES>>,
-    pub(super) brief_peers: Pool<Peer<1>>,
+    pub(super) peers: Peers,
     pub(super) requests: RequestIndex,
     pub(super) scopes_by_handle: Map<u64, ScopeId>,
     pub(super) last_used_scope: Option<(usize, ScopeId)>,
@@ -105,15 +117,14 @@ impl Book {
             table,
             lane: EMPTY_LANE,
             known_peers: KnownPeers::new(),
-            known_places: KnownPlaces::new(),
+            last_datatype: LastDatatype::NONE,
+            known_calls: KnownCalls::new(),
             draft: 0,
             interrupted: Vec::new(),
-            interrupted_collective: None,
             operations: Pool::new(),
             threads: Pool::new(),
             scopes: Pool::new(),
-            detailed_peers: Pool::new(),
-            brief_peers: Pool::new(),
+            peers: Peers::new(),
             requests: RequestIndex::new(),
             scopes_by_handle: map(),
             last_used_scope: None,

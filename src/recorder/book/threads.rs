@@ -47,6 +47,12 @@ impl Book {
         Ok(())
     }
 
+    /// Where the program has made the current call.
+    #[inline(always)]
+    pub fn site_of(&self, id: ThreadId) -> usize {
+        self.threads[id].shown.site as usize
+    }
+
     pub fn current_call(&self, id: ThreadId) -> CallSite {
         CallSite { function: self.threads[id].shown.call, frame: self.threads[id].frame }
     }
@@ -131,7 +137,6 @@ impl Book {
         self.advance();
         if id == ThreadId::FIRST {
             self.interrupted.clear();
-            self.interrupted_collective = None;
         }
         let tid = self.threads[id].shown.tid;
         for operation in self.operations.ids() {

@@ -27,11 +27,34 @@ fn remove<const CLASSES: usize>(pool: &mut Pool<Peer<CLASSES>>, entry: u32) {
 }
 
 impl Class {
+    /// Returns the number of the last.
     #[inline(always)]
-    pub(super) fn count_send(&mut self, tag: i32, bytes: u64) -> u64 {
-        self.sent.add(tag, 1);
-        (self.last_tag, self.last_bytes) = (tag, bytes);
+    pub(super) fn count_sends(&mut self, tag: i32, count: u64, last_bytes: u64) -> u64 {
+        self.sent.add(tag, count);
+        (self.last_tag, self.last_bytes) = (tag, last_bytes);
         self.sent.count
+    }
+}
+
+pub struct Peers {
+    pub detailed: Pool<Peer<TAG_CLASSES>>,
+    pub brief: Pool<Peer<1>>,
+}
+
+impl Peers {
+    pub const fn new() -> Self {
+        Self { detailed: Pool::new(), brief: Pool::new() }
+    }
+
+    #[inline(always)]
+    pub fn class(&mut self, entry: u32, tag: i32) -> Option<&mut Class> {
+        let tag = u32::try_from(tag).ok()?;
+        Some(if entry % 2 == 1 {
+            &mut self.detailed.get(Id::from_number(entry / 2)?)?.classes[(tag % TAG_CLASSES as u32) as usize]
+        } else {
+            std::hint::cold_path();
+            &mut self.brief.get(Id::from_number(entry / 2)?)?.classes[0]
+        })
     }
 }
 
@@ -46,20 +69,9 @@ impl Book {
     }
 
     #[inline(always)]
-    pub(super) fn class_of(&mut self, entry: u32, tag: i32) -> Option<&mut Class> {
-        let tag = u32::try_from(tag).ok()?;
-        Some(if entry % 2 == 1 {
-            &mut self.detailed_peers.get(Id::from_number(entry / 2)?)?.classes[(tag % TAG_CLASSES as u32) as usize]
-        } else {
-            std::hint::cold_path();
-            &mut self.brief_peers.get(Id::from_number(entry / 2)?)?.classes[0]
-        })
-    }
-
-    #[inline(always)]
     fn class(&mut self, scope: ScopeId, peer: i32, tag: i32) -> Option<&mut Class> {
         let entry = self.peer_entry(scope, peer)?;
-        self.class_of(entry, tag)
+        self.peers.class(entry, tag)
     }
 
     #[cold]
@@ -72,10 +84,10 @@ impl Book {
         if self.scopes[scope].peers.is_empty() {
             self.scopes[scope].peers = self.allocated(system::zeroes(size as usize))?;
         }
-        let entry = if self.detailed_peers.count_in_use() < MAX_DETAILED_PEERS {
-            add(&mut self.detailed_peers, scope, peer).map(|entry| entry + 1)
+        let entry = if self.peers.detailed.count_in_use() < MAX_DETAILED_PEERS {
+            add(&mut self.peers.detailed, scope, peer).map(|entry| entry + 1)
         } else {
-            add(&mut self.brief_peers, scope, peer)
+            add(&mut self.peers.brief, scope, peer)
         };
         self.scopes[scope].peers[peer as usize] = self.allocated(entry)?;
         entry
@@ -83,14 +95,14 @@ impl Book {
 
     pub(super) fn drop_peers(&mut self, scope: ScopeId) {
         for entry in std::mem::take(&mut self.scopes[scope].peers) {
-            if entry % 2 == 1 { remove(&mut self.detailed_peers, entry) } else { remove(&mut self.brief_peers, entry) }
+            if entry % 2 == 1 { remove(&mut self.peers.detailed, entry) } else { remove(&mut self.peers.brief, entry) }
         }
     }
 
     /// Counts a message as sent, and returns its number within its class of tags.
     #[inline(always)]
     pub(super) fn count_send(&mut self, scope: ScopeId, peer: i32, tag: i32, bytes: u64) -> u64 {
-        self.class(scope, peer, tag).map_or(0, |class| class.count_send(tag, bytes))
+        self.class(scope, peer, tag).map_or(0, |class| class.count_sends(tag, 1, bytes))
     }
 
     #[cold]

@@ -64,6 +64,12 @@ impl Arguments {
         self.signature.position(role).is_some()
     }
 
+    /// Whether it is a collective with a count for each peer.
+    #[inline(always)]
+    pub fn has_lists(&self) -> bool {
+        self.has(Role::Counts) || self.has(Role::ReceiveCounts)
+    }
+
     /// The first of two roles that the function has.
     #[inline(always)]
     pub fn either(&self, first: Role, second: Role) -> Role {
@@ -81,11 +87,16 @@ impl Arguments {
         self.word(role) as i32
     }
 
+    #[inline(always)]
+    pub fn signed_count(&self, role: Role) -> i64 {
+        let is_wide = self.signature.is_large || matches!(role, Role::PartitionLength);
+        if is_wide { self.word(role) as i64 } else { self.int(role).into() }
+    }
+
     /// A negative one, which MPI will refuse, gives 0.
     #[inline(always)]
     pub fn count(&self, role: Role) -> u64 {
-        let is_wide = self.signature.is_large || matches!(role, Role::PartitionLength);
-        (if is_wide { self.word(role) as i64 } else { self.int(role).into() }).max(0) as u64
+        self.signed_count(role).max(0) as u64
     }
 
     /// What an argument points to, if it is not null.
@@ -134,15 +145,20 @@ impl Arguments {
         self.array(Role::Index, count)
     }
 
-    /// From an array of counts that the call makes use of, and that has `length` of them. A negative one gives 0.
+    /// From an array of counts that the call makes use of, and that has `length` of them.
     #[inline(always)]
-    pub fn count_at(&self, role: Role, length: usize, index: usize) -> u64 {
-        let count = if self.signature.is_large {
+    pub fn signed_count_at(&self, role: Role, length: usize, index: usize) -> Option<i64> {
+        if self.signature.is_large {
             self.array::<i64>(role, length).get(index).copied()
         } else {
             self.array::<i32>(role, length).get(index).map(|&count| count.into())
-        };
-        count.unwrap_or(0).max(0) as u64
+        }
+    }
+
+    /// The same, but a negative one gives 0.
+    #[inline(always)]
+    pub fn count_at(&self, role: Role, length: usize, index: usize) -> u64 {
+        self.signed_count_at(role, length, index).unwrap_or(0).max(0) as u64
     }
 
     /// The same from an array of datatypes.
@@ -176,7 +192,7 @@ impl Arguments {
 
     /// Whether a count is one that MPI will refuse.
     pub fn is_negative(&self, role: Role) -> bool {
-        if self.signature.is_large { (self.word(role) as i64) < 0 } else { self.int(role) < 0 }
+        self.signed_count(role) < 0
     }
 
     pub fn words(&self) -> &[usize] {

@@ -45,14 +45,15 @@ impl Cache {
 
 /// `None` if MPI would have to be asked.
 #[inline(always)]
-pub fn known_bytes(count: u64, datatype: usize) -> Option<u64> {
-    SIZES.get(datatype).map(|size| count.saturating_mul(size.into()))
+pub fn known_size(datatype: usize) -> Option<u16> {
+    SIZES.get(datatype)
 }
 
 /// `u64::MAX` if it is not known.
 #[inline(always)]
 pub fn bytes(abi: &Abi, count: u64, datatype: usize) -> u64 {
-    known_bytes(count, datatype).or_else(|| bytes_by_asking(abi, count, datatype)).unwrap_or(u64::MAX)
+    let known = known_size(datatype).map(|size| count.saturating_mul(size.into()));
+    known.or_else(|| bytes_by_asking(abi, count, datatype)).unwrap_or(u64::MAX)
 }
 
 #[cold]
@@ -75,12 +76,6 @@ pub fn size_of_datatype(datatype: usize) -> Option<u64> {
 }
 
 pub type Name = [u8; CALL_NAME_SIZE];
-
-/// Its size and the number of its basic types, or `None` if MPI would have to be asked.
-#[inline(always)]
-pub fn known_size_and_make_up(datatype: usize) -> Option<(u16, u16)> {
-    SIZES.get(datatype).zip(MAKE_UPS.get(datatype))
-}
 
 /// The number that `number_of` gives the name of a datatype's basic types, or 0. MPI has accepted the datatype.
 #[inline(always)]

@@ -45,7 +45,7 @@ impl Mpi {
     }
 }
 
-/// Passes more words than the function takes, which it ignores, so that three forms serve all.
+/// Passes more words than the function takes, which it ignores, so that a few forms serve all.
 ///
 /// # Safety
 ///
@@ -62,8 +62,10 @@ pub unsafe fn invoke(function: usize, arguments: &[usize]) -> i32 {
         (@word $index:literal) => { usize };
     }
     match arguments.len() {
-        ..=6 => with!(0 1 2 3 4 5),
-        7..=8 => with!(0 1 2 3 4 5 6 7),
+        ..=3 => with!(0 1 2),
+        4..=6 => with!(0 1 2 3 4 5),
+        7 => with!(0 1 2 3 4 5 6),
+        8..=9 => with!(0 1 2 3 4 5 6 7 8),
         _ => with!(0 1 2 3 4 5 6 7 8 9 10 11 12 13),
     }
 }

@@ -32,6 +32,12 @@ pub fn known_direct(function: u16, name: Name) -> Option<usize> {
     (route > 0).then_some(route as usize)
 }
 
+/// What [`known_direct`] has given before.
+#[inline(always)]
+pub fn as_known(function: u16, name: Name) -> usize {
+    ROUTES[usize::from(function)][name as usize].load(Relaxed) as usize
+}
+
 /// `divert` may put another function in the place of a direct route's.
 pub fn route(function: u16, name: Name, divert: impl FnOnce(usize) -> usize) -> Route {
     /// For a function that could not be hidden from the program, though its MPI lacks it.

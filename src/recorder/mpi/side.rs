@@ -10,8 +10,6 @@ pub struct Side {
     pub counts: Role,
     pub datatype: Role,
     pub datatypes: Role,
-    /// Its place in a pair of what is sent and what is received.
-    pub list: usize,
 }
 
 pub const SENT: Side = Side {
@@ -20,7 +18,6 @@ pub const SENT: Side = Side {
     counts: Role::Counts,
     datatype: Role::Datatype,
     datatypes: Role::Datatypes,
-    list: 0,
 };
 pub const RECEIVED: Side = Side {
     buffer: Role::ReceiveBuffer,
@@ -28,5 +25,4 @@ pub const RECEIVED: Side = Side {
     counts: Role::ReceiveCounts,
     datatype: Role::ReceiveDatatype,
     datatypes: Role::ReceiveDatatypes,
-    list: 1,
 };

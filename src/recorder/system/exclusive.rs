@@ -1,8 +1,8 @@
 //! A lock that costs no atomic instruction for as long as a single thread uses it.
 //!
-//! That thread is the favourite. It raises a flag, and then checks that it is still the favourite.
-//! Another thread ends the favour, has the kernel fence all threads, and waits for the flag to fall.
-//! So either the favourite sees the end, or the other sees the flag. From then on all take the lock.
+//! That thread is the favourite. It takes a key, and then checks that it is still the favourite.
+//! Another thread ends the favour, has the kernel fence all threads, and waits for the key to be back.
+//! So either the favourite sees the end, or the other sees the key gone. From then on all take the lock.
 
 use super::{Membarrier, membarrier, thread_pointer};
 use std::cell::UnsafeCell;
@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
 use std::time::Duration;
 
 const NOBODY: usize = 0;
+/// Thread pointers are aligned, so this is none.
+const TAKEN: usize = 1;
 
 /// The value comes first, where debuggers look for it.
 #[repr(C)]
@@ -19,7 +21,8 @@ pub struct Exclusive<T> {
     value: UnsafeCell<T>,
     /// Each of these three holds a thread pointer.
     favourite: AtomicUsize,
-    favourite_inside: AtomicUsize,
+    /// The favourite's, or [`TAKEN`] while it has the value. No other thread writes to it.
+    key: AtomicUsize,
     holder: AtomicUsize,
     /// Not 0: a change to the value was missed, and it is lent no more.
     stopped: AtomicU32,
@@ -39,7 +42,7 @@ impl<T> Exclusive<T> {
         Self {
             value: UnsafeCell::new(value),
             favourite: AtomicUsize::new(NOBODY),
-            favourite_inside: AtomicUsize::new(NOBODY),
+            key: AtomicUsize::new(NOBODY),
             holder: AtomicUsize::new(NOBODY),
             stopped: AtomicU32::new(0),
         }
@@ -48,12 +51,8 @@ impl<T> Exclusive<T> {
     /// `None` once it has stopped. A panic in `body` stops it, and so does not end the program.
     #[inline(always)]
     pub fn with<R>(&self, body: impl FnOnce(&mut T, Access) -> R) -> Option<R> {
-        let (flag, access) = if self.enter_as_favourite() {
-            (&self.favourite_inside, Access::AsFavourite)
-        } else {
-            self.lock()?;
-            (&self.holder, Access::Locked)
-        };
+        let access =
+            if self.enter_as_favourite() { Access::AsFavourite } else { self.lock().map(|()| Access::Locked)? };
         // SAFETY: no other thread is past this point, and this one cannot come here twice.
         let value = unsafe { &mut *self.value.get() };
         // Were it returned, it would share memory with the closure, which then could not live in registers.
@@ -65,7 +64,10 @@ impl<T> Exclusive<T> {
         if ending.is_err() {
             self.stop();
         }
-        flag.store(NOBODY, Release);
+        match access {
+            Access::AsFavourite => self.return_key(),
+            Access::Locked => self.holder.store(NOBODY, Release),
+        }
         result
     }
 
@@ -77,23 +79,28 @@ impl<T> Exclusive<T> {
         }
         // SAFETY: as in `with`.
         let result = body(unsafe { &mut *self.value.get() });
-        self.favourite_inside.store(NOBODY, Release);
+        self.return_key();
         Some(result)
     }
 
     #[inline(always)]
     fn enter_as_favourite(&self) -> bool {
-        let own = thread_pointer();
-        if self.favourite.load(Relaxed) != own || self.favourite_inside.load(Relaxed) != NOBODY {
+        if self.key.load(Relaxed) != thread_pointer() {
             return false;
         }
-        self.favourite_inside.store(own, Relaxed);
+        self.key.store(TAKEN, Relaxed);
         compiler_fence(SeqCst);
         if self.favourite.load(Relaxed) != NOBODY {
             return true;
         }
-        self.favourite_inside.store(NOBODY, Release);
+        // Not put back, so that it is never taken again.
+        self.key.store(NOBODY, Release);
         false
+    }
+
+    #[inline(always)]
+    fn return_key(&self) {
+        self.key.store(thread_pointer(), Release);
     }
 
     #[cold]
@@ -101,7 +108,8 @@ impl<T> Exclusive<T> {
     fn lock(&self) -> Option<()> {
         let own = thread_pointer();
         // A signal handler has called MPI while its own thread had the value.
-        if [&self.holder, &self.favourite_inside].iter().any(|flag| flag.load(Relaxed) == own) {
+        let has_key = self.favourite.load(Relaxed) == own && self.key.load(Relaxed) == TAKEN;
+        if has_key || self.holder.load(Relaxed) == own {
             self.stop();
         }
         self.wait_until(|| self.holder.compare_exchange_weak(NOBODY, own, Acquire, Relaxed).is_ok())?;
@@ -110,7 +118,7 @@ impl<T> Exclusive<T> {
             if membarrier(Membarrier::Register) != 0 || membarrier(Membarrier::FenceOurThreads) != 0 {
                 self.stop();
             }
-            self.wait_until(|| self.favourite_inside.load(Acquire) == NOBODY)?;
+            self.wait_until(|| self.key.load(Acquire) != TAKEN)?;
         }
         // `stop` ends the favour without waiting for the favourite.
         (self.stopped.load(Relaxed) == 0).then_some(())
@@ -136,11 +144,12 @@ impl<T> Exclusive<T> {
         None
     }
 
-    /// Makes this thread the favourite, if the kernel can end that later.
+    /// Makes this thread the favourite, if the kernel can end that later. Only one thread ever calls this.
     pub fn favour_this_thread(&self) {
         let commands = membarrier(Membarrier::Query).max(0);
         if commands & Membarrier::FenceOurThreads as i64 != 0 && self.lock().is_some() {
             self.favourite.store(thread_pointer(), Relaxed);
+            self.return_key();
             self.holder.store(NOBODY, Release);
         }
     }

@@ -69,6 +69,12 @@ impl Call {
         self.entry.pass_to(self.next)
     }
 
+    /// The same for a call from [`Self::if_direct`]. To look up its route again costs less than a register does.
+    #[inline(always)]
+    pub fn forward_afresh(&self) -> i32 {
+        self.entry.pass_to(routes::as_known(self.signature.number, self.entry.name))
+    }
+
     /// For a call with one status. Gives the program's, or else `own` if `is_needed`.
     #[inline(always)]
     pub fn forward_with_status<'a>(&self, own: &'a mut [StatusSpace; 1], is_needed: bool) -> (i32, Option<Status<'a>>) {

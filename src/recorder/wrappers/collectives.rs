@@ -2,7 +2,7 @@
 
 use super::call::{BLOCKING, Call, Turn};
 use super::{given, messages};
-use crate::book::{Book, CallSite, Fate, Lineage, OperationId, ScopeId, ThreadId};
+use crate::book::{Book, Fate, Lineage, OperationId, ScopeId, ThreadId};
 use crate::mpi::abi::Abi;
 use crate::mpi::queries;
 use crate::mpi::signature::Role;
@@ -74,10 +74,8 @@ fn enter_and_wait(call: &Call) -> i32 {
             if !call.has(Role::Comm) {
                 return Some((operation, true));
             }
-            book.admit_to_lane(thread, scope, CallSite { function: call.signature.number, frame: call.entry.frame });
-            let (record, number) = book.scope_and_number(operation);
-            let given = given::if_familiar(call, record, number);
-            Some((operation, given.map(|given| book.note_given(operation, given)).is_some()))
+            let likeness = given::likeness(call, book.site_of(thread));
+            Some((operation, book.recall_given(operation, &likeness, call).is_some()))
         },
     );
     let Some((turn, entered)) = entered else { return call.forward() };

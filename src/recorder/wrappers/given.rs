@@ -3,7 +3,7 @@
 //! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
 
 use super::call::{Call, Turn};
-use crate::book::{OperationId, Scope, Seat};
+use crate::book::{Book, Likeness, OperationId, Seat, ThreadId};
 use crate::mpi::side::{RECEIVED, SENT, Side};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
@@ -28,11 +28,11 @@ fn uniform(call: &Call, count: u64, datatype: usize) -> Data {
 /// For a call in which all members give one count, whoever they are.
 #[inline(always)]
 fn if_alike(call: &Call) -> Option<Given> {
-    if call.signature.flow != Flow::Alike || !call.has(Role::Count) || !call.has(Role::Comm) {
+    if !call.has(Role::Comm) {
         return None;
     }
     let is_bystander = call.has(Role::Root) && call.peer(Role::Root) == NOBODY;
-    let sent = if is_bystander {
+    let sent = if is_bystander || !call.has(Role::Count) {
         Data::default()
     } else {
         uniform(call, call.count(Role::Count), call.handle(Role::Datatype))
@@ -40,52 +40,33 @@ fn if_alike(call: &Call) -> Option<Given> {
     Some(Given { operator: call.handle(Role::Operator) as u64, sent, ..Given::default() })
 }
 
+/// Arguments that MPI ignores are only compared.
 #[inline(always)]
-fn has_lists(call: &Call) -> bool {
-    call.has(Role::Counts) || call.has(Role::ReceiveCounts)
+pub fn likeness(call: &Call, site: usize) -> Likeness {
+    let handle = |role| call.has(role).then_some(call.handle(role) as u64);
+    let (root_matters, may_be_in_place) = match call.signature.flow {
+        Flow::Alike => (false, None),
+        Flow::FromRoot => (true, Some(RECEIVED)),
+        Flow::ToRoot => (true, Some(SENT)),
+        Flow::AmongAll | Flow::AmongNeighbours => (false, Some(SENT)),
+    };
+    Likeness {
+        function: call.signature.number,
+        site: site as u64,
+        communicator: call.object() as u64,
+        sent_datatype: handle(SENT.datatype),
+        received_datatype: handle(RECEIVED.datatype),
+        operator: handle(Role::Operator),
+        root: root_matters.then_some(call.int(Role::Root)),
+        is_in_place: may_be_in_place.map(|side| call.word(side.buffer) == call.abi.constants.in_place),
+    }
 }
 
-/// What [`note`] finds, while the book is open anyway. `None` if that takes a question to MPI, or memory.
-/// Counts for each peer are shown at once, under the collective's number.
-#[inline(always)]
-pub fn if_familiar(call: &Call, scope: &mut Scope, number: u64) -> Option<Given> {
-    let seat = scope.seat()?;
-    let (sends, receives) = directions(call, seat);
-    let is_implied = !sends && call.signature.flow == Flow::AmongAll;
-    if is_implied || call.signature.flow == Flow::AmongNeighbours || call.has(Role::Datatypes) {
-        return None;
+/// Only a blocking collective with one datatype for all peers is ever looked up.
+fn learn(call: &Call, book: &mut Book, thread: ThreadId, collective: OperationId, given: Given, peers: [usize; 2]) {
+    if !call.has(Role::Request) && !call.has(Role::Datatypes) {
+        book.learn_collective(collective, likeness(call, book.site_of(thread)), given, peers);
     }
-    let mut given = Given { operator: call.handle(Role::Operator) as u64, ..Given::default() };
-    if sends {
-        given.sent = familiar_data(call, &SENT, scope, seat.size)?;
-    }
-    if receives {
-        given.received = familiar_data(call, &RECEIVED, scope, seat.size)?;
-    }
-    if has_lists(call) {
-        scope.show_amounts(number);
-    }
-    Some(given)
-}
-
-#[inline(always)]
-fn familiar_data(call: &Call, side: &Side, scope: &mut Scope, peers: usize) -> Option<Data> {
-    let (size, datatype) = datatypes::known_size_and_make_up(call.handle(side.datatype))?;
-    let item = Data { count: 0, size: size.into(), datatype, form: form::PER_PEER };
-    if !call.has(side.counts) {
-        let count = call.count(side.count);
-        return (count > 0 && size > 0).then_some(Data { count, form: form::UNIFORM, ..item });
-    }
-    let amounts = scope.spare_amounts().get_mut(side.list)?;
-    if amounts.len() != peers {
-        return None;
-    }
-    let mut has_data = false;
-    for (peer, amount) in amounts.iter_mut().enumerate() {
-        *amount = call.count_at(side.counts, peers, peer).saturating_mul(size.into());
-        has_data |= *amount > 0;
-    }
-    has_data.then_some(item)
 }
 
 /// For any call.
@@ -93,9 +74,12 @@ fn familiar_data(call: &Call, side: &Side, scope: &mut Scope, peers: usize) -> O
 pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     if call.signature.flow == Flow::Alike {
         let given = if_alike(call)?;
-        return turn.with(|book, _| book.note_given(collective, given));
+        return turn.with(|book, thread| {
+            book.note_given(collective, given);
+            learn(call, book, thread, collective, given, [0; 2]);
+        });
     }
-    let has_lists = has_lists(call);
+    let has_lists = call.has_lists();
     let (seat, mut amounts) = turn.with(|book, _| {
         let (scope, _) = book.scope_and_number(collective);
         let amounts = if has_lists { std::mem::take(scope.spare_amounts()) } else { Default::default() };
@@ -113,18 +97,22 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     if receives {
         given.received = data(call, &RECEIVED, sources, received_amounts)?;
     }
+    let is_implied = !sends && call.signature.flow == Flow::AmongAll;
     if sends {
         given.sent = data(call, &SENT, destinations, sent_amounts)?;
-    } else if call.signature.flow == Flow::AmongAll {
+    } else if is_implied {
         given.sent = implied(call, seat, given.received, received_amounts, sent_amounts)?;
     }
-    turn.with(|book, _| {
+    turn.with(|book, thread| {
         if has_lists {
             let (scope, number) = book.scope_and_number(collective);
             *scope.spare_amounts() = amounts;
             scope.show_amounts(number);
         }
         book.note_given(collective, given);
+        if !is_implied {
+            learn(call, book, thread, collective, given, [destinations, sources]);
+        }
     })
 }
 

@@ -7,8 +7,8 @@ use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
 use super::{collectives, given};
 use crate::book::{Book, CallSite, Fate, ThreadId, in_order};
+use crate::mpi::abi;
 use crate::mpi::signature::Role;
-use crate::mpi::{abi, datatypes};
 use crate::shared::{ends_in_lane, with_open_lane};
 use crate::system::Frame;
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
@@ -20,15 +20,15 @@ fn site(call: &Call) -> CallSite {
 
 /// `None` unless it is a plain message. The fences keep the compiler from fetching everything first.
 #[inline(always)]
-fn fill_in(draft: &mut Recent, call: &Call, direction: Direction, flags: u16) -> Option<()> {
+fn fill_in(draft: &mut Recent, call: &Call, bytes: u64, direction: Direction, flags: u16) -> Option<()> {
     let (peer, tag) = (call.int(Role::Peer), call.int(Role::Tag));
-    match direction {
-        _ if peer | tag >= 0 => (draft.peer, draft.tag) = (peer, tag),
-        Direction::Receive if call.abi.peer(peer) >= ANY => (draft.peer, draft.tag) = (peer.max(ANY), tag.max(ANY)),
-        _ => return None,
+    (draft.bytes, draft.peer, draft.tag) = (bytes, peer, tag);
+    if peer | tag < 0 {
+        std::hint::cold_path();
+        let is_wildcard = matches!(direction, Direction::Receive) && call.abi.peer(peer) >= ANY;
+        is_wildcard.then_some(())?;
+        (draft.peer, draft.tag) = (peer.max(ANY), tag.max(ANY));
     }
-    in_order();
-    draft.bytes = datatypes::known_bytes(call.count(Role::Count), call.handle(Role::Datatype))?;
     in_order();
     (draft.kind, draft.flags, draft.call) = (direction as u32, flags, call.signature.number);
     (draft.buffer, draft.communicator) = (call.word(Role::Buffer) as u64, call.object() as u64);
@@ -42,7 +42,8 @@ fn begin_blocking(call: &Call, direction: Direction, flags: u16) -> Option<()> {
     with_open_lane(
         #[inline(always)]
         |book| {
-            fill_in(book.blocking_draft(), call, direction, flags | flag::AWAITED)?;
+            let bytes = book.known_bytes(call.abi, call)?;
+            fill_in(book.blocking_draft(), call, bytes, direction, flags | flag::AWAITED)?;
             book.begin_blocking(site(call), direction as u32)
         },
     )
@@ -59,7 +60,7 @@ fn end_in_pool(frame: Frame, result: i32, envelope: Option<(i32, i32)>, handles:
 
 #[inline(always)]
 fn wait_for_known(call: &Call) -> i32 {
-    let result = call.forward();
+    let result = call.forward_afresh();
     let has_ended = result == 0 && ends_in_lane(Book::end_wait);
     if has_ended { 0 } else { end_in_pool(Frame::own(), result, None, call.requests(call.abi)) }
 }
@@ -80,7 +81,7 @@ fn wait_for_wildcard(call: &Call) -> i32 {
 #[inline(always)]
 pub fn send(call: &Call, mode: Mode) -> Option<i32> {
     begin_blocking(call, Direction::Send, mode as u16)?;
-    let result = call.forward();
+    let result = call.forward_afresh();
     let has_ended = result == 0
         && ends_in_lane(
             #[inline(always)]
@@ -113,19 +114,20 @@ fn begin(call: &Call, direction: Direction, flags: u16) -> Option<i32> {
     with_open_lane(
         #[inline(always)]
         |book| {
-            fill_in(book.request_draft()?, call, direction, flags)?;
+            let bytes = book.known_bytes(call.abi, call)?;
+            fill_in(book.request_draft()?, call, bytes, direction, flags)?;
             book.enter_lane(site(call));
             Some(())
         },
     )?;
-    let result = call.forward();
+    let result = call.forward_afresh();
     if result != 0 {
         return Some(file_in_pool(Frame::own(), result, 0, 0));
     }
     let (handle, location) = (call.handle_at(Role::Request), call.word(Role::Request));
     let is_shown = ends_in_lane(
         #[inline(always)]
-        |book| book.show_request(direction as u32, handle, location),
+        |book| book.show_request(handle, location),
     );
     Some(if is_shown { 0 } else { file_in_pool(Frame::own(), 0, handle, location) })
 }
@@ -145,17 +147,20 @@ pub fn begin_receive(call: &Call) -> Option<i32> {
 pub fn wait(call: &Call) -> Option<i32> {
     let takes_array = call.has(Role::RequestCount);
     let count = if takes_array { call.count(Role::RequestCount).min(LANE_LENGTH.into()) as u32 } else { 1 };
-    let handles = call.requests(call.abi);
+    if call.word(Role::Request) == 0 {
+        return None;
+    }
     let has_wildcard = with_open_lane(
         #[inline(always)]
         |book| {
+            let handles = call.requests(call.abi);
             let run = match call.abi.constants.handle_size {
                 4 => book.find_run(count, handles, 4),
                 8 => book.find_run(count, handles, 8),
                 _ => None,
             };
             let run = run.filter(|run| !(run.has_wildcard && takes_array))?;
-            book.begin_wait(site(call), run);
+            book.begin_wait(site(call), run)?;
             Some(run.has_wildcard)
         },
     )?;
@@ -182,16 +187,12 @@ pub fn collective(call: &Call) -> Option<i32> {
     with_open_lane(
         #[inline(always)]
         |book| {
-            book.begin_collective(
-                site(call),
-                call.object(),
-                collectives::root(call),
-                #[inline(always)]
-                |scope| given::if_familiar(call, scope, scope.next_collective()),
-            )
+            let site = site(call);
+            let likeness = given::likeness(call, site.frame.return_address);
+            book.begin_collective(site, collectives::root(call), &likeness, call)
         },
     )?;
-    let result = call.forward();
+    let result = call.forward_afresh();
     let has_ended = result == 0 && ends_in_lane(Book::end_collective);
     Some(if has_ended { 0 } else { leave_in_pool(Frame::own(), result) })
 }

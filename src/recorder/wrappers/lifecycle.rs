@@ -162,6 +162,9 @@ pub fn finalize(call: &Call) -> i32 {
 }
 
 pub fn free_datatype(call: &Call) -> i32 {
-    datatypes::forget(call.handle_at(Role::DatatypePlace));
+    let datatype = call.handle_at(Role::DatatypePlace);
+    datatypes::forget(datatype);
+    // This leaves the lane open, as programs free datatypes between a send and its wait.
+    BOOK.with(|book, _| book.forget_datatype(datatype));
     call.forward()
 }

@@ -11,6 +11,11 @@ const MAX_STRETCHES: usize = 256;
 const MAX_NEIGHBOURS: u64 = 4096;
 const USERS_OPERATOR: &str = "an operator of the program's";
 
+/// MPI is about to refuse a negative count.
+fn unless_negative(count: u64) -> u64 {
+    count.cast_signed().max(0).cast_unsigned()
+}
+
 impl Scan<'_> {
     pub fn names(&mut self) -> Result<()> {
         let (memory, calls) = (self.memory, &mut self.process.calls);
@@ -79,10 +84,17 @@ impl Scan<'_> {
             number => (self.names.first_datatype + number - 1) as CallIndex,
         };
         let item = Data { datatype, size: memory.u32(at!(record, Data.size))?, ..Data::default() };
+        // The lane notes a datatype even if no item of it is exchanged, and then it need not match another's.
+        let item_unless = |is_empty| if is_empty { Data::default() } else { item };
         Ok(match (memory.uint(at!(record, Data.form), 2)? as u16, list) {
-            (form::UNIFORM, _) => Data { form: Form::Uniform, count: memory.uint(at!(record, Data.count), 8)?, ..item },
+            (form::UNIFORM, _) => {
+                let count = unless_negative(memory.uint(at!(record, Data.count), 8)?);
+                Data { form: Form::Uniform, count, ..item_unless(count == 0) }
+            }
             (form::PER_PEER, Some(list)) => {
-                let amounts = self.list(list, MAX_RANKS.into())?.unwrap_or_default();
+                let mut amounts = self.list(list, MAX_RANKS.into())?.unwrap_or_default();
+                amounts.iter_mut().for_each(|amount| *amount = unless_negative(*amount));
+                let item = item_unless(amounts.iter().all(|&amount| amount == 0));
                 let stretches =
                     amounts.chunk_by(u64::eq).map(|same| Stretch { peers: same.len() as u64, bytes: same[0] });
                 let first = all.len();

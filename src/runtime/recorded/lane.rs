@@ -10,6 +10,28 @@ use std::mem::offset_of;
 
 const CLASSES: u32 = TAG_CLASSES as u32;
 
+/// Whether the counts of traffic include a request that no call waits for.
+#[derive(Clone, Copy)]
+enum Counting {
+    Done,
+    Due,
+    /// As in earlier versions of the table.
+    DoneIfSend,
+}
+
+impl Counting {
+    fn includes(self, posted: &Operation, is_blocking: bool) -> bool {
+        let is_send = posted.kind == operation::SEND;
+        match self {
+            _ if is_blocking => !is_send,
+            _ if posted.waiter != 0 => true,
+            Self::Done => true,
+            Self::Due => false,
+            Self::DoneIfSend => is_send,
+        }
+    }
+}
+
 impl Scan<'_> {
     fn scope_with_handle(&self, handle: u64) -> Option<usize> {
         let communicators = &self.process.communicators;
@@ -21,7 +43,7 @@ impl Scan<'_> {
     pub fn lane(&mut self) -> Result<Vec<Posted>> {
         let field = match self.version {
             Version::First => self.table + offset_of!(first_table::Table, lane) as u64,
-            Version::Current => at!(self.table, Table.lane),
+            Version::Third | Version::Current => at!(self.table, Table.lane),
         };
         let (memory, lane) = (self.memory, address(self.memory, field)?);
         if lane == 0 {
@@ -36,19 +58,50 @@ impl Scan<'_> {
         if end > table::LANE_LENGTH.into() || !(size_of::<table::Recent>() as u64..1 << 20).contains(&size) {
             return Err(Error::Damaged("the recorder's lane has an absurd size"));
         }
+        let counted = (self.version == Version::Current).then(|| number(at!(lane, Lane.counted))).transpose()?;
         let mut found = Vec::new();
         for index in (0..end).filter(|index| requests.contains(index) || awaited.contains(index)) {
             let waiter = if awaited.contains(&index) { tid } else { 0 };
             let order = self.process.progress.wrapping_add(1 + index);
-            match self.recent(at!(lane, Lane.records) + index * size, order, waiter)? {
+            let counting = match counted {
+                Some(counted) if index < counted => Counting::Done,
+                Some(_) => Counting::Due,
+                None => Counting::DoneIfSend,
+            };
+            match self.recent(at!(lane, Lane.records) + index * size, order, waiter, counting)? {
                 Some(posted) => found.push(posted),
                 None => self.note_unknown_communicator(waiter),
             }
         }
-        if self.version == Version::Current && awaited.is_empty() {
+        if self.version == Version::Current {
+            self.count_taken(at!(lane, Lane.taken))?;
+        }
+        if self.version != Version::First && awaited.is_empty() {
             found.extend(self.lane_collective(tid)?);
         }
         Ok(found)
+    }
+
+    fn count_taken(&mut self, record: u64) -> Result<()> {
+        let (peer, tag) = (self.memory.i32(at!(record, Taken.peer))?, self.memory.i32(at!(record, Taken.tag))?);
+        let scope = self.scope_with_handle(self.memory.uint(at!(record, Taken.communicator), 8)?);
+        if let Some(traffic) =
+            scope.and_then(|scope| self.traffic_with(scope, &Operation { peer, tag, ..Operation::default() }))
+        {
+            traffic.received.add(tag, 1);
+        }
+        Ok(())
+    }
+
+    /// The counts that a message belongs to. `None` if it has a wildcard, or no peer.
+    fn traffic_with(&mut self, scope: usize, message: &Operation) -> Option<&mut model::Traffic> {
+        if message.peer < 0 || message.tag < 0 {
+            return None;
+        }
+        let key @ (_, _, class) = self.traffic_key(scope, message);
+        let world_peer = model::world_rank(self.process.communicators[scope].peers(), message.peer).ok()?;
+        let empty = model::Traffic { world_peer, class, classes: CLASSES, ..model::Traffic::default() };
+        Some(self.traffic.entry(key).or_insert(empty))
     }
 
     /// The lane's call, if it is a collective. That has no record but its entry in its scope's history.
@@ -69,7 +122,7 @@ impl Scan<'_> {
     }
 
     /// `None` if its communicator is not in the table.
-    fn recent(&mut self, record: u64, order: u64, waiter: i32) -> Result<Option<Posted>> {
+    fn recent(&mut self, record: u64, order: u64, waiter: i32, counting: Counting) -> Result<Option<Posted>> {
         let memory = self.memory;
         let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
         let Some(scope) = self.scope_with_handle(long(at!(record, Recent.communicator))?) else { return Ok(None) };
@@ -86,25 +139,25 @@ impl Scan<'_> {
             site: long(at!(record, Recent.site))?,
             request: if is_blocking { 0 } else { long(at!(record, Recent.request))? },
             order,
-            serial: long(at!(record, Recent.serial))?,
             waiter,
             ..Operation::default()
         };
-        let key @ (_, _, class) = self.traffic_key(scope, &posted);
-        let Ok(world_peer) = model::world_rank(self.process.communicators[scope].peers(), posted.peer) else {
-            return Ok(Some(Posted { record: posted, scope: Some(scope) }));
-        };
-        if posted.kind == operation::SEND && is_blocking {
-            let empty = model::Traffic { world_peer, class, classes: CLASSES, ..model::Traffic::default() };
-            let traffic = self.traffic.entry(key).or_insert(empty);
-            traffic.sent.add(posted.tag, 1);
-            (traffic.last_tag, traffic.last_bytes, posted.serial) = (posted.tag, posted.bytes, traffic.sent.count);
-        } else if posted.kind == operation::RECEIVE
-            && waiter != 0
-            && posted.tag != table::ANY
-            && let Some(traffic) = self.traffic.get_mut(&key)
-        {
-            traffic.received.add(posted.tag, u64::MAX);
+        let is_counted = counting.includes(&posted, is_blocking);
+        match (posted.kind, is_counted) {
+            (operation::SEND, true) => posted.serial = long(at!(record, Recent.serial))?,
+            (operation::SEND, false) => {
+                if let Some(traffic) = self.traffic_with(scope, &posted) {
+                    traffic.sent.add(posted.tag, 1);
+                    (traffic.last_tag, traffic.last_bytes) = (posted.tag, posted.bytes);
+                    posted.serial = traffic.sent.count;
+                }
+            }
+            (operation::RECEIVE, true) => {
+                if let Some(traffic) = self.traffic_with(scope, &posted) {
+                    traffic.received.add(posted.tag, u64::MAX);
+                }
+            }
+            _ => {}
         }
         Ok(Some(Posted { record: posted, scope: Some(scope) }))
     }

@@ -39,7 +39,7 @@ impl Recorded {
         if scan.process.phase == Phase::NotStarted {
             return Ok(scan.process);
         }
-        if version == Version::Current {
+        if version != Version::First {
             scan.names()?;
             scan.last_error()?;
         }
@@ -68,7 +68,8 @@ impl Recorded {
         }
         match memory.u32(at!(self.anchor, Anchor.version))? {
             1 => Ok((self.anchor, Version::First)),
-            3 | table::VERSION => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Current)),
+            3 | 4 => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Third)),
+            table::VERSION => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Current)),
             _ => Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
         }
     }
@@ -103,7 +104,7 @@ impl Recorded {
             table::phase::FINISHED => Phase::Finished,
             _ => return Err(Error::Damaged("the recorder's table is in no known phase")),
         };
-        if version == Version::Current && memory.u32(address(memory, at!(base, Table.stopped))?)? != 0 {
+        if version != Version::First && memory.u32(address(memory, at!(base, Table.stopped))?)? != 0 {
             return Err(Error::Unrecorded(
                 "it has stopped, as it does in a forked child, after a fault of its own, \
                  or if a signal handler calls MPI during another call",

@@ -13,6 +13,8 @@ pub const UNKNOWN_COMMUNICATOR: &str = "a communicator made by a call that the r
 #[derive(Clone, Copy, PartialEq)]
 pub enum Version {
     First,
+    /// And the fourth, which is read in the same way.
+    Third,
     Current,
 }
 
@@ -81,7 +83,7 @@ impl<'a> Scan<'a> {
         };
         match self.version {
             Version::First => Ok(first.map(|offset| base + offset as u64)),
-            Version::Current => address(self.memory, current).map(Some),
+            Version::Third | Version::Current => address(self.memory, current).map(Some),
         }
     }
 

@@ -11,7 +11,7 @@ use std::rc::Rc;
 impl Scan<'_> {
     pub fn scopes(&mut self) -> Result<()> {
         self.each(Pool::Scopes, Self::scope)?;
-        if self.version == Version::Current { self.freed() } else { Ok(()) }
+        if self.version != Version::First { self.freed() } else { Ok(()) }
     }
 
     pub fn peers(&mut self) -> Result<()> {
@@ -80,7 +80,7 @@ impl Scan<'_> {
             traffic_inexact: memory.u32(at!(record, Scope.inexact))? != 0,
             ..Communicator::default()
         };
-        if self.version == Version::Current {
+        if self.version != Version::First {
             self.add_later_fields(record, &mut communicator)?;
         }
         if communicator.rank >= communicator.size {
@@ -93,7 +93,7 @@ impl Scan<'_> {
                 let root = world_root(&communicator, memory.i32(at!(entry, Collective.root))?);
                 let call = self.call(at!(entry, Collective.call), 4)?;
                 let mut collective = model::Collective { number, root, call, ..Default::default() };
-                if self.version == Version::Current {
+                if self.version != Version::First {
                     self.add_given(record, &mut communicator, &mut collective)?;
                 }
                 communicator.collectives.push(collective);

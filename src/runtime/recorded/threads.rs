@@ -23,7 +23,7 @@ impl Scan<'_> {
             site: memory.uint(at!(record, ThreadRecord.site), 8)?,
             polls: memory.uint(at!(record, ThreadRecord.polls), 8)?,
         };
-        if self.version == Version::Current {
+        if self.version != Version::First {
             let has_polled = memory.uint(at!(record, ThreadRecord.untracked_poll_at), 8)? == self.process.progress;
             thread.untracked = (has_polled || (thread.untracked != 0 && thread.call != 0)).into();
             self.request_list(at!(record, ThreadRecord.list), tid)?;

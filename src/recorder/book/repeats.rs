@@ -1,0 +1,98 @@
+//! Blocking collectives that are like an earlier one. The first thread's go straight into the history, in the lane.
+
+#![deny(clippy::indexing_slicing, clippy::unwrap_used)]
+
+use super::known_calls::{KnownCall, Likeness};
+use super::pool::in_order;
+use super::records::{OperationId, Scope};
+use super::state::Book;
+use super::threads::CallSite;
+use crate::mpi::arguments::Arguments;
+use crate::mpi::side::{RECEIVED, SENT, Side};
+use crate::system::Frame;
+use crate::table::{Data, Given, form};
+
+/// Whether a later call can copy this and put in its own count. An empty one has not asked for the size of an item.
+fn is_pattern(data: &Data) -> bool {
+    data.form == form::NONE || data.size > 0
+}
+
+#[inline(always)]
+fn put_count(data: &mut Data, call: &Arguments, side: &Side) {
+    if call.has(side.count) {
+        data.count = call.signed_count(side.count) as u64;
+    }
+}
+
+/// `None` if the list has another length than `peers`, which is 0 if the call makes no use of that side.
+#[inline(always)]
+fn refill(amounts: &mut [u64], peers: u32, item: &Data, call: &Arguments, side: &Side) -> Option<()> {
+    if !call.has(side.counts) || peers == 0 {
+        return Some(());
+    }
+    (amounts.len() == peers as usize).then_some(())?;
+    for (peer, amount) in amounts.iter_mut().enumerate() {
+        let count = call.signed_count_at(side.counts, peers as usize, peer)?;
+        *amount = count.wrapping_mul(item.size.into()) as u64;
+        // A vector loop takes longer to set up than a short list does to copy.
+        in_order();
+    }
+    Some(())
+}
+
+impl Scope {
+    #[inline(always)]
+    fn repeat(&mut self, number: u64, known: &KnownCall, call: &Arguments) -> Option<()> {
+        let given = self.given(number);
+        *given = known.given;
+        put_count(&mut given.sent, call, &SENT);
+        put_count(&mut given.received, call, &RECEIVED);
+        if call.has_lists() {
+            let ([sent, received], [destinations, sources]) = (self.spare_amounts(), known.list_lengths);
+            refill(sent, destinations, &known.given.sent, call, &SENT)?;
+            refill(received, sources, &known.given.received, call, &RECEIVED)?;
+            self.show_refilled_amounts(number);
+        }
+        Some(())
+    }
+}
+
+impl Book {
+    /// Lets later calls of this likeness copy what a collective was given. `peers` are the lengths of its lists.
+    pub fn learn_collective(&mut self, collective: OperationId, likeness: Likeness, given: Given, peers: [usize; 2]) {
+        let Some(id) = self.operations.get(collective).map(|record| record.scope()) else { return };
+        let is_intra = self.scopes.get(id).is_some_and(|scope| scope.seat().is_some());
+        if is_intra && is_pattern(&given.sent) && is_pattern(&given.received) {
+            let [destinations, sources] = peers;
+            let length = |data: Data, peers| if data.form == form::PER_PEER { peers as u32 } else { 0 };
+            let lengths = [length(given.sent, destinations), length(given.received, sources)];
+            self.known_calls.insert(&likeness, id, given, lengths);
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin_collective(&mut self, site: CallSite, root: i32, likeness: &Likeness, call: &Arguments) -> Option<()> {
+        let known = self.known_calls.find(likeness)?;
+        self.table.lane_call.draft(site, Some(known.scope));
+        let scope = self.scopes.get(known.scope)?;
+        let number = scope.draft_collective(site.function, root);
+        scope.repeat(number, known, call)?;
+        scope.show_collective();
+        self.show_lane_call(Frame::own());
+        self.advance();
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn end_collective(&mut self) -> Option<()> {
+        self.leave_lane();
+        Some(())
+    }
+
+    /// For one that has been entered the general way. `None` if its arguments are still to be noted.
+    #[inline(always)]
+    pub fn recall_given(&mut self, collective: OperationId, likeness: &Likeness, call: &Arguments) -> Option<()> {
+        let (known, number) = (self.known_calls.find(likeness)?, self.operations.get(collective)?.shown.serial);
+        self.scopes.get(known.scope)?.repeat(number, known, call)
+    }
+}

@@ -1,0 +1,80 @@
+/* Two ranks make calls from the same lines with other arguments, and then sleep outside MPI. */
+#include "ready.h"
+
+#define ONE_LINE static __attribute__((noinline)) void
+static int rank;
+static double in[64], out[64];
+
+ONE_LINE broadcast(int count, MPI_Datatype type)
+{
+    if (MPI_Bcast(in, count, type, 0, MPI_COMM_WORLD))
+        abort();
+}
+
+ONE_LINE gather(int root, int first, int second)
+{
+    int counts[] = {first, second}, offsets[] = {0, 8};
+    if (MPI_Gatherv(in, counts[rank], MPI_INT, out, rank == root ? counts : NULL, offsets, MPI_INT, root, MPI_COMM_WORLD))
+        abort();
+}
+
+ONE_LINE gather_to_all(void *buffer, int sent, int received)
+{
+    if (MPI_Allgather(buffer, sent, MPI_INT, out, received, MPI_INT, MPI_COMM_WORLD))
+        abort();
+}
+
+/* MPI gives it the handle of the one that was last freed. */
+static MPI_Datatype row_of(int count, MPI_Datatype item)
+{
+    MPI_Datatype row;
+    MPI_Type_contiguous(count, item, &row);
+    MPI_Type_commit(&row);
+    return row;
+}
+
+static void make_collectives(void)
+{
+    for (int round = 0; round < 8; round++)
+        gather(0, 1, 1);
+    broadcast(2, MPI_INT), broadcast(5, MPI_INT), broadcast(0, MPI_INT), broadcast(1, MPI_DOUBLE);
+    MPI_Datatype row = row_of(2, MPI_INT);
+    broadcast(1, row);
+    MPI_Type_free(&row);
+    row = row_of(3, MPI_DOUBLE);
+    broadcast(1, row);
+    MPI_Type_free(&row);
+    gather(0, 3, 1), gather(0, 0, 0), gather(1, 2, 4);
+    gather_to_all(in, 1, 1), gather_to_all(in, 2, 2), gather_to_all(MPI_IN_PLACE, 7, 3), gather_to_all(MPI_IN_PLACE, 7, 4);
+}
+
+/* Three messages arrive, and three more are never received. */
+static void send(void)
+{
+    static MPI_Request requests[3];
+    MPI_Datatype row = row_of(2, MPI_INT);
+    for (int index = 0; index < 3; index++)
+        MPI_Send(in, 1, row, 1, 4, MPI_COMM_WORLD);
+    MPI_Type_free(&row);
+    row = row_of(3, MPI_DOUBLE);
+    for (int index = 0; index < 3; index++)
+        MPI_Issend(in, index + 1, row, 1, 5, MPI_COMM_WORLD, requests + index);
+}
+
+static void receive(void)
+{
+    static MPI_Request request;
+    for (int index = 0; index < 3; index++)
+        MPI_Recv(out, 2, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Irecv(out, 1, MPI_INT, 0, 6, MPI_COMM_WORLD, &request);
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    make_collectives();
+    rank == 0 ? send() : receive();
+    ready(rank, "");
+    return pause();
+}
