@@ -1,21 +1,19 @@
-//! The waits and tests, and the other calls that are given requests.
+//! The waits and tests.
 //!
 //! A wait becomes a loop of tests for as long as one of its requests may have to give way, or lacks its
 //! letters. MPI is given a copy of the array in which such requests are replaced or left out.
 
 use super::call::Call;
 use super::checker::{Checker, with_checker};
-use super::gate::{self, Glance};
-use super::letters::Letter;
-use super::matching::{Receive, Stage};
-use super::requests::{Activity, AddedWait, HeldSend, Request, RequestId};
-use super::sends::{self, checked};
-use super::{collectives, receives};
+use super::given::Given;
+use super::offers::{Offer, offers};
+use super::requests::{Activity, Request, RequestId};
+use super::sends::checked;
+use super::{collectives, gate, receives};
 use crate::book::each_handle;
 use crate::mpi::constants::UNDEFINED;
 use crate::mpi::signature::{self, Role};
 use crate::mpi::{actions, queries};
-use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -25,81 +23,11 @@ pub enum Purpose {
     Peek,
 }
 
-/// What MPI is given for one request.
-#[derive(Clone, Copy, PartialEq)]
-enum Offer {
-    Handle(usize),
-    /// It may never end, so MPI must not block on it.
-    Held(usize),
-    Withheld,
-}
-
 /// How a request has ended.
 #[derive(Clone, Copy, Default)]
 struct Ending {
     envelope: Option<(i32, i32)>,
     was_cancelled: bool,
-}
-
-struct Given {
-    handles: Vec<usize>,
-    ids: Vec<Option<RequestId>>,
-}
-
-impl Given {
-    fn to(call: &Call) -> Option<Self> {
-        let size = call.abi.constants.handle_size;
-        let by_value = call.has(Role::RequestValue).then(|| call.handle(Role::RequestValue));
-        let handles = Vec::from_iter(by_value.into_iter().chain(each_handle(call.requests(call.abi), size)));
-        let locations = (call.word(Role::Request)..).step_by(size);
-        let ids = with_checker(|checker| checker.requests.find(handles.iter().copied().zip(locations)))?;
-        Some(Self { handles, ids })
-    }
-}
-
-/// Lends a request's activity beside the checker.
-fn with_activity<R>(
-    checker: &mut Checker,
-    id: RequestId,
-    body: impl FnOnce(&mut Checker, &mut Activity, &Letter) -> R,
-) -> Option<R> {
-    let request = checker.requests.get(id)?;
-    let (mut activity, origin) = (request.activity.take()?, request.origin);
-    let result = body(checker, &mut activity, &origin);
-    checker.requests.get(id)?.activity = Some(activity);
-    Some(result)
-}
-
-fn offer_of_send(checker: &mut Checker, send: &mut HeldSend, glance: &Glance, inquires: bool) -> Offer {
-    // One that has been received must not be taken for the cause of a deadlock.
-    if inquires && send.stand_in.is_none() && actions::has_ended(send.request) {
-        send.wait = AddedWait::Over;
-    }
-    match (send.stand_in, send.wait) {
-        (Some(stand_in), _) => Offer::Handle(stand_in),
-        (None, AddedWait::Over) => Offer::Handle(send.request),
-        (None, _) => {
-            send.stand_in = send.gives_way(checker, glance).then(|| actions::ended_request(checker.abi));
-            send.stand_in.map_or(Offer::Held(send.request), Offer::Handle)
-        }
-    }
-}
-
-fn offers(checker: &mut Checker, given: &Given) -> Vec<Offer> {
-    checker.read_mail();
-    let glance = Glance::new();
-    let inquires = checker.is_time_to_inquire(glance.now);
-    let offer = |(&handle, id): (&usize, &Option<RequestId>)| {
-        let unless = |is_withheld| if is_withheld { Offer::Withheld } else { Offer::Handle(handle) };
-        let of_activity = |checker: &mut Checker, activity: &mut Activity, origin: &_| match activity {
-            Activity::HeldSend(send) => offer_of_send(checker, send, &glance, inquires),
-            Activity::Receive { id, .. } => unless(!checker.may_complete(*id, handle, inquires)),
-            Activity::Collective { id, wait } => unless(collectives::is_held(checker, *id, wait, origin, &glance)),
-            Activity::Send { .. } | Activity::Other => Offer::Handle(handle),
-        };
-        id.and_then(|id| with_activity(checker, id, of_activity)).unwrap_or(Offer::Handle(handle))
-    };
-    given.handles.iter().zip(&given.ids).map(offer).collect()
 }
 
 /// One try. Gives MPI's result and the handles that it has left, unless nothing has ended.
@@ -213,75 +141,4 @@ pub fn complete(call: &Call, purpose: Purpose) -> Result<(), i32> {
         }
     }
     checked(result)
-}
-
-pub fn cancel(call: &Call) -> Result<(), i32> {
-    let id = Given::to(call).and_then(|given| *given.ids.first()?);
-    let of_activity = |checker: &mut Checker, activity: &mut Activity, _: &_| {
-        match activity {
-            Activity::HeldSend(send) => return cancel_held(checker, send),
-            Activity::Send { world_peer, scope } => sends::retract(checker, *world_peer, *scope),
-            Activity::Receive { id, .. } => {
-                checker
-                    .matching
-                    .update(&mut checker.notes, *id, |receive| Some(Receive { stage: Stage::Cancelled, ..receive }));
-            }
-            Activity::Collective { .. } | Activity::Other => {}
-        }
-        false
-    };
-    let is_done = with_checker(|checker| {
-        checker.requests.get(id?)?.is_cancelled = true;
-        with_activity(checker, id?, of_activity)
-    });
-    if is_done.flatten() == Some(true) { Ok(()) } else { checked(call.forward()) }
-}
-
-/// A wait for a cancelled send must return, though most MPIs cannot cancel one.
-fn cancel_held(checker: &mut Checker, send: &mut HeldSend) -> bool {
-    const PATIENCE: Duration = Duration::from_millis(100);
-    sends::retract(checker, send.world_peer, send.letter.scope);
-    if send.stand_in.is_none() {
-        actions::cancel(send.request);
-        let start = Instant::now();
-        let has_ended = gate::poll(|| {
-            actions::has_ended(send.request).then_some(true).or((start.elapsed() > PATIENCE).then_some(false))
-        });
-        send.wait = AddedWait::Over;
-        send.stand_in = (!has_ended).then(|| actions::ended_request(checker.abi));
-    }
-    true
-}
-
-/// `MPI_Request_free`.
-pub fn free(call: &Call) -> Result<(), i32> {
-    let id = Given::to(call).and_then(|given| *given.ids.first()?);
-    let is_ours_to_free = with_checker(|checker| {
-        let Request { activity, origin, plan, is_cancelled, .. } = checker.requests.remove(id?)?;
-        match activity? {
-            Activity::HeldSend(send) => {
-                send.stand_in.into_iter().for_each(actions::free_request);
-                checker.requests.leave_behind(send);
-                return Some(plan.is_none());
-            }
-            Activity::Receive { id, .. } if is_cancelled => {
-                // Nothing tells whether it has taken a message, if one was on its way.
-                if checker.matching.has_any_for(id) {
-                    checker.matching.lose_track(&mut checker.notes, origin.scope);
-                }
-                checker.matching.update(&mut checker.notes, id, |_| None);
-            }
-            Activity::Receive { id, members } => {
-                receives::end(checker, id, &members, None);
-                checker.requests.unconfirmed.insert(origin.place, origin);
-            }
-            _ => {}
-        }
-        None
-    });
-    if is_ours_to_free.flatten() == Some(true) {
-        call.put_request(call.abi, 0, call.abi.null_request);
-        return Ok(());
-    }
-    checked(call.forward())
 }

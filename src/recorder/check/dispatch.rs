@@ -7,7 +7,7 @@ use super::completion::{self, Purpose};
 use super::letters::subject;
 use super::requests::{Activity, Plan};
 use super::sends::{self, Mode, checked};
-use super::{gate, lifecycle, posting, receives};
+use super::{abandonment, gate, lifecycle, posting, receives};
 use crate::mpi::abi;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::functions::with_functions;
@@ -187,8 +187,8 @@ fn check(call: &Call, kind: Kind) -> Result<(), i32> {
         Kind::Probe if call.has(Role::Message) => receives::claim(call),
         Kind::ReceiveClaimed => receives::receive_claimed(call),
         Kind::Completion(purpose) if !call.has(Role::Partition) => completion::complete(call, purpose),
-        Kind::Cancel => completion::cancel(call),
-        Kind::FreeRequest => completion::free(call),
+        Kind::Cancel => abandonment::cancel(call),
+        Kind::FreeRequest => abandonment::free(call),
         Kind::Collective(outcome) => collectives::collective(call, outcome),
         Kind::FormGroup => checked(call.forward()).map(|()| collectives::count_communicator(call, origin())),
         Kind::FreeLocally => {

@@ -7,6 +7,7 @@
 //!   own ([`mailbox`]). They compare it with their own arguments ([`matching`], [`meetings`]).
 //! - What is found goes into a file for each rank ([`notes`]), and so outlives a crash.
 
+mod abandonment;
 mod call;
 mod checker;
 mod collectives;
@@ -14,12 +15,14 @@ mod communicators;
 mod completion;
 mod dispatch;
 mod gate;
+mod given;
 mod letters;
 mod lifecycle;
 mod mailbox;
 mod matching;
 mod meetings;
 mod notes;
+mod offers;
 mod places;
 mod posting;
 mod receives;
