@@ -31,6 +31,11 @@ fn waits_to_begin_checks(rank: &Rank) -> bool {
     rank.is_recorded() && calls.any(|call| matches!(calls::stem(call), "Init" | "Init_thread"))
 }
 
+fn waits_for_unrecorded_ranks(pulse: &Snapshot, snapshot: &Snapshot) -> bool {
+    let is_half_recorded = pulse.ranks.iter().any(lacks_recorder) && pulse.ranks.iter().any(Rank::is_recorded);
+    is_half_recorded && snapshot.ranks.iter().any(waits_to_begin_checks)
+}
+
 fn computes_between_polls(rank: &Rank, earlier: &Snapshot) -> Option<bool> {
     let before = &earlier.ranks[earlier.position(rank.rank?)?];
     let mut computes = false;
@@ -106,19 +111,15 @@ impl Watch {
         neighbours: Neighbours,
         observer: &mut dyn Observer,
     ) -> Fate {
-        let is_half_recorded = pulse.ranks.iter().any(lacks_recorder) && pulse.ranks.iter().any(Rank::is_recorded);
-        if is_half_recorded
-            && self.still_for(None) > PATIENCE_FOR_RECORDER
-            && self.take_snapshot(job).is_some_and(|snapshot| snapshot.ranks.iter().any(waits_to_begin_checks))
-        {
+        self.pace.slow_down();
+        let is_due = self.pace.take_turn_for_diagnosis(&self.watchdog);
+        let Some(mut snapshot) = is_due.then(|| self.take_snapshot(job)).flatten() else { return Fate::RunsOn };
+        if self.still_for(None) > PATIENCE_FOR_RECORDER && waits_for_unrecorded_ranks(pulse, &snapshot) {
             observer.refused(
                 "the checks need the recorder in every rank, and the others wait in MPI_Init for those without it",
             );
             return Fate::Ended;
         }
-        self.pace.slow_down();
-        let is_due = self.pace.take_turn_for_diagnosis(&self.watchdog);
-        let Some(mut snapshot) = is_due.then(|| self.take_snapshot(job)).flatten() else { return Fate::RunsOn };
         let start = self.still_since();
         if self.episodes.is_due(start, Instant::now()) {
             job.add_loops(&mut snapshot);
