@@ -5,8 +5,12 @@ use crate::job::{Job, launch, under_run};
 use crate::mpi::Mpi;
 use serde_json::{Value, json};
 
+fn communicator<'a>(rank: &'a Value, name: &str) -> &'a Value {
+    rank["communicators"].as_array().unwrap().iter().find(|found| found["name"] == name).unwrap()
+}
+
 fn world(rank: &Value) -> &Value {
-    rank["communicators"].as_array().unwrap().iter().find(|found| found["name"] == "MPI_COMM_WORLD").unwrap()
+    communicator(rank, "MPI_COMM_WORLD")
 }
 
 #[test]
@@ -64,6 +68,22 @@ fn a_collective_takes_no_argument_from_an_earlier_one() {
         let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 8);
         let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
         assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
+    }
+}
+
+#[test]
+fn a_neighbourhood_collective_has_its_own_counts_for_the_edges_there_are() {
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let snapshot = lookalikes(&mpi);
+        for (rank, used, unused) in [(0, "sent", "received"), (1, "received", "sent")] {
+            let calls = communicator(&snapshot["ranks"][rank], "graph")["collectives"].as_array().unwrap();
+            let lengths =
+                |side: &str| -> Vec<_> { calls.iter().map(|call| call["given"][side]["length"].clone()).collect() };
+            let on_edge = [2, 5, 3].map(|count| [json!({"stretches": [[1, 4 * count]]}), json!({"count": count})]);
+            let without_edge = [(); 3].map(|()| [json!({"stretches": []}), Value::Null]);
+            assert_eq!(lengths(used), on_edge.concat(), "{}", mpi.name);
+            assert_eq!(lengths(unused), without_edge.concat(), "{}", mpi.name);
+        }
     }
 }
 

@@ -24,6 +24,15 @@ ONE_LINE gather_to_all(void *buffer, int sent, int received)
         abort();
 }
 
+ONE_LINE pass_on(MPI_Comm graph, int count)
+{
+    int counts[] = {count}, offsets[] = {0};
+    if (MPI_Neighbor_alltoallv(in, counts, offsets, MPI_INT, out, counts, offsets, MPI_INT, graph))
+        abort();
+    if (MPI_Neighbor_allgather(in, count, MPI_INT, out, count, MPI_INT, graph))
+        abort();
+}
+
 /* MPI gives it the handle of the one that was last freed. */
 static MPI_Datatype row_of(int count, MPI_Datatype item)
 {
@@ -35,7 +44,7 @@ static MPI_Datatype row_of(int count, MPI_Datatype item)
 
 static void make_collectives(void)
 {
-    for (int round = 0; round < 8; round++)
+    for (int round = 0; round < 7; round++)
         gather(0, 1, 1);
     broadcast(2, MPI_INT), broadcast(5, MPI_INT), broadcast(0, MPI_INT), broadcast(1, MPI_DOUBLE);
     MPI_Datatype row = row_of(2, MPI_INT);
@@ -46,6 +55,17 @@ static void make_collectives(void)
     MPI_Type_free(&row);
     gather(0, 3, 1), gather(0, 0, 0), gather(1, 2, 4);
     gather_to_all(in, 1, 1), gather_to_all(in, 2, 2), gather_to_all(MPI_IN_PLACE, 7, 3), gather_to_all(MPI_IN_PLACE, 7, 4);
+}
+
+/* The graph's one edge goes from rank 0 to rank 1. */
+static void use_neighbours(void)
+{
+    MPI_Comm graph;
+    int other = 1 - rank, weight = 1, sources = rank, destinations = 1 - rank;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, sources, &other, &weight, destinations, &other, &weight,
+                                   MPI_INFO_NULL, 0, &graph);
+    MPI_Comm_set_name(graph, "graph");
+    pass_on(graph, 2), pass_on(graph, 5), pass_on(graph, 3);
 }
 
 /* Three messages arrive, and three more are never received. */
@@ -73,6 +93,7 @@ int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    use_neighbours();
     make_collectives();
     rank == 0 ? send() : receive();
     ready(rank, "");
