@@ -21,6 +21,8 @@ mod table;
 #[allow(dead_code)]
 mod gate;
 
+mod hash;
+
 /// The MPI's binary interface.
 mod mpi;
 

@@ -1,6 +1,7 @@
 //! Collectives that have been made before. One that is like another can copy what that was given.
 
 use super::records::ScopeId;
+use crate::hash::spread;
 use crate::table::{Data, Given};
 
 const SLOTS: usize = 256;
@@ -25,7 +26,7 @@ impl Likeness {
     fn index(&self) -> usize {
         let data = self.sent_datatype.unwrap_or(0).wrapping_add(self.operator.unwrap_or(0));
         let place = self.site.wrapping_add(self.communicator).wrapping_add(self.root.unwrap_or(0) as u64);
-        top_bits(place.wrapping_add(data), SLOTS.ilog2())
+        spread(place.wrapping_add(data), SLOTS.ilog2())
     }
 }
 
@@ -37,13 +38,8 @@ fn agrees<T: PartialEq>(argument: Option<T>, known: T) -> bool {
     }
 }
 
-#[inline(always)]
-fn top_bits(key: u64, bits: u32) -> usize {
-    ((key as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - bits)) as usize
-}
-
 fn bits_of(datatypes: &[u64]) -> u64 {
-    datatypes.iter().fold(0, |bits, &datatype| bits | 1 << top_bits(datatype, u64::BITS.ilog2()))
+    datatypes.iter().fold(0, |bits, &datatype| bits | 1 << spread(datatype, u64::BITS.ilog2()))
 }
 
 /// Its alignment makes its size a power of two, and so its slot quicker to find.

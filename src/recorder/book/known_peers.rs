@@ -1,5 +1,7 @@
 //! Where the lane counts its messages, found in one step from a communicator's handle and a rank.
 
+use crate::hash::spread;
+
 const SLOTS: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -20,7 +22,7 @@ pub struct KnownPeers {
 
 #[inline(always)]
 fn index(communicator: u64, peer: i32) -> usize {
-    ((communicator as u32).wrapping_add(peer as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - SLOTS.ilog2())) as usize
+    spread(communicator.wrapping_add(peer as u64), SLOTS.ilog2())
 }
 
 impl KnownPeers {

@@ -3,6 +3,7 @@
 use super::abi::Abi;
 use super::library::{ask, out, start};
 use super::queries;
+use crate::hash::spread;
 use crate::table::CALL_NAME_SIZE;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -27,7 +28,7 @@ impl Cache {
 
     #[inline(always)]
     fn slot(&self, datatype: usize) -> &AtomicUsize {
-        &self.0[((datatype as u32).wrapping_mul(0x9e37_79b9) >> (u32::BITS - self.0.len().ilog2())) as usize]
+        &self.0[spread(datatype as u64, self.0.len().ilog2())]
     }
 
     #[inline(always)]
