@@ -156,7 +156,9 @@ impl Watch {
             }
         }
         let sentence = self.watchdog.judge(diagnosis.snapshot, &diagnosis.deadlocked, Instant::now());
-        self.pace.is_urgent = matches!(sentence, Sentence::TooRecent | Sentence::Unconfirmed);
+        // The added waits may have made this deadlock, and have given way by themselves since it was seen.
+        let awaits_second_look = matches!(sentence, Sentence::TooRecent | Sentence::Unconfirmed);
+        self.pace.is_urgent = awaits_second_look;
         self.has_told_deadlock = sentence == Sentence::Confirmed;
         let is_held_up = self.is_counted && start.elapsed() > PATIENCE_FOR_POLLS && waits_for_other_job(diagnosis);
         self.waits_for_other_job_since = is_held_up.then_some(start);
@@ -164,6 +166,7 @@ impl Watch {
         let (occasion, fate) = match place_of_hang(diagnosis) {
             _ if may_end && (sentence == Sentence::Confirmed || is_overdue) => (Occasion::Standstill, Fate::Ended),
             _ if may_end && self.is_past_limit() => (Occasion::KillAfter, Fate::Ended),
+            _ if awaits_second_look => return Fate::RunsOn,
             Some(place @ Place::InMpi)
                 if patience != Some(PATIENCE_FOR_POLLS) && self.episodes.begin(place, start, Instant::now()) =>
             {
