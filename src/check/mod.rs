@@ -98,11 +98,22 @@ fn gaps_of(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Gap> {
     add(Gap::LostTrack, noting(|note| matches!(note, Note::LostTrack {})));
     add(Gap::Threaded, noting(|note| matches!(note, Note::Threaded {})));
     add(Gap::OtherJob, noting(|note| matches!(note, Note::OtherJob {})));
-    let undiagnosed = job.all().filter_map(|(_, note)| match note {
+    gaps.extend(undiagnosed_calls(job, namer).into_iter().map(Gap::Undiagnosed));
+    gaps
+}
+
+/// One for each place whose added wait has given way by itself.
+fn undiagnosed_calls(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Account> {
+    let calls = job.all().filter_map(|(_, note)| match note {
         // One that synchronises anyway has only waited for a slow rank.
         Note::GaveWay { round: 0, call } => Some(call).filter(|call| !crate::calls::synchronises(&call.call)),
         _ => None,
     });
-    gaps.extend(undiagnosed.take(1).map(|call| Gap::Undiagnosed(namer.account(call))));
-    gaps
+    let mut accounts: Vec<Account> = Vec::new();
+    for account in calls.map(|call| namer.account(call)) {
+        if !accounts.iter().any(|known| known.call == account.call && known.site() == account.site()) {
+            accounts.push(account);
+        }
+    }
+    accounts
 }

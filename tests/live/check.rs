@@ -174,6 +174,14 @@ fn a_communicator_that_reaches_another_job_has_a_note() {
     assert_eq!(report["partial"], true);
 }
 
+#[test]
+fn each_place_that_was_held_too_long_has_a_note() {
+    let (outcome, report) = latent(&Mpi::debian_openmpi(), &[], &["slow_receivers"]);
+    let notes = ["first_held", "second_held"].map(|name| format!("{} waited for 20 s", mark("latent.c", name)));
+    outcome.exits(0).says(&[&notes[0], &notes[1]]);
+    assert_eq!((&report["findings"], &report["partial"]), (&json!([]), &json!(true)));
+}
+
 fn recipe(language: &str) -> String {
     let page = std::fs::read_to_string(project("docs/ci.md")).unwrap();
     blocks_in(&page, language).next().unwrap().into()

@@ -191,6 +191,19 @@ static void asleep(void)
     MPI_Barrier(comm); // mark: asleep
 }
 
+/* Longer than a send is held. */
+static void slow_receivers(void)
+{
+    if (rank == 0)
+        MPI_Send(out, 1, MPI_INT, 2, 0, comm); // mark: first_held
+    if (rank == 1)
+        MPI_Send(out, 2, MPI_INT, 3, 0, comm); // mark: second_held
+    if (rank >= 2) {
+        sleep(25);
+        MPI_Recv(in, 2, MPI_INT, rank - 2, 0, comm, MPI_STATUS_IGNORE);
+    }
+}
+
 static char **words;
 
 static void spawned(void)
@@ -214,6 +227,7 @@ int main(int argc, char **argv)
         CASE(early_root), CASE(swapped), CASE(root), CASE(operator), CASE(nonblocking_type), CASE(peer_counts),
         CASE(skipped), CASE(field_order), CASE(message_order), CASE(too_long), CASE(unreceived), CASE(uncompleted),
         CASE(unfreed), CASE(large_sends), CASE(wrong_tag), CASE(endless_poll), CASE(asleep), CASE(spawned),
+        CASE(slow_receivers),
     };
     MPI_Comm comms[argc];
     words = argv;
