@@ -19,10 +19,12 @@ const TAKEN: usize = 1;
 #[repr(C)]
 pub struct Exclusive<T> {
     value: UnsafeCell<T>,
-    /// Each of these three holds a thread pointer.
+    /// Each of these four holds a thread pointer.
     favourite: AtomicUsize,
     /// The favourite's, or [`TAKEN`] while it has the value. No other thread writes to it.
     key: AtomicUsize,
+    /// The favourite's, even after the favour has ended.
+    owner_of_key: AtomicUsize,
     holder: AtomicUsize,
     /// Not 0: a change to the value was missed, and it is lent no more.
     stopped: AtomicU32,
@@ -43,6 +45,7 @@ impl<T> Exclusive<T> {
             value: UnsafeCell::new(value),
             favourite: AtomicUsize::new(NOBODY),
             key: AtomicUsize::new(NOBODY),
+            owner_of_key: AtomicUsize::new(NOBODY),
             holder: AtomicUsize::new(NOBODY),
             stopped: AtomicU32::new(0),
         }
@@ -108,7 +111,7 @@ impl<T> Exclusive<T> {
     fn lock(&self) -> Option<()> {
         let own = thread_pointer();
         // A signal handler has called MPI while its own thread had the value.
-        let has_key = self.favourite.load(Relaxed) == own && self.key.load(Relaxed) == TAKEN;
+        let has_key = self.owner_of_key.load(Relaxed) == own && self.key.load(Relaxed) == TAKEN;
         if has_key || self.holder.load(Relaxed) == own {
             self.stop();
         }
@@ -148,6 +151,7 @@ impl<T> Exclusive<T> {
     pub fn favour_this_thread(&self) {
         let commands = membarrier(Membarrier::Query).max(0);
         if commands & Membarrier::FenceOurThreads as i64 != 0 && self.lock().is_some() {
+            self.owner_of_key.store(thread_pointer(), Relaxed);
             self.favourite.store(thread_pointer(), Relaxed);
             self.return_key();
             self.holder.store(NOBODY, Release);
