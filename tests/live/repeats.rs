@@ -65,7 +65,7 @@ fn a_collective_takes_no_argument_from_an_earlier_one() {
     for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
         let snapshot = lookalikes(&mpi);
         let all = world(&snapshot["ranks"][0])["collectives"].as_array().unwrap().iter();
-        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 8);
+        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 11);
         let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
         assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
     }
@@ -83,6 +83,25 @@ fn a_neighbourhood_collective_has_its_own_counts_for_the_edges_there_are() {
             let without_edge = [(); 3].map(|()| [json!({"stretches": []}), Value::Null]);
             assert_eq!(lengths(used), on_edge.concat(), "{}", mpi.name);
             assert_eq!(lengths(unused), without_edge.concat(), "{}", mpi.name);
+        }
+    }
+}
+
+#[test]
+fn a_collective_that_names_only_what_it_receives_sends_by_its_own_counts() {
+    let unequal = json!({"stretches": [[1, 8], [2, 12]]});
+    let equal = json!({"stretches": [[2, 8]]});
+    let shares = [0, 1].map(|rank| json!([{"count": 2 + rank}, unequal]));
+    let swaps = [json!([equal, equal]), json!([unequal, unequal])];
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let snapshot = lookalikes(&mpi);
+        for (name, expected) in [("gather_shares", &shares), ("scatter_sums", &shares), ("swap", &swaps)] {
+            let found = [0, 1].map(|rank| {
+                let calls = communicator(&snapshot["ranks"][rank], name)["collectives"].as_array().unwrap();
+                let given = &calls.last().unwrap()["given"];
+                json!([given["sent"]["length"], given["received"]["length"]])
+            });
+            assert_eq!(&found, expected, "{name} on {}", mpi.name);
         }
     }
 }

@@ -33,6 +33,26 @@ ONE_LINE pass_on(MPI_Comm graph, int count)
         abort();
 }
 
+ONE_LINE gather_shares(MPI_Comm comm, const int *counts)
+{
+    if (MPI_Allgatherv(MPI_IN_PLACE, 7, MPI_DATATYPE_NULL, out, counts, (int[]){0, 8}, MPI_INT, comm))
+        abort();
+}
+
+ONE_LINE scatter_sums(MPI_Comm comm, const int *counts)
+{
+    if (MPI_Reduce_scatter(in, out, counts, MPI_INT, MPI_SUM, comm))
+        abort();
+}
+
+/* Each rank keeps its own count of items, and swaps as many as the first. */
+ONE_LINE swap(MPI_Comm comm, const int *counts)
+{
+    int own[] = {counts[0], counts[rank]};
+    if (MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, MPI_DATATYPE_NULL, out, own, (int[]){0, 8}, MPI_INT, comm))
+        abort();
+}
+
 /* MPI gives it the handle of the one that was last freed. */
 static MPI_Datatype row_of(int count, MPI_Datatype item)
 {
@@ -55,6 +75,17 @@ static void make_collectives(void)
     MPI_Type_free(&row);
     gather(0, 3, 1), gather(0, 0, 0), gather(1, 2, 4);
     gather_to_all(in, 1, 1), gather_to_all(in, 2, 2), gather_to_all(MPI_IN_PLACE, 7, 3), gather_to_all(MPI_IN_PLACE, 7, 4);
+}
+
+/* For calls that name only what they receive. */
+static void repeat_and_vary(const char *name, void (*collective)(MPI_Comm, const int *))
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_name(comm, name);
+    for (int round = 0; round < 7; round++)
+        collective(comm, (int[]){1, 1});
+    collective(comm, (int[]){2, 3});
 }
 
 /* The graph's one edge goes from rank 0 to rank 1. */
@@ -93,6 +124,9 @@ int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    repeat_and_vary("gather_shares", gather_shares);
+    repeat_and_vary("scatter_sums", scatter_sums);
+    repeat_and_vary("swap", swap);
     use_neighbours();
     make_collectives();
     rank == 0 ? send() : receive();

@@ -2,6 +2,9 @@
 
 use super::records::ScopeId;
 use crate::hash::spread;
+use crate::mpi::arguments::Arguments;
+use crate::mpi::side::SENT;
+use crate::mpi::signature::Flow;
 use crate::table::{Data, Given};
 
 const SLOTS: usize = 256;
@@ -56,6 +59,15 @@ pub struct KnownCall {
     root: i32,
     communicator: u64,
     datatypes: [u64; 2],
+}
+
+impl KnownCall {
+    /// For a call that is like this one.
+    #[inline(always)]
+    pub fn names_only_what_it_receives(&self, call: &Arguments) -> bool {
+        let has_count_to_send = call.has(SENT.count) || call.has(SENT.counts);
+        call.signature.flow == Flow::AmongAll && (self.is_in_place || !has_count_to_send)
+    }
 }
 
 const NO_DATA: Data = Data { count: 0, size: 0, datatype: 0, form: 0 };

@@ -43,13 +43,28 @@ fn refill(amounts: &mut [u64], peers: u32, item: &Data, call: &Arguments, side: 
 impl Scope {
     #[inline(always)]
     fn repeat(&mut self, number: u64, known: &KnownCall, call: &Arguments) -> Option<()> {
+        if !known.names_only_what_it_receives(call) {
+            return self.copy(number, known, call, &SENT);
+        }
+        self.copy(number, known, call, &RECEIVED)?;
+        let sends_own_share = call.has(RECEIVED.counts) && !call.has(SENT.counts);
+        if sends_own_share {
+            let (rank, size) = (self.shown.rank as usize, self.shown.group.size as usize);
+            self.given(number).sent.count = call.signed_count_at(RECEIVED.counts, size, rank)? as u64;
+        }
+        Some(())
+    }
+
+    /// `sending` has the counts of what is sent.
+    #[inline(always)]
+    fn copy(&mut self, number: u64, known: &KnownCall, call: &Arguments, sending: &Side) -> Option<()> {
         let given = self.given(number);
         *given = known.given;
-        put_count(&mut given.sent, call, &SENT);
+        put_count(&mut given.sent, call, sending);
         put_count(&mut given.received, call, &RECEIVED);
         if call.has_lists() {
             let ([sent, received], [destinations, sources]) = (self.spare_amounts(), known.list_lengths);
-            refill(sent, destinations, &known.given.sent, call, &SENT)?;
+            refill(sent, destinations, &known.given.sent, call, sending)?;
             refill(received, sources, &known.given.received, call, &RECEIVED)?;
             self.show_refilled_amounts(number);
         }

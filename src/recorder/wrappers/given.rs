@@ -97,10 +97,9 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     if receives {
         given.received = data(call, &RECEIVED, sources, received_amounts)?;
     }
-    let is_implied = !sends && call.signature.flow == Flow::AmongAll;
     if sends {
         given.sent = data(call, &SENT, destinations, sent_amounts)?;
-    } else if is_implied {
+    } else if call.signature.flow == Flow::AmongAll {
         given.sent = implied(call, seat, given.received, received_amounts, sent_amounts)?;
     }
     turn.with(|book, thread| {
@@ -110,9 +109,7 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
             scope.show_amounts(number);
         }
         book.note_given(collective, given);
-        if !is_implied {
-            learn(call, book, thread, collective, given, [destinations, sources]);
-        }
+        learn(call, book, thread, collective, given, [destinations, sources]);
     })
 }
 
