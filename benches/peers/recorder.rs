@@ -5,7 +5,7 @@ use crate::job::{launch, under_run};
 use crate::median;
 use crate::mpi::Mpi;
 
-const COLLECTIVES: [&str; 4] = ["barrier", "allreduce", "allgather", "alltoallv"];
+const COLLECTIVES: [&str; 6] = ["barrier", "allreduce", "allgather", "allgather_in_place", "alltoallv", "iallreduce"];
 const MESSAGES: [&str; 5] = ["blocking", "ping-pong", "wildcard", "threads", "window"];
 
 fn is_wanted(name: &str) -> bool {

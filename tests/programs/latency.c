@@ -1,6 +1,7 @@
 /* Two ranks print the median of several trials, in nanoseconds per 4-byte message or collective.
  * With "ratio", trials take turns to go through any preload and straight to MPI, and the median ratio is printed.
- * Usage: latency blocking|ping-pong|wildcard|threads|window|allreduce|barrier|allgather|alltoallv [ratio] */
+ * Usage: latency blocking|ping-pong|wildcard|threads|window|allreduce|barrier|allgather|alltoallv|
+ *                allgather_in_place|iallreduce [ratio] */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
@@ -12,7 +13,7 @@
 #define TRIALS 201
 #define FUNCTIONS(each) \
     each(Send) each(Recv) each(Isend) each(Irecv) each(Wait) each(Waitall) \
-    each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv)
+    each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv) each(Iallreduce)
 
 #define DECLARE(name) __typeof__(MPI_##name) *name;
 static struct functions { FUNCTIONS(DECLARE) } preloaded, straight, mpi;
@@ -55,6 +56,18 @@ static void barrier(void) { mpi.Barrier(MPI_COMM_WORLD); }
 
 static void allgather(void) { mpi.Allgather(data, 1, MPI_INT, data + 1, 1, MPI_INT, MPI_COMM_WORLD); }
 
+static void allgather_in_place(void)
+{
+    mpi.Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, data, 1, MPI_INT, MPI_COMM_WORLD);
+}
+
+static void iallreduce(void)
+{
+    MPI_Request request;
+    mpi.Iallreduce(data, data + 1, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    mpi.Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void alltoallv(void)
 {
     static const int counts[] = {1, 1}, offsets[] = {0, 1};
@@ -64,7 +77,8 @@ static void alltoallv(void)
 #define PATTERN(name, messages) {#name, name, messages}
 static const struct pattern { const char *name; void (*run)(void); int messages; } patterns[] = {
     PATTERN(ping_pong, 2), PATTERN(blocking, 2), PATTERN(window, IN_FLIGHT), PATTERN(allreduce, 1),
-    PATTERN(barrier, 1), PATTERN(allgather, 1), PATTERN(alltoallv, 1),
+    PATTERN(barrier, 1), PATTERN(allgather, 1), PATTERN(alltoallv, 1), PATTERN(allgather_in_place, 1),
+    PATTERN(iallreduce, 1),
 };
 
 /* MPI's library is found by a function that no preload has. */
