@@ -11,6 +11,8 @@ mod job;
 #[allow(dead_code)]
 #[path = "../../tests/live/mpi.rs"]
 mod mpi;
+#[path = "../../tests/live/priority.rs"]
+mod priority;
 mod recorder;
 
 use common::simulated_job::{self, SHAPES};

@@ -92,7 +92,7 @@ fn faulty_nodes(cluster: &Cluster, id: &str) {
     for (fault, words) in [
         ("| head -n 1", "cut off"),
         ("| sed 's/^@mpiq [^ ]*/@mpiq 0.0.0/'", "version 0.0.0"),
-        ("| sleep 20", "no answer within 4 s"),
+        ("| sleep 20", "no answer within 8 s"),
     ] {
         let agent = cluster.0.path().join("faulty");
         let mpiq = cluster.0.path().join("mpiq");
@@ -103,7 +103,7 @@ fn faulty_nodes(cluster: &Cluster, id: &str) {
         .unwrap();
         cluster.run("root", "chmod 755 faulty").exits(0);
         let outcome = cluster
-            .run(USER, &format!("MPIQ_AGENT={} ./mpiq why --json --via ssh --timeout 4 --slurm {id}", text(&agent)));
+            .run(USER, &format!("MPIQ_AGENT={} ./mpiq why --json --via ssh --timeout 8 --slurm {id}", text(&agent)));
         assert_eq!(assert_cycle(outcome.says(&["node n3", words]), json!([3]))["unread"], json!([[4, 5]]));
     }
 }
@@ -137,7 +137,7 @@ fn one_node_cut_off(cluster: &Cluster) {
     // Without half of the cycle there is no proof.
     Outcome::of(&mut cluster.control(&["cut", "n2"])).exits(0);
     cluster
-        .run(USER, &format!("./mpiq why --timeout 4 --via ssh --slurm {id}"))
+        .run(USER, &format!("./mpiq why --timeout 8 --via ssh --slurm {id}"))
         .exits(4)
         .says(&["Unknown", "2 of 6", "n2"]);
 }

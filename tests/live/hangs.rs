@@ -1,6 +1,7 @@
 //! Every case of `hangs.c`, with the answer that its source implies.
 
 use crate::common::{mpiq, text};
+use crate::extent::Extent;
 use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
 use mpiq::internal::target::procfs;
@@ -171,13 +172,6 @@ fn has_turn(case: &Case, turn: usize, turns: usize) -> bool {
 }
 
 #[test]
-fn open_mpi_and_mpich_as_they_are() {
-    for (turn, mpi) in [Mpi::openmpi(), Mpi::mpich()].iter().enumerate() {
-        check_all(mpi, &[], |case| needs_no_recorder(case) && has_turn(case, turn, 2));
-    }
-}
-
-#[test]
 fn stripped_open_mpi_as_it_is() {
     check_all(&Mpi::debian_openmpi(), &[], |case| SAMPLE.contains(&case.name));
 }
@@ -186,10 +180,14 @@ fn needs_no_recorder(case: &Case) -> bool {
     !case.needs_recorder || case.name == "probe_cycle"
 }
 
+fn unrecorded_mpis() -> Vec<Mpi> {
+    [&Mpi::without_lists()[..], &[Mpi::openmpi(), Mpi::mpich()]].concat()
+}
+
 /// Each case runs on one of them, and those that differ most between MPIs on more.
 #[test]
-fn mpis_without_lists_as_they_are() {
-    let all = Mpi::without_lists();
+fn mpis_as_they_are() {
+    let all = unrecorded_mpis();
     for (turn, mpi) in all.iter().enumerate() {
         let is_telling =
             |case: &Case| case.name == "probe_cycle" || (&*mpi.name, case.name) == ("mpich-5", "late_barrier_missing");
@@ -200,8 +198,7 @@ fn mpis_without_lists_as_they_are() {
 #[test]
 #[ignore = "long; run with --ignored"]
 fn every_case_on_every_mpi() {
-    let late = Mpi::without_lists().into_iter().chain([Mpi::openmpi(), Mpi::mpich()]);
-    let late = late.flat_map(|mpi| failures(&mpi, &[], needs_no_recorder));
+    let late = unrecorded_mpis().into_iter().flat_map(|mpi| failures(&mpi, &[], needs_no_recorder));
     let recorded = [Mpi::debian_mpich(), Mpi::debian_openmpi()].into_iter();
     let failures: Vec<_> = late.chain(recorded.flat_map(|mpi| failures(&mpi, &under_run(&[]), |_| true))).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -214,11 +211,24 @@ fn debians_mpis_recorded() {
     }
 }
 
+fn check_other_mpis_recorded(extent: Extent) {
+    let names = [&SAMPLE[..], &["file_write_missing"]].concat();
+    let all = [Mpi::mpich_5(), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()];
+    for (turn, mpi) in all.iter().enumerate() {
+        let share = extent.share(&names, turn, all.len());
+        check_all(mpi, &under_run(&[]), |case| share.contains(&case.name));
+    }
+}
+
 #[test]
 fn other_mpis_recorded() {
-    for mpi in [Mpi::cached("mpich-5"), Mpi::openmpi_ucx(), Mpi::intel(), Mpi::standard_abi()] {
-        check_all(&mpi, &under_run(&[]), |case| SAMPLE.contains(&case.name) || case.name == "file_write_missing");
-    }
+    check_other_mpis_recorded(Extent::InTurns);
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn other_mpis_recorded_in_full() {
+    check_other_mpis_recorded(Extent::Full);
 }
 
 /// Asks until the ranks have got as far as they can.
@@ -228,14 +238,15 @@ fn settled(job: &Job) -> Value {
     })
 }
 
-#[test]
-fn in_seeded_programs_the_rank_that_holds_the_rest_up_is_named() {
-    for (mpi, before, seeds) in [
+fn check_seeded_programs(extent: Extent) {
+    let setups = [
         (Mpi::debian_mpich(), under_run(&[]), [1, 2, 16]),
         (Mpi::debian_openmpi(), under_run(&[]), [3, 4, 42]),
         (Mpi::openmpi(), vec![], [1, 2, 16]),
         (Mpi::mpich(), vec![], [1, 2, 16]),
-    ] {
+    ];
+    for (turn, (mpi, before, seeds)) in setups.into_iter().enumerate() {
+        let seeds = extent.share(&seeds, turn, seeds.len());
         for (seed, (mode, verdict, kind)) in seeds.into_iter().flat_map(|seed| {
             [("sleep", "waiting", "outside-mpi"), ("wait", "deadlock", "cycle")].map(|case| (seed, case))
         }) {
@@ -254,13 +265,34 @@ fn in_seeded_programs_the_rank_that_holds_the_rest_up_is_named() {
 }
 
 #[test]
-fn a_healthy_loop_is_never_a_deadlock() {
+fn in_seeded_programs_the_rank_that_holds_the_rest_up_is_named() {
+    check_seeded_programs(Extent::InTurns);
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn seeded_programs_in_full() {
+    check_seeded_programs(Extent::Full);
+}
+
+fn look_at_healthy_loops(times: u32) {
     for (mpi, before) in [(Mpi::openmpi(), vec![]), (Mpi::mpich(), vec![]), (Mpi::debian_mpich(), under_run(&[]))] {
         let job = Job::hang(&mpi, &before, "healthy");
-        for _ in 0..50 {
+        for _ in 0..times {
             // Far less time between the looks than a user gets.
             let outcome = job.ask(&["why", "--json", "--interval", "0.02"]);
             assert_ne!(outcome.json()["verdict"], "deadlock", "on {}: {outcome:?}", mpi.name);
         }
     }
+}
+
+#[test]
+fn a_healthy_loop_is_never_a_deadlock() {
+    look_at_healthy_loops(8);
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn a_healthy_loop_is_no_deadlock_in_many_looks() {
+    look_at_healthy_loops(50);
 }

@@ -2,6 +2,7 @@
 
 use crate::common::posted::{self, Keeps};
 use crate::common::{Outcome, text};
+use crate::extent::Extent;
 use crate::job::{Job, launch, under_run};
 use crate::mpi::{Mpi, test_cache};
 use serde_json::{Value, json};
@@ -40,10 +41,9 @@ fn results_and_errors_are_the_same_and_the_table_is_exact() {
     }
 }
 
-#[test]
-fn any_mix_of_calls_leaves_what_was_posted() {
-    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
-        for seed in 0..10 {
+fn check_mixes_of_calls(extent: Extent) {
+    for (turn, mpi) in [Mpi::debian_mpich(), Mpi::debian_openmpi()].into_iter().enumerate() {
+        for seed in extent.share(&Vec::from_iter(0..10), turn, 2) {
             let (program, context) = (mpi.compile("mixed.c", &[]), format!("{}, seed {seed}", mpi.name));
             let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 2, &[text(&program), &seed.to_string()])).ready(2);
             let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
@@ -72,6 +72,17 @@ fn any_mix_of_calls_leaves_what_was_posted() {
             assert_eq!(job.ask(&["why", "--json"]).exits(3).json()["verdict"], "deadlock", "{context}");
         }
     }
+}
+
+#[test]
+fn any_mix_of_calls_leaves_what_was_posted() {
+    check_mixes_of_calls(Extent::InTurns);
+}
+
+#[test]
+#[ignore = "long; run with --ignored"]
+fn mixes_of_calls_in_full() {
+    check_mixes_of_calls(Extent::Full);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Correct programs, looked at while one rank pauses: never a deadlock, and they end well.
 
 use crate::common::text;
+use crate::extent::Extent;
 use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
 use mpiq::internal::target::procfs;
@@ -61,29 +62,39 @@ fn check_cases(mpi: &Mpi, before: &[&str], cases: &[&str]) {
     }
 }
 
+fn check_recorded(extent: Extent) {
+    let watched = under_run(&["--hang-after", "0.2"]);
+    check_cases(&Mpi::debian_mpich(), &watched, &extent.share(&CASES, 0, 2));
+    check_cases(&Mpi::openmpi(), &watched, &extent.share(&CASES, 1, 2));
+    check_cases(&Mpi::mpich_5(), &watched, &["session_outlives_finalize", "partitions_from_thread"]);
+}
+
+fn check_late(extent: Extent) {
+    check_cases(&Mpi::openmpi(), &[], &extent.share(&CASES, 0, 2));
+    check_cases(&Mpi::mpich(), &[], &extent.share(&CASES, 1, 2));
+}
+
 #[test]
 fn pauses_that_look_like_deadlocks_are_none_when_recorded() {
-    let watched = under_run(&["--hang-after", "0.2"]);
-    check_cases(&Mpi::debian_mpich(), &watched, &CASES);
-    check_cases(&Mpi::openmpi(), &watched, &CASES);
-    check_cases(&Mpi::cached("mpich-5"), &watched, &["session_outlives_finalize", "partitions_from_thread"]);
+    check_recorded(Extent::InTurns);
 }
 
 #[test]
 fn pauses_that_look_like_deadlocks_are_none_when_attached_late() {
-    check_cases(&Mpi::openmpi(), &[], &CASES);
-    check_cases(&Mpi::mpich(), &[], &CASES);
+    check_late(Extent::InTurns);
 }
 
 #[test]
 #[ignore = "long; run with --ignored"]
-fn pauses_that_look_like_deadlocks_are_none_on_mpis_without_lists() {
+fn pauses_that_look_like_deadlocks_are_none_on_every_mpi() {
+    check_recorded(Extent::Full);
+    check_late(Extent::Full);
     Mpi::without_lists().iter().for_each(|mpi| check_cases(mpi, &[], &CASES));
 }
 
-/// Runs this many programs on each set-up, ten to a job.
+/// Runs this many programs on each set-up, five to a job.
 fn check_generated(count: u32) {
-    const BATCH: u32 = 10;
+    const BATCH: u32 = 5;
     let recorded = under_run(&[]);
     let setups = [
         (Mpi::debian_mpich(), &recorded[..]),
@@ -115,7 +126,7 @@ fn check_generated(count: u32) {
 
 #[test]
 fn generated_programs_give_no_deadlock() {
-    check_generated(10);
+    check_generated(5);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::common::{MPIQ, Outcome, mpiq, text};
 use crate::mpi::Mpi;
+use crate::priority;
 use mpiq::internal::target::procfs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -55,9 +56,11 @@ pub fn under_run<'a>(flags: &[&'a str]) -> Vec<&'a str> {
     [&[MPIQ, "run"], flags, &["--"]].concat()
 }
 
+/// Only the job gives way to other work. An mpiq in `before` has deadlines, which it would miss on a busy machine.
 pub fn launch(mpi: &Mpi, before: &[&str], ranks: usize, program: &[&str]) -> Command {
-    let mut command = mpi.command("nice");
-    command.args(["-n", "19"]).args(before).arg(mpi.tool("mpiexec")).args(["-n", &ranks.to_string()]).args(program);
+    let words = [before, &["nice", "-n", priority::LOWEST]].concat();
+    let mut command = mpi.command(words[0]);
+    command.args(&words[1..]).arg(mpi.tool("mpiexec")).args(["-n", &ranks.to_string()]).args(program);
     command
 }
 
@@ -101,6 +104,7 @@ impl Job {
             self.pids.push(pid.trim().parse().unwrap());
             self.posted.push(posted.into());
         }
+        priority::lower_sessions_in(self.at());
         std::thread::sleep(SETTLING);
         self
     }
@@ -138,6 +142,7 @@ impl Job {
 
     /// Runs `mpiq` with the job's pid as the last argument.
     pub fn ask(&self, arguments: &[&str]) -> Outcome {
+        priority::lower_sessions_in(self.at());
         mpiq(arguments.iter().copied().chain([&*self.pid()]))
     }
 

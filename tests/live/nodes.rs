@@ -3,6 +3,7 @@
 use crate::common::{MPIQ, Outcome, project};
 use crate::job::{Job, SETTLING, eventually};
 use crate::mpi::{Mpi, test_cache};
+use crate::priority;
 use std::path::Path;
 use std::process::Command;
 
@@ -32,6 +33,7 @@ impl Cluster {
     }
 
     pub fn run(&self, user: &str, script: &str) -> Outcome {
+        priority::lower_sessions_in(self.0.path());
         Outcome::of(&mut self.shell(user, script))
     }
 
@@ -55,7 +57,10 @@ impl Cluster {
     /// Waits until a file has these words.
     #[track_caller]
     pub fn read(&self, name: &str, words: &str) -> Outcome {
-        let read = || std::fs::read_to_string(self.0.path().join(name)).ok().filter(|text| text.contains(words));
+        let read = || {
+            priority::lower_sessions_in(self.0.path());
+            std::fs::read_to_string(self.0.path().join(name)).ok().filter(|text| text.contains(words))
+        };
         Outcome { status: 0, stdout: eventually(&format!("{words:?} in {name}"), read), stderr: String::new() }
     }
 
