@@ -1,6 +1,7 @@
 //! mpiq beside its peers, in one run. docs/performance.md has the results.
 //! An argument picks one part: scan, dump, python, recorder, check, growth or scale. `MPIQ_TEST_CASE` picks rows of the recorder's.
 
+mod application;
 #[path = "../../tests/common/mod.rs"]
 mod common;
 #[path = "../../tests/live/counted.rs"]

@@ -1,9 +1,9 @@
 //! What the recorder costs, beside the same runs without it.
 
-use crate::common::{MPIQ, Outcome, project, text};
+use crate::common::{MPIQ, Outcome, text};
 use crate::job::{launch, under_run};
-use crate::median;
 use crate::mpi::Mpi;
+use crate::{application, median};
 
 const COLLECTIVES: [&str; 6] = ["barrier", "allreduce", "allgather", "allgather_in_place", "alltoallv", "iallreduce"];
 const MESSAGES: [&str; 5] = ["blocking", "ping-pong", "wildcard", "threads", "window"];
@@ -37,14 +37,6 @@ fn compare(mpi: &Mpi, name: &str, pairs: usize, under: &[&str], program: &[&str]
     println!("recorder, {}, {name}: {alone:.2} without, {recorded:.2} with, ratio {ratio:.3}", mpi.name);
 }
 
-fn lammps(name: &str, pairs: usize, under: &[&str]) {
-    let input = project("tests/programs/melt.lammps");
-    let program = ["lmp", "-log", "none", "-var", "steps", "3000", "-in", text(&input)];
-    compare(&Mpi::debian_openmpi(), name, pairs, under, &program, |output| {
-        output.split_once("Loop time of ").unwrap().1.split(' ').next().unwrap()
-    });
-}
-
 fn memory() {
     let mpi = Mpi::debian_openmpi();
     let program = mpi.compile("peer_memory.c", &[]);
@@ -64,13 +56,16 @@ pub fn all() {
             compare(&mpi, name, 15, &under_run(&[]), &[text(&loops), name], str::trim);
         }
     }
-    lammps("lammps", 61, &under_run(&[]));
-    memory();
+    let others: [(_, fn()); 3] =
+        [("lammps", application::recorder), ("watchdog", application::watchdog), ("memory", memory)];
+    others.into_iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, measure)| measure());
 }
 
 pub fn check() {
     let (mpi, under) = (Mpi::debian_openmpi(), [MPIQ, "check", "--"]);
-    lammps("lammps under check", 21, &under);
+    let melt = application::melt("3000");
+    let melt: Vec<_> = melt.iter().map(String::as_str).collect();
+    compare(&mpi, "lammps under check", 21, &under, &melt, application::loop_time);
     let latency = mpi.compile("latency.c", &[]);
     for name in ["blocking", "allreduce"] {
         compare(&mpi, &format!("{name} under check"), 5, &under, &[text(&latency), name], str::trim);

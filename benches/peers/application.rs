@@ -1,0 +1,76 @@
+//! What the recorder and the watchdog take from a small LAMMPS run, whose own time varies by far more than that.
+
+use crate::common::{mpiq, project, text};
+use crate::job::{Job, launch, signal, under_run};
+use crate::median;
+use crate::mpi::Mpi;
+use nix::sys::signal::Signal;
+use std::time::Duration;
+
+const RUNS: usize = 21;
+/// Much shorter than a virtual machine's cores keep their speed for.
+const TURN: Duration = Duration::from_millis(20);
+const STOP_AT_START: &str = r#"echo $$ >$$ && mv $$ "ready.$OMPI_COMM_WORLD_RANK" && kill -STOP $$ && exec "$@""#;
+
+pub fn melt(steps: &str) -> Vec<String> {
+    let input = project("tests/programs/melt.lammps");
+    ["lmp", "-log", "none", "-var", "steps", steps, "-in", text(&input)].map(String::from).into()
+}
+
+pub fn loop_time(output: &str) -> &str {
+    output.split_once("Loop time of ").unwrap().1.split(' ').next().unwrap()
+}
+
+/// The seconds for which a rank had its core during the loop.
+fn time_on_core(output: &str) -> f64 {
+    let percentage = output.split_once("% CPU use").unwrap().0.lines().last().unwrap();
+    loop_time(output).parse::<f64>().unwrap() * percentage.parse::<f64>().unwrap() / 100.0
+}
+
+fn stopped_job(preload: &str) -> Job {
+    let before_program = ["-bind-to", "core", "sh", "-c", STOP_AT_START, "sh", "env", &format!("LD_PRELOAD={preload}")];
+    Job::spawn(launch(&Mpi::debian_openmpi(), &[], 2, &before_program).args(melt("6000"))).ready(2)
+}
+
+/// Two jobs take turns on the same cores. Returns the first one's time over the second one's.
+fn ratio_in_turns(preloads: [&str; 2]) -> f64 {
+    let mut jobs = preloads.map(stopped_job);
+    while jobs.iter_mut().any(Job::is_running) {
+        // The pids of a job that has ended may be given to others.
+        for job in jobs.iter_mut().filter_map(|job| job.is_running().then_some(job)) {
+            job.pids.iter().for_each(|&pid| signal(pid, Signal::SIGCONT));
+            std::thread::sleep(TURN);
+            job.pids.iter().for_each(|&pid| signal(pid, Signal::SIGSTOP));
+        }
+    }
+    let [first, second] = jobs.map(|mut job| time_on_core(&job.end().exits(0).stdout));
+    first / second
+}
+
+pub fn recorder() {
+    let recorder = mpiq(["path", "recorder"]).exits(0).stdout;
+    for (name, preload) in [("with the recorder", recorder.trim()), ("without it, as a control", "")] {
+        let ratios: Vec<_> = (0..RUNS).map(|_| ratio_in_turns([preload, ""])).collect();
+        println!("lammps {name}: ratio {:.3}, of {ratios:.3?}", median(ratios.clone()));
+    }
+}
+
+fn milliseconds_on_core(pid: &str) -> f64 {
+    let schedule = std::fs::read_to_string(format!("/proc/{pid}/schedstat")).unwrap();
+    schedule.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e6
+}
+
+pub fn watchdog() {
+    const START: Duration = Duration::from_secs(2);
+    const REST: Duration = Duration::from_secs(120);
+    let mut command = launch(&Mpi::debian_openmpi(), &under_run(&[]), 2, &["-bind-to", "core"]);
+    let job = Job::spawn(command.args(melt("100000000")));
+    let [at_start, at_end] = [START, REST].map(|pause| {
+        std::thread::sleep(pause);
+        milliseconds_on_core(&job.pid())
+    });
+    println!(
+        "watchdog: {at_start:.0} ms at the start, then {:.1} ms a second",
+        (at_end - at_start) / REST.as_secs_f64()
+    );
+}
