@@ -9,6 +9,7 @@ use std::ffi::c_int;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::thread::Thread;
 use std::time::Duration;
 
 const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
@@ -20,11 +21,13 @@ static CHILD: AtomicI32 = AtomicI32::new(0);
 static HAS_SEEN_TERMINATION: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static IS_HOLDING_TERMINATION: AtomicBool = AtomicBool::new(false);
 
+/// The calling thread is unparked when a SIGTERM is held.
 pub fn forward_to(child: u32) -> io::Result<()> {
     CHILD.store(child as i32, Ordering::Relaxed);
     let signals = SignalsInfo::<WithRawSiginfo>::new(FORWARDED)?;
     signal_hook::flag::register(SIGTERM, HAS_SEEN_TERMINATION.clone())?;
-    std::thread::spawn(|| forward(signals));
+    let caller = std::thread::current();
+    std::thread::spawn(move || forward(signals, &caller));
     Ok(())
 }
 
@@ -48,7 +51,7 @@ pub fn pass_termination_on() {
     }
 }
 
-fn forward(mut signals: SignalsInfo<WithRawSiginfo>) {
+fn forward(mut signals: SignalsInfo<WithRawSiginfo>, main: &Thread) {
     let mut has_held_one = false;
     for signal in &mut signals {
         // A key pressed at the terminal has reached the child already, and a second Ctrl-C would mean more to it.
@@ -57,6 +60,7 @@ fn forward(mut signals: SignalsInfo<WithRawSiginfo>) {
             SIGTERM if !has_held_one => {
                 has_held_one = true;
                 hold_termination();
+                main.unpark();
             }
             SIGTERM => {
                 IS_HOLDING_TERMINATION.store(false, Ordering::Relaxed);
