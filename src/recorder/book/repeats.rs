@@ -31,9 +31,9 @@ fn refill(amounts: &mut [u64], peers: u32, item: &Data, call: &Arguments, side: 
         return Some(());
     }
     (amounts.len() == peers as usize).then_some(())?;
-    for (peer, amount) in amounts.iter_mut().enumerate() {
-        let count = call.signed_count_at(side.counts, peers as usize, peer)?;
-        *amount = count.wrapping_mul(item.size.into()) as u64;
+    let (length, size) = (amounts.len(), i64::from(item.size));
+    for peer in 0..length {
+        *amounts.get_mut(peer)? = call.signed_count_at(side.counts, length, peer)?.wrapping_mul(size) as u64;
         // A vector loop takes longer to set up than a short list does to copy.
         in_order();
     }

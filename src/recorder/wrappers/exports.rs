@@ -94,6 +94,13 @@ macro_rules! export {
             let frame = Frame { address, return_address };
             export!(@handle frame ($($role)*) [$($general)+])
         }
+        /// Has the first handler laid out without jumps. Were `general` itself cold, it would be optimised for size.
+        #[cold]
+        #[inline(never)]
+        unsafe extern "C-unwind" fn rarely($($role: usize,)* address: usize, return_address: usize) -> i32 {
+            // SAFETY: the caller's promise is passed on.
+            unsafe { general($($role,)* address, return_address) }
+        }
         // SAFETY: these are the wrapper's own arguments.
         if let Some(call) = Call::if_direct(unsafe { entry($frame, $($role),*) })
             && let Some(result) = $module::$handler(&call $(, $option)*)
@@ -102,7 +109,7 @@ macro_rules! export {
         }
         let $frame = Frame::own();
         // SAFETY: the same.
-        unsafe { general($($role,)* $frame.address, $frame.return_address) }
+        unsafe { rarely($($role,)* $frame.address, $frame.return_address) }
     }};
 }
 
