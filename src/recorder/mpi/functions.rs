@@ -116,7 +116,8 @@ macro_rules! with_functions {
              Reduce_scatter_block_init_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Comm Info Request) => persistent::collective();
             [Reduce_scatter Reduce_scatter_c]
-                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm) => collectives::enter();
+                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm)
+                => lane::collective() or collectives::enter();
             [Ireduce_scatter Ireduce_scatter_c]
                 (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Request) => collectives::enter();
             [Reduce_scatter_init Reduce_scatter_init_c]
