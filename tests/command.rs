@@ -175,6 +175,12 @@ fn run_passes_input_output_and_status_through() {
 }
 
 #[test]
+fn run_sees_the_end_of_its_job_when_started_with_sigchld_ignored() {
+    let words = ["-s", "KILL", "60", "env", "--ignore-signal=CHLD", common::MPIQ, "run", "--", "sh", "-c", "exit 7"];
+    Outcome::of(Command::new("timeout").args(words).env("MPIQ_CACHE", common::cache())).exits(7);
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let (_folder, path) = save(&job::large("ring", 5_000));
     let mut child = mpiq_command().args(["dump", &path]).stdout(Stdio::piped()).spawn().unwrap();

@@ -25,6 +25,7 @@ use mpiq::internal::observe::{self, Depth};
 use mpiq::internal::report::{self, json};
 use mpiq::internal::snapshot::select::Selection;
 use mpiq::internal::snapshot::{Rank, Snapshot};
+use nix::sys::signal::{SigHandler, Signal, signal};
 use output::{DONE, ERROR, HANG, PARTIAL};
 use source::{DEFAULT_INTERVAL, Looks, Source, require_any};
 use std::io;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     if flags.verbose {
         trace::switch_on();
     }
+    keep_exit_statuses();
     let result = match flags.command {
         Command::Why(flags) => why(&flags),
         Command::Stacks(flags) => stacks(&flags),
@@ -56,6 +58,12 @@ fn main() -> ExitCode {
         output::complain(&format!("{error:#}"));
         ERROR
     }))
+}
+
+/// Our parent may have left SIGCHLD ignored. Then the kernel would not say when a job or a helper has ended.
+fn keep_exit_statuses() {
+    // SAFETY: the default action runs no code of ours.
+    let _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) };
 }
 
 /// A snapshot that can be analysed.
