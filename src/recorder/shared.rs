@@ -1,6 +1,6 @@
 //! The one book, and each thread's record in it.
 
-use crate::book::{Book, ThreadId};
+use crate::book::{Book, LANE_STATE, ThreadId};
 use crate::system::exclusive::{Access, Exclusive};
 use crate::system::{self, Frame};
 use crate::table::{Anchor, MAGIC, VERSION};
@@ -57,7 +57,7 @@ pub fn with_thread<R>(body: impl FnOnce(&mut Book, ThreadId) -> R) -> Option<R> 
 pub fn with_open_lane<R>(body: impl FnOnce(&mut Book) -> Option<R>) -> Option<R> {
     BOOK.with_as_favourite(
         #[inline(always)]
-        |book| if book.is_lane_open() { body(book) } else { None },
+        |book| if LANE_STATE.is_open() { body(book) } else { None },
     )?
 }
 
@@ -66,8 +66,29 @@ pub fn with_open_lane<R>(body: impl FnOnce(&mut Book) -> Option<R>) -> Option<R>
 pub fn ends_in_lane(body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
     BOOK.with_as_favourite(
         #[inline(always)]
-        |book| book.is_in_lane(Frame::own()) && body(book).is_some(),
-    ) == Some(true)
+        |book| {
+            LANE_STATE.has_call(Frame::own()).then_some(())?;
+            body(book)?;
+            LANE_STATE.end_call();
+            Some(())
+        },
+    )
+    .flatten()
+    .is_some()
+}
+
+/// The same for a call that has nothing left to note, and so needs no lock.
+#[inline(always)]
+pub fn leaves_lane() -> bool {
+    LANE_STATE.end_call();
+    (BOOK.has_favourite() && LANE_STATE.has_call(Frame::own())) || has_ended_in_time(Frame::own())
+}
+
+/// Waits for any thread that is moving the call into the pool.
+#[cold]
+#[inline(never)]
+fn has_ended_in_time(frame: Frame) -> bool {
+    with_book(|_| LANE_STATE.has_call(frame)) == Some(true)
 }
 
 #[inline(never)]

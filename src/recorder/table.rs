@@ -8,9 +8,9 @@
 /// The name of the [`Anchor`] in the recorder. In version 1 it is the table's own.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
-/// The reader also knows version 4, whose [`Lane`] ends before `counted`, 3, which has no collectives
-/// there either, and 1, whose records begin as these do.
-pub const VERSION: u32 = 5;
+/// The reader also knows version 5, whose [`LaneCall`] says less, 4, whose [`Lane`] ends before `counted`,
+/// 3, which has no collectives there either, and 1, whose records begin as these do.
+pub const VERSION: u32 = 6;
 
 pub const HISTORY: usize = 16;
 /// A prime, since programs like tags that are multiples of 2 or 10.
@@ -226,7 +226,7 @@ pub struct Lane {
     /// The records from `start` up to `end` are requests.
     pub start: u32,
     pub end: u32,
-    /// The records that the current call waits for, which may be outside those.
+    /// Up to version 5, these two stand for [`LaneCall::awaited`].
     pub awaited_start: u32,
     pub awaited_count: u32,
     pub records: [Recent; LANE_LENGTH as usize],
@@ -249,19 +249,62 @@ pub struct Taken {
 /// The call of the [`Lane`]'s thread, which its [`ThreadRecord`] does not show.
 #[repr(C)]
 pub struct LaneCall {
-    /// The address of the call's frame, or one of the two constants if there is no call.
-    pub frame: u64,
+    /// Address of the [`LaneState`]. The fields below hold only during a call.
+    /// Up to version 5 it is a [`lane_state`] itself, with the address of a frame for `IN_CALL`.
+    pub state: u64,
     pub site: u64,
     pub call: u16,
-    pub reserved: u16,
+    /// The records that it waits for, which may be outside the lane's requests.
+    pub awaited: Span,
     /// If it is a collective: the number of the [`Scope`] whose last one it is. Otherwise 0.
     pub scope: u32,
 }
 
-impl LaneCall {
+/// Records of the [`Lane`] that follow each other.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub start: u8,
+    pub count: u8,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { start: 0, count: 0 };
+
+    pub fn indices(self) -> std::ops::Range<u32> {
+        self.start.into()..u32::from(self.start) + u32::from(self.count)
+    }
+}
+
+/// All that a call in the [`Lane`] may have to write when it ends.
+#[repr(C)]
+pub struct LaneState<Word = u64> {
+    pub state: Word,
+    /// The address of the last call's frame, or 0 if that call was moved out of the lane.
+    pub frame: Word,
+    /// The handles of the records.
+    pub requests: [Word; LANE_LENGTH as usize],
+}
+
+/// In the even ones, a call may begin in the lane.
+pub mod lane_state {
     pub const OPEN: u64 = 0;
     /// The lane is empty, and the next call must go the general way.
     pub const CLOSED: u64 = 1;
+    /// A call has ended, and [`super::Header::progress`] does not count that yet.
+    pub const ENDED: u64 = 2;
+    pub const IN_CALL: u64 = 3;
+    const FIRST_POSTING: u64 = 5;
+
+    /// In a call that makes a request of this record. Until it ends, the requests end before that record.
+    #[inline(always)]
+    pub fn posting(record: u32) -> u64 {
+        FIRST_POSTING + 2 * u64::from(record)
+    }
+
+    pub fn posted_record(state: u64) -> Option<u32> {
+        state.checked_sub(FIRST_POSTING).map(|twice| (twice / 2) as u32)
+    }
 }
 
 /// An operation in the [`Lane`].
@@ -269,7 +312,7 @@ impl LaneCall {
 #[derive(Clone, Copy)]
 pub struct Recent {
     pub kind: u32,
-    /// `AWAITED` only if it is a blocking call's. Then the last three fields are stale.
+    /// `AWAITED` only if it is a blocking call's. Then its site is the [`LaneCall`]'s, and the rest is stale.
     pub flags: u16,
     pub call: u16,
     pub peer: i32,
@@ -279,6 +322,7 @@ pub struct Recent {
     pub bytes: u64,
     pub buffer: u64,
     pub site: u64,
+    /// Up to version 5. Now it is in the [`LaneState`].
     pub request: u64,
     /// Where the program keeps the request.
     pub location: u64,

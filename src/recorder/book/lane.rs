@@ -6,13 +6,16 @@
 #![deny(clippy::indexing_slicing, clippy::unwrap_used)]
 
 use super::lane_counts::{SIGN_BITS, peer_and_tag};
+use super::lane_state::LANE_STATE;
 use super::pool::{address, in_order};
 use super::records::ScopeId;
 use super::request_lists::handle_at;
 use super::state::Book;
 use super::threads::CallSite;
 use crate::system::Frame;
-use crate::table::{LANE_LENGTH, LaneCall, Recent, operation};
+use crate::table::lane_state::{IN_CALL, posting};
+use crate::table::{LANE_LENGTH, LaneCall, Recent, Span, operation};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A record's index.
 pub type Place = u32;
@@ -37,11 +40,11 @@ enum Sameness {
 }
 
 impl LaneCall {
-    /// It is not shown until it has a frame.
+    /// It is not shown yet.
     #[inline(always)]
-    pub(super) fn draft(&mut self, call: CallSite, collectives_scope: Option<ScopeId>) {
+    pub(super) fn draft(&mut self, call: CallSite, awaited: Span, collectives_scope: Option<ScopeId>) {
         self.site = call.frame.return_address as u64;
-        (self.call, self.reserved, self.scope) = (call.function, 0, collectives_scope.map_or(0, ScopeId::number));
+        (self.call, self.awaited, self.scope) = (call.function, awaited, collectives_scope.map_or(0, ScopeId::number));
     }
 }
 
@@ -52,34 +55,17 @@ impl Book {
         &mut self.lane.records[(place % LANE_LENGTH) as usize]
     }
 
-    /// Must be true before anything below is begun.
     #[inline(always)]
-    pub fn is_lane_open(&self) -> bool {
-        self.table.lane_call.frame == LaneCall::OPEN
-    }
-
-    /// False once the lane has been closed during the call. Must be true before anything below is ended.
-    #[inline(always)]
-    pub fn is_in_lane(&self, frame: Frame) -> bool {
-        self.table.lane_call.frame == frame.address as u64
+    fn enter_lane(&mut self, call: CallSite, awaited: Span, state: u64) {
+        self.table.lane_call.draft(call, awaited, None);
+        self.show_lane_call(call.frame, state);
     }
 
     #[inline(always)]
-    pub fn enter_lane(&mut self, call: CallSite) {
-        self.table.lane_call.draft(call, None);
-        self.show_lane_call(call.frame);
-    }
-
-    #[inline(always)]
-    pub(super) fn show_lane_call(&mut self, frame: Frame) {
-        in_order();
-        self.table.lane_call.frame = frame.address as u64;
-    }
-
-    #[inline(always)]
-    pub(super) fn leave_lane(&mut self) {
-        self.table.lane_call.frame = LaneCall::OPEN;
-        self.advance();
+    pub(super) fn show_lane_call(&mut self, frame: Frame, state: u64) {
+        // The end of the call before, and the beginning of this one.
+        self.table.header.progress += 2;
+        LANE_STATE.begin_call(frame, state);
     }
 
     /// The record for a blocking call to fill in. It is not shown yet.
@@ -90,16 +76,9 @@ impl Book {
 
     /// The same for a new request, if there is room.
     #[inline(always)]
-    pub fn request_draft(&mut self) -> Option<&mut Recent> {
-        self.lane.records.get_mut(..BLOCKING as usize)?.get_mut(self.lane.end as usize)
-    }
-
-    #[inline(always)]
-    fn await_run(&mut self, start: Place, count: u32) {
-        self.lane.awaited_start = start;
-        in_order();
-        self.lane.awaited_count = count;
-        in_order();
+    pub fn request_draft(&mut self) -> Option<(Place, &mut Recent)> {
+        let place = self.lane.end;
+        Some((place, self.lane.records.get_mut(..BLOCKING as usize)?.get_mut(place as usize)?))
     }
 
     /// `MPI_Send` and `MPI_Recv`.
@@ -111,21 +90,15 @@ impl Book {
         } else if kind == operation::RECEIVE {
             self.class_of(communicator, peer, tag)?.received.add(tag, 1);
         }
-        self.enter_lane(call);
-        self.advance();
-        self.await_run(BLOCKING, 1);
+        self.enter_lane(call, Span { start: BLOCKING as u8, count: 1 }, IN_CALL);
         Some(())
     }
 
-    /// `MPI_Isend` and `MPI_Irecv`, once MPI has given the request.
+    /// `MPI_Isend` and `MPI_Irecv`. The draft is a request once the call has ended, and this place has its handle.
     #[inline(always)]
-    pub fn show_request(&mut self, handle: usize, location: usize) -> Option<()> {
-        let place = self.lane.end;
-        (self.recent(place).request, self.recent(place).location) = (handle as u64, location as u64);
-        in_order();
+    pub fn begin_request(&mut self, call: CallSite, place: Place) {
+        self.enter_lane(call, Span::EMPTY, posting(place));
         self.lane.end = place + 1;
-        self.leave_lane();
-        Some(())
     }
 
     /// The records from `start` on, if they have the handles of an array of requests.
@@ -134,9 +107,10 @@ impl Book {
         let records = self.lane.records.get(start as usize..start as usize + count as usize)?;
         let handles = handles.get(..records.len() * handle_size)?;
         let mut all_bits = 0;
-        for (record, handle) in records.iter().zip(handles.chunks_exact(handle_size)) {
+        let known_handles = LANE_STATE.requests.get(start as usize..start as usize + count as usize)?;
+        for ((record, known), handle) in records.iter().zip(known_handles).zip(handles.chunks_exact(handle_size)) {
             let is_in_place = sameness == Sameness::Handle || record.location == address(handle.as_ptr());
-            if handle_at(handle, handle_size, 0)? != record.request as usize || !is_in_place {
+            if handle_at(handle, handle_size, 0)? != known.load(Relaxed) as usize || !is_in_place {
                 return None;
             }
             all_bits |= peer_and_tag(record);
@@ -167,8 +141,7 @@ impl Book {
         if has_wildcard {
             self.prepare_wildcard(start)?;
         }
-        self.enter_lane(call);
-        self.await_run(start, count);
+        self.enter_lane(call, Span { start: start as u8, count: count as u8 }, IN_CALL);
         if count == self.lane.end - self.lane.start {
             self.rewind_lane();
         } else if start == self.lane.start {
@@ -186,20 +159,12 @@ impl Book {
         (self.lane.start, self.lane.counted) = (0, 0);
     }
 
-    /// After a receive or a wait has succeeded.
-    #[inline(always)]
-    pub fn end_wait(&mut self) -> Option<()> {
-        self.lane.awaited_count = 0;
-        self.leave_lane();
-        Some(())
-    }
-
     #[inline(always)]
     pub fn end_wildcard_wait(&mut self, (peer, tag): (i32, i32)) -> Option<()> {
         self.lane.taken.tag = tag;
         in_order();
         self.lane.taken.peer = peer;
-        self.end_wait()
+        Some(())
     }
 
     #[inline(always)]
@@ -207,6 +172,6 @@ impl Book {
         self.count_requests()?;
         let Recent { communicator, peer, tag, bytes, .. } = *self.recent(BLOCKING);
         self.class_of(communicator, peer, tag)?.count_sends(tag, 1, bytes);
-        self.end_wait()
+        Some(())
     }
 }

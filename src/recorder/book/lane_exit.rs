@@ -1,6 +1,7 @@
 //! From the lane into the pool. Whatever else uses the book begins with this, and so need not know the lane.
 
 use super::lane::Place;
+use super::lane_state::LANE_STATE;
 use super::operations::{Origin, Posting};
 use super::pool::{in_order, try_push};
 use super::records::{OperationId, ScopeId, ThreadId};
@@ -9,7 +10,9 @@ use super::requests::Outcome;
 use super::state::Book;
 use super::threads::CallSite;
 use crate::system::Frame;
+use crate::table::lane_state::{CLOSED, ENDED, IN_CALL, OPEN, posted_record};
 use crate::table::{LaneCall, NOBODY, Recent, Taken, flag, operation};
+use std::ops::Range;
 
 /// Whether the counts of traffic include a record of the lane.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,32 +30,29 @@ impl Book {
     /// The first thread opens it again when it ends a call.
     #[inline(always)]
     pub fn close_lane(&mut self) {
-        let is_in_use =
-            self.table.lane_call.frame > LaneCall::CLOSED || self.lane.end != 0 || self.lane.taken.peer >= 0;
-        if is_in_use || self.known_peers.missed.is_some() {
-            self.leave_lane_behind();
+        let state = LANE_STATE.get();
+        if state > CLOSED || self.lane.end != 0 || self.lane.taken.peer >= 0 || self.known_peers.missed.is_some() {
+            self.leave_lane_behind(state);
         }
-        self.table.lane_call.frame = LaneCall::CLOSED;
+        LANE_STATE.set(CLOSED);
     }
 
     #[inline(never)]
-    fn leave_lane_behind(&mut self) {
-        let LaneCall { frame, site, call, scope, .. } = self.table.lane_call;
-        if frame > LaneCall::CLOSED {
-            let frame = Frame { address: frame as usize, return_address: site as usize };
-            // The lane is open only while the thread's record shows no call.
-            let _ = self.begin_call(ThreadId::FIRST, CallSite { function: call, frame });
-            self.draft = self.lane.end;
-            if let Some(scope) = ScopeId::from_number(scope) {
-                let adopted = self.adopt_collective(scope);
-                self.note_interrupted(adopted);
-            }
+    fn leave_lane_behind(&mut self, state: u64) {
+        let mut awaited = 0..0;
+        if state >= IN_CALL {
+            awaited = self.table.lane_call.awaited.indices();
+            self.lane.end = posted_record(state).unwrap_or(self.lane.end);
+            self.adopt_call();
+        } else if state == ENDED {
+            self.advance();
+            LANE_STATE.set(OPEN);
         }
         if let Taken { communicator, peer: peer @ 0.., tag } = self.lane.taken {
             self.used_scope(communicator as usize).into_iter().for_each(|scope| self.count_receive(scope, peer, tag));
             self.lane.taken.peer = NOBODY;
         }
-        self.move_to_pool();
+        self.move_to_pool(awaited);
         if let Some((communicator, peer)) = self.known_peers.missed.take()
             && let Some(entry) = self.scope(communicator as usize).and_then(|scope| self.peer_entry(scope, peer))
         {
@@ -60,20 +60,36 @@ impl Book {
         }
     }
 
-    fn move_to_pool(&mut self) {
-        let is_oldest_awaited = self.lane.awaited_start < self.lane.start;
+    /// The lane is open only while the thread's record shows no call.
+    fn adopt_call(&mut self) {
+        let LaneCall { site, call, scope, .. } = self.table.lane_call;
+        let frame = Frame { address: LANE_STATE.take_call(), return_address: site as usize };
+        let _ = self.begin_call(ThreadId::FIRST, CallSite { function: call, frame });
+        self.draft = self.lane.end;
+        if let Some(scope) = ScopeId::from_number(scope) {
+            let adopted = self.adopt_collective(scope);
+            self.note_interrupted(adopted);
+        }
+    }
+
+    fn move_to_pool(&mut self, mut awaited: Range<Place>) {
+        let is_oldest_awaited = awaited.start < self.lane.start;
         if is_oldest_awaited {
-            self.move_awaited();
+            self.move_awaited(std::mem::take(&mut awaited));
         }
         for place in self.lane.start..self.lane.end {
-            let recent = *self.recent(place);
+            let recent = self.with_request(place);
             let moved = self.move_recent(recent, self.counting_of(place));
             in_order();
             self.lane.start += 1;
             moved.into_iter().for_each(|id| self.file(id, recent.request as usize, recent.location as usize));
         }
         self.rewind_lane();
-        self.move_awaited();
+        self.move_awaited(awaited);
+    }
+
+    fn with_request(&mut self, place: Place) -> Recent {
+        Recent { request: LANE_STATE.request(place), ..*self.recent(place) }
     }
 
     fn counting_of(&self, request: Place) -> Counting {
@@ -97,13 +113,13 @@ impl Book {
     }
 
     #[inline(always)]
-    fn move_awaited(&mut self) {
-        for place in self.lane.awaited_start..self.lane.awaited_start + self.lane.awaited_count {
+    fn move_awaited(&mut self, awaited: Range<Place>) {
+        for place in awaited {
             let moved = self.claim_recent(place);
             self.note_interrupted(moved);
         }
         in_order();
-        self.lane.awaited_count = 0;
+        self.table.lane_call.awaited.count = 0;
     }
 
     fn note_interrupted(&mut self, moved: Option<OperationId>) {
@@ -114,11 +130,11 @@ impl Book {
     /// Leaves an awaited operation as the general way would have it during the call.
     #[cold]
     fn claim_recent(&mut self, place: Place) -> Option<OperationId> {
-        let mut recent = *self.recent(place);
+        let mut recent = self.with_request(place);
         let is_blocking = recent.flags & flag::AWAITED != 0;
         let counting = if is_blocking && recent.kind == operation::SEND { Counting::Due } else { Counting::Done };
         if is_blocking {
-            recent.request = 0;
+            (recent.request, recent.site) = (0, self.table.lane_call.site);
         }
         recent.flags |= flag::AWAITED | flag::IN_CALL;
         let id = self.move_recent(recent, counting)?;

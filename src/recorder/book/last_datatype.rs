@@ -26,8 +26,8 @@ impl Book {
             let size = datatypes::known_size(call.handle_of(abi, Role::Datatype))?;
             self.last_datatype = LastDatatype { argument, size: size.into() };
         }
-        let count = u32::try_from(call.signed_count(Role::Count)).ok()?;
-        Some(u64::from(count) * u64::from(self.last_datatype.size))
+        let count = u64::try_from(call.signed_count(Role::Count)).ok()?;
+        count.checked_mul(self.last_datatype.size.into())
     }
 
     /// Its handle may now be given to another datatype.

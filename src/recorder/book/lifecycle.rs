@@ -1,6 +1,7 @@
 //! The beginning and end of MPI in a rank: its world, its sessions, and what it leaves unfinished.
 
 use super::groups::{Description, Members};
+use super::lane_state::LANE_STATE;
 use super::last_datatype::LastDatatype;
 use super::pool::{address, in_order};
 use super::records::{Operation, ScopeId};
@@ -35,7 +36,7 @@ impl Book {
         table.threads = self.threads.shown_address();
         table.detailed_peers = self.peers.detailed.shown_address();
         table.brief_peers = self.peers.brief.shown_address();
-        table.lane = address(&self.lane);
+        (table.lane, table.lane_call.state) = (address(&self.lane), address(&LANE_STATE));
         (table.operators, table.datatype_names) =
             (abi.operators.map(|handle| handle as u64), address(&self.datatype_names));
         let header = &mut table.header;

@@ -10,7 +10,7 @@ use super::threads::CallSite;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::side::{RECEIVED, SENT, Side};
 use crate::system::Frame;
-use crate::table::{Data, Given, form};
+use crate::table::{Data, Given, Span, form, lane_state};
 
 /// Whether a later call can copy this and put in its own count. An empty one has not asked for the size of an item.
 fn is_pattern(data: &Data) -> bool {
@@ -88,19 +88,12 @@ impl Book {
     #[inline(always)]
     pub fn begin_collective(&mut self, site: CallSite, root: i32, likeness: &Likeness, call: &Arguments) -> Option<()> {
         let known = self.known_calls.find(likeness)?;
-        self.table.lane_call.draft(site, Some(known.scope));
+        self.table.lane_call.draft(site, Span::EMPTY, Some(known.scope));
         let scope = self.scopes.get(known.scope)?;
         let number = scope.draft_collective(site.function, root);
         scope.repeat(number, known, call)?;
         scope.show_collective();
-        self.show_lane_call(Frame::own());
-        self.advance();
-        Some(())
-    }
-
-    #[inline(always)]
-    pub fn end_collective(&mut self) -> Option<()> {
-        self.leave_lane();
+        self.show_lane_call(Frame::own(), lane_state::IN_CALL);
         Some(())
     }
 

@@ -9,7 +9,7 @@ use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
 use super::request_index::RequestIndex;
 use super::traffic::Peers;
 use crate::mpi::queries::World;
-use crate::table::{self, Table, gap};
+use crate::table::{self, LaneCall, Span, Table, gap};
 
 const EMPTY_LANE: table::Lane = {
     let unused = table::Recent {
@@ -105,7 +105,7 @@ impl Book {
             detailed_peers: 0,
             brief_peers: 0,
             lane: 0,
-            lane_call: table::LaneCall { frame: table::LaneCall::CLOSED, site: 0, call: 0, reserved: 0, scope: 0 },
+            lane_call: LaneCall { state: 0, site: 0, call: 0, awaited: Span::EMPTY, scope: 0 },
             freed_count: 0,
             freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
             last_error: table::LastError { call: 0, code: 0, site: 0, text: [0; _] },

@@ -1,10 +1,11 @@
 //! Each thread's record, and the call that it is in.
 
+use super::lane_state::LANE_STATE;
 use super::pool::{in_order, try_push};
 use super::records::{SuspendedCall, Thread, ThreadId};
 use super::state::Book;
 use crate::system::Frame;
-use crate::table::{LaneCall, LastError, RequestList, ThreadRecord, flag, gap};
+use crate::table::{LastError, RequestList, ThreadRecord, flag, gap, lane_state};
 
 #[derive(Clone, Copy)]
 pub struct CallSite {
@@ -95,7 +96,7 @@ impl Book {
         if !thread.suspended.is_empty() {
             resume_call(thread);
         } else if id == ThreadId::FIRST && thread.site_above_tool.is_none() {
-            self.table.lane_call.frame = LaneCall::OPEN;
+            LANE_STATE.set(lane_state::OPEN);
         }
     }
 

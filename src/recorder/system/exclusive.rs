@@ -86,14 +86,20 @@ impl<T> Exclusive<T> {
         Some(result)
     }
 
+    /// If so, the thread that ends the favour will see all that the favourite has written until now.
+    #[inline(always)]
+    pub fn has_favourite(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.favourite.load(Relaxed) != NOBODY
+    }
+
     #[inline(always)]
     fn enter_as_favourite(&self) -> bool {
         if self.key.load(Relaxed) != thread_pointer() {
             return false;
         }
         self.key.store(TAKEN, Relaxed);
-        compiler_fence(SeqCst);
-        if self.favourite.load(Relaxed) != NOBODY {
+        if self.has_favourite() {
             return true;
         }
         // Not put back, so that it is never taken again.

@@ -110,11 +110,12 @@ impl Frame {
         let frame: *const usize;
         // SAFETY: the crate is built with frame pointers. Without `nostack`, the frame is set up before
         // this runs, and on both machines the return address is the second word of its record.
+        // It is not marked `pure`, for the same reason as the thread pointer.
         unsafe {
             #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("mov {}, rbp", out(reg) frame, options(pure, nomem, preserves_flags));
+            std::arch::asm!("mov {}, rbp", out(reg) frame, options(nomem, preserves_flags));
             #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("mov {}, x29", out(reg) frame, options(pure, nomem, preserves_flags));
+            std::arch::asm!("mov {}, x29", out(reg) frame, options(nomem, preserves_flags));
             Self { address: frame.expose_provenance(), return_address: *frame.add(1) }
         }
     }

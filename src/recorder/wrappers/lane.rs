@@ -6,10 +6,10 @@
 use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
 use super::{collectives, given};
-use crate::book::{Book, CallSite, Fate, ThreadId, in_order};
+use crate::book::{CallSite, Fate, LANE_STATE, ThreadId, in_order};
 use crate::mpi::abi;
 use crate::mpi::signature::Role;
-use crate::shared::{ends_in_lane, with_open_lane};
+use crate::shared::{ends_in_lane, leaves_lane, with_open_lane};
 use crate::system::Frame;
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
 
@@ -32,8 +32,6 @@ fn fill_in(draft: &mut Recent, call: &Call, bytes: u64, direction: Direction, fl
     in_order();
     (draft.kind, draft.flags, draft.call) = (direction as u32, flags, call.signature.number);
     (draft.buffer, draft.communicator) = (call.word(Role::Buffer) as u64, call.object() as u64);
-    in_order();
-    draft.site = Frame::own().return_address as u64;
     Some(())
 }
 
@@ -55,13 +53,14 @@ fn begin_blocking(call: &Call, direction: Direction, flags: u16) -> Option<()> {
 #[inline(never)]
 fn end_in_pool(frame: Frame, result: i32, envelope: Option<(i32, i32)>, handles: &[u8]) -> i32 {
     Turn { thread: ThreadId::FIRST, frame }.leave(|book, _| book.end_interrupted(result, envelope, handles));
-    result
+    // Otherwise the caller would keep it in a register of its own, which it would save on every call.
+    std::hint::black_box(result)
 }
 
 #[inline(always)]
 fn wait_for_known(call: &Call) -> i32 {
     let result = call.forward_afresh();
-    let has_ended = result == 0 && ends_in_lane(Book::end_wait);
+    let has_ended = result == 0 && leaves_lane();
     if has_ended { 0 } else { end_in_pool(Frame::own(), result, None, call.requests(call.abi)) }
 }
 
@@ -111,25 +110,30 @@ fn file_in_pool(frame: Frame, result: i32, handle: usize, location: usize) -> i3
 
 #[inline(always)]
 fn begin(call: &Call, direction: Direction, flags: u16) -> Option<i32> {
-    with_open_lane(
+    if call.word(Role::Request) == 0 {
+        return None;
+    }
+    let place = with_open_lane(
         #[inline(always)]
         |book| {
             let bytes = book.known_bytes(call.abi, call)?;
-            fill_in(book.request_draft()?, call, bytes, direction, flags)?;
-            book.enter_lane(site(call));
-            Some(())
+            let (place, draft) = book.request_draft()?;
+            fill_in(draft, call, bytes, direction, flags)?;
+            let site = site(call);
+            (draft.site, draft.location) = (site.frame.return_address as u64, call.word(Role::Request) as u64);
+            book.begin_request(site, place);
+            Some(place)
         },
     )?;
     let result = call.forward_afresh();
     if result != 0 {
         return Some(file_in_pool(Frame::own(), result, 0, 0));
     }
-    let (handle, location) = (call.handle_at(Role::Request), call.word(Role::Request));
-    let is_shown = ends_in_lane(
-        #[inline(always)]
-        |book| book.show_request(handle, location),
-    );
-    Some(if is_shown { 0 } else { file_in_pool(Frame::own(), 0, handle, location) })
+    LANE_STATE.set_request(place, call.handle_at(Role::Request));
+    if leaves_lane() {
+        return Some(0);
+    }
+    Some(file_in_pool(Frame::own(), 0, call.handle_at(Role::Request), call.word(Role::Request)))
 }
 
 #[inline(always)]
@@ -193,6 +197,6 @@ pub fn collective(call: &Call) -> Option<i32> {
         },
     )?;
     let result = call.forward_afresh();
-    let has_ended = result == 0 && ends_in_lane(Book::end_collective);
+    let has_ended = result == 0 && leaves_lane();
     Some(if has_ended { 0 } else { leave_in_pool(Frame::own(), result) })
 }

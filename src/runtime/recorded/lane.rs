@@ -1,6 +1,7 @@
 //! The newest operations, which are not in the pool.
 
 use super::first_table;
+use super::lane_call::LaneCall;
 use super::operations::Posted;
 use super::scan::{Scan, UNKNOWN_COMMUNICATOR, Version, address};
 use crate::recorder_table::{self as table, Operation, TAG_CLASSES, flag, operation};
@@ -43,41 +44,39 @@ impl Scan<'_> {
     pub fn lane(&mut self) -> Result<Vec<Posted>> {
         let field = match self.version {
             Version::First => self.table + offset_of!(first_table::Table, lane) as u64,
-            Version::Third | Version::Current => at!(self.table, Table.lane),
+            Version::Third | Version::Fifth | Version::Current => at!(self.table, Table.lane),
         };
         let (memory, lane) = (self.memory, address(self.memory, field)?);
         if lane == 0 {
             return Ok(Vec::new());
         }
-        let number = |field| memory.uint(field, 4);
-        let (tid, size) = (memory.i32(at!(lane, Lane.tid))?, number(at!(lane, Lane.record_size))?);
-        let (requests, first_awaited) =
-            (number(at!(lane, Lane.start))?..number(at!(lane, Lane.end))?, number(at!(lane, Lane.awaited_start))?);
-        let awaited = first_awaited..first_awaited + number(at!(lane, Lane.awaited_count))?;
+        let call = LaneCall::read(memory, self.table, self.version)?;
+        let (tid, size) = (memory.i32(at!(lane, Lane.tid))?, memory.uint(at!(lane, Lane.record_size), 4)?);
+        let (requests, awaited) = (call.requests(lane)?, call.awaited(lane)?);
         let end = requests.end.max(awaited.end);
-        if end > table::LANE_LENGTH.into() || !(size_of::<table::Recent>() as u64..1 << 20).contains(&size) {
+        if end > table::LANE_LENGTH || !(size_of::<table::Recent>() as u64..1 << 20).contains(&size) {
             return Err(Error::Damaged("the recorder's lane has an absurd size"));
         }
-        let counted = (self.version == Version::Current).then(|| number(at!(lane, Lane.counted))).transpose()?;
+        let counted = (self.version >= Version::Fifth).then(|| memory.u32(at!(lane, Lane.counted))).transpose()?;
         let mut found = Vec::new();
         for index in (0..end).filter(|index| requests.contains(index) || awaited.contains(index)) {
             let waiter = if awaited.contains(&index) { tid } else { 0 };
-            let order = self.process.progress.wrapping_add(1 + index);
             let counting = match counted {
                 Some(counted) if index < counted => Counting::Done,
                 Some(_) => Counting::Due,
                 None => Counting::DoneIfSend,
             };
-            match self.recent(at!(lane, Lane.records) + index * size, order, waiter, counting)? {
+            let record = at!(lane, Lane.records) + u64::from(index) * size;
+            match self.recent(&call, index, record, waiter, counting)? {
                 Some(posted) => found.push(posted),
                 None => self.note_unknown_communicator(waiter),
             }
         }
-        if self.version == Version::Current {
+        if self.version >= Version::Fifth {
             self.count_taken(at!(lane, Lane.taken))?;
         }
-        if self.version != Version::First && awaited.is_empty() {
-            found.extend(self.lane_collective(tid)?);
+        if call.is_under_way() && awaited.is_empty() {
+            found.extend(self.lane_collective(call.record, tid)?);
         }
         Ok(found)
     }
@@ -105,11 +104,8 @@ impl Scan<'_> {
     }
 
     /// The lane's call, if it is a collective. That has no record but its entry in its scope's history.
-    fn lane_collective(&self, waiter: i32) -> Result<Option<Posted>> {
-        let (memory, call) = (self.memory, at!(self.table, Table.lane_call));
-        if memory.uint(at!(call, LaneCall.frame), 8)? <= table::LaneCall::CLOSED {
-            return Ok(None);
-        }
+    fn lane_collective(&self, call: u64, waiter: i32) -> Result<Option<Posted>> {
+        let memory = self.memory;
         let Some(&scope) = self.scopes.get(&memory.uint(at!(call, LaneCall.scope), 4)?) else { return Ok(None) };
         let record = Operation {
             kind: operation::COLLECTIVE,
@@ -122,7 +118,14 @@ impl Scan<'_> {
     }
 
     /// `None` if its communicator is not in the table.
-    fn recent(&mut self, record: u64, order: u64, waiter: i32, counting: Counting) -> Result<Option<Posted>> {
+    fn recent(
+        &mut self,
+        call: &LaneCall,
+        index: u32,
+        record: u64,
+        waiter: i32,
+        counting: Counting,
+    ) -> Result<Option<Posted>> {
         let memory = self.memory;
         let (int, long) = (|field| memory.i32(field), |field| memory.uint(field, 8));
         let Some(scope) = self.scope_with_handle(long(at!(record, Recent.communicator))?) else { return Ok(None) };
@@ -136,9 +139,9 @@ impl Scan<'_> {
             tag: int(at!(record, Recent.tag))?,
             bytes: long(at!(record, Recent.bytes))?,
             buffer: long(at!(record, Recent.buffer))?,
-            site: long(at!(record, Recent.site))?,
-            request: if is_blocking { 0 } else { long(at!(record, Recent.request))? },
-            order,
+            site: if is_blocking { call.blocking_site(record)? } else { long(at!(record, Recent.site))? },
+            request: if is_blocking { 0 } else { call.handle(index, record)? },
+            order: self.process.progress.wrapping_add(1 + u64::from(index)),
             waiter,
             ..Operation::default()
         };

@@ -10,6 +10,7 @@ macro_rules! at {
 mod first_table;
 mod given;
 mod lane;
+mod lane_call;
 mod native;
 mod operations;
 mod scan;
@@ -22,6 +23,7 @@ use super::memory::Memory;
 use super::model::{Capabilities, Communicator, Kind, Phase, Process, Purpose};
 use super::{Error, Result};
 use crate::recorder_table::{self as table, gap};
+use lane_call::LaneCall;
 use scan::{Scan, UNKNOWN_COMMUNICATOR, Version, address};
 
 pub struct Recorded {
@@ -66,12 +68,14 @@ impl Recorded {
         if memory.uint(at!(self.anchor, Anchor.magic), 8)? != table::MAGIC {
             return Err(Error::Damaged("the recorder's table has the wrong magic number"));
         }
-        match memory.u32(at!(self.anchor, Anchor.version))? {
-            1 => Ok((self.anchor, Version::First)),
-            3 | 4 => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Third)),
-            table::VERSION => Ok((address(memory, at!(self.anchor, Anchor.table))?, Version::Current)),
-            _ => Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
-        }
+        let version = match memory.u32(at!(self.anchor, Anchor.version))? {
+            1 => return Ok((self.anchor, Version::First)),
+            3 | 4 => Version::Third,
+            5 => Version::Fifth,
+            table::VERSION => Version::Current,
+            _ => return Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
+        };
+        Ok((address(memory, at!(self.anchor, Anchor.table))?, version))
     }
 
     /// All but the threads and communicators.
@@ -118,7 +122,8 @@ impl Recorded {
             .capabilities
             .set(Capabilities::ONE_THREAD_AT_A_TIME, memory.u32(at!(base, Header.thread_multiple))? == 0);
         process.world = Some((memory.size(at!(base, Header.world_rank))?, memory.size(at!(base, Header.world_size))?));
-        process.progress = memory.uint(at!(base, Header.progress), 8)?;
+        let uncounted = LaneCall::read(memory, base, version)?.uncounted_progress();
+        process.progress = memory.uint(at!(base, Header.progress), 8)?.wrapping_add(uncounted);
         let names = address(memory, at!(base, Header.call_names))?;
         for index in 1..u64::from(memory.u32(at!(base, Header.call_count))? as u16) {
             let mut name = [0; table::CALL_NAME_SIZE];

@@ -10,11 +10,12 @@ use std::mem::offset_of;
 
 pub const UNKNOWN_COMMUNICATOR: &str = "a communicator made by a call that the recorder does not know is not listed";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Version {
     First,
     /// And the fourth, which is read in the same way.
     Third,
+    Fifth,
     Current,
 }
 
@@ -83,7 +84,7 @@ impl<'a> Scan<'a> {
         };
         match self.version {
             Version::First => Ok(first.map(|offset| base + offset as u64)),
-            Version::Third | Version::Current => address(self.memory, current).map(Some),
+            Version::Third | Version::Fifth | Version::Current => address(self.memory, current).map(Some),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The threads that have used MPI, and the arrays of requests that they have given to it.
 
+use super::lane_call::LaneCall;
 use super::scan::{Listed, Pool, Scan, Version, address};
 use crate::recorder_table as table;
 use crate::runtime::memory::MAX_ITEMS;
@@ -34,11 +35,11 @@ impl Scan<'_> {
     }
 
     fn add_lane_call(&self, thread: &mut ThreadFacts) -> Result<()> {
-        let (memory, call) = (self.memory, at!(self.table, Table.lane_call));
-        let is_in_call = memory.uint(at!(call, LaneCall.frame), 8)? > table::LaneCall::CLOSED;
-        if is_in_call && memory.i32(at!(address(memory, at!(self.table, Table.lane))?, Lane.tid))? == thread.tid {
-            thread.call = self.call(at!(call, LaneCall.call), 2)?;
-            thread.site = memory.uint(at!(call, LaneCall.site), 8)?;
+        let (memory, call) = (self.memory, LaneCall::read(self.memory, self.table, self.version)?);
+        let lane = address(memory, at!(self.table, Table.lane))?;
+        if call.is_under_way() && memory.i32(at!(lane, Lane.tid))? == thread.tid {
+            thread.call = self.call(at!(call.record, LaneCall.call), 2)?;
+            thread.site = memory.uint(at!(call.record, LaneCall.site), 8)?;
         }
         Ok(())
     }
