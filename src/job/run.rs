@@ -12,9 +12,7 @@ use crate::observe::environment::{Environment, JOB_VARIABLE};
 use crate::observe::{Inspector, Learning};
 use crate::recorder_gate as gate;
 use crate::target::procfs;
-use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -70,23 +68,6 @@ fn wait_at_most(limit: Duration, mut has_ended: impl FnMut() -> bool) {
     }
 }
 
-/// Unparks this thread once the child has exited, and leaves its status to be collected.
-fn unpark_at_exit(child: u32) {
-    let (child, caller) = (Pid::from_raw(child as i32), std::thread::current());
-    std::thread::spawn(move || {
-        loop {
-            // This also returns while a look has the child stopped.
-            let change = waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
-            // A signal that has ended the child may still be on its way to us.
-            std::thread::sleep(TICK);
-            caller.unpark();
-            if matches!(change, Ok(WaitStatus::Exited(..) | WaitStatus::Signaled(..)) | Err(Errno::ECHILD)) {
-                return;
-            }
-        }
-    });
-}
-
 /// Returns the exit status.
 pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, StartError> {
     let mut inspector = ReadOptions::default_inspector();
@@ -100,7 +81,7 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, StartEr
     if let Err(error) = signals::forward_to(child.id()) {
         observer.warn(&format!("signals will not be passed on to the job: {error}"));
     }
-    unpark_at_exit(child.id());
+    signals::unpark_at_exit(child.id());
     suspension::watch();
     observer.started();
     let start = if holds_for_debugger && !options.hold { Start::AwaitedForRelease } else { Start::Awaited };

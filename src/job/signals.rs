@@ -1,6 +1,8 @@
-//! Passes our signals on to the child of `mpiq run`. SIGTERM waits a moment for a last diagnosis.
+//! Passes our signals on to the child of `mpiq run`, and notices its exit. SIGTERM waits a moment for a last diagnosis.
 
+use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -15,6 +17,8 @@ use std::time::Duration;
 const FORWARDED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 /// A job may need its SIGTERM to write a checkpoint in time.
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// A signal that has ended the child may still be on its way to us.
+const SIGNAL_LAG: Duration = Duration::from_millis(20);
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
 /// Set by the handler itself, since the child may have had the same signal and be gone at once.
@@ -29,6 +33,22 @@ pub fn forward_to(child: u32) -> io::Result<()> {
     let caller = std::thread::current();
     std::thread::spawn(move || forward(signals, &caller));
     Ok(())
+}
+
+/// Unparks this thread once the child has exited, and leaves its status to be collected.
+pub fn unpark_at_exit(child: u32) {
+    let (child, caller) = (Pid::from_raw(child as i32), std::thread::current());
+    std::thread::spawn(move || {
+        loop {
+            // This also returns while a look has the child stopped.
+            let change = waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
+            std::thread::sleep(SIGNAL_LAG);
+            caller.unpark();
+            if matches!(change, Ok(WaitStatus::Exited(..) | WaitStatus::Signaled(..)) | Err(Errno::ECHILD)) {
+                return;
+            }
+        }
+    });
 }
 
 /// Call once the child has been waited for, when its pid may become another process's.

@@ -167,8 +167,9 @@ fn check_all(mpi: &Mpi, before: &[&str], is_wanted: impl Fn(&Case) -> bool) {
 }
 
 /// MPIs take turns at the cases.
-fn has_turn(case: &Case, turn: usize, turns: usize) -> bool {
-    CASES.iter().position(|other| other.name == case.name).unwrap() % turns == turn
+fn names_in_turn(turn: usize, turns: usize) -> Vec<&'static str> {
+    let names: Vec<_> = CASES.iter().map(|case| case.name).collect();
+    Extent::InTurns.share(&names, turn, turns)
 }
 
 #[test]
@@ -191,7 +192,8 @@ fn mpis_as_they_are() {
     for (turn, mpi) in all.iter().enumerate() {
         let is_telling =
             |case: &Case| case.name == "probe_cycle" || (&*mpi.name, case.name) == ("mpich-5", "late_barrier_missing");
-        check_all(mpi, &[], |case| needs_no_recorder(case) && (has_turn(case, turn, all.len()) || is_telling(case)));
+        let share = names_in_turn(turn, all.len());
+        check_all(mpi, &[], |case| needs_no_recorder(case) && (share.contains(&case.name) || is_telling(case)));
     }
 }
 
@@ -207,7 +209,8 @@ fn every_case_on_every_mpi() {
 #[test]
 fn debians_mpis_recorded() {
     for (turn, mpi) in [Mpi::debian_mpich(), Mpi::debian_openmpi()].iter().enumerate() {
-        check_all(mpi, &under_run(&[]), |case| has_turn(case, turn, 2));
+        let share = names_in_turn(turn, 2);
+        check_all(mpi, &under_run(&[]), |case| share.contains(&case.name));
     }
 }
 
