@@ -214,7 +214,7 @@ pub struct Operation {
     pub reserved: u32,
 }
 
-/// One thread's newest sends and receives. Their indices give their order, which is after that of
+/// One thread's newest operations. Their indices give their order, which is after that of
 /// every [`Operation`]. While one is made an [`Operation`], it is shown as both.
 ///
 /// [`Peer`] records count the requests here that are awaited or before `counted`, and a blocking receive.
@@ -315,10 +315,12 @@ pub struct Recent {
     /// `AWAITED` only if it is a blocking call's. Then its site is the [`LaneCall`]'s, and the rest is stale.
     pub flags: u16,
     pub call: u16,
+    /// Both are 0 for a collective.
     pub peer: i32,
     pub tag: i32,
     /// The handle of its [`Scope`].
     pub communicator: u64,
+    /// Or a collective's root.
     pub bytes: u64,
     pub buffer: u64,
     pub site: u64,
@@ -326,7 +328,7 @@ pub struct Recent {
     pub request: u64,
     /// Where the program keeps the request.
     pub location: u64,
-    /// As in [`Operation`], once it is a send that has been counted.
+    /// As in [`Operation`], if it is a collective, or a send that has been counted.
     pub serial: u64,
 }
 
@@ -335,6 +337,11 @@ impl Recent {
     #[inline(always)]
     pub fn has_wildcard(&self) -> bool {
         self.peer | self.tag < 0
+    }
+
+    /// As [`Operation`] has them.
+    pub fn peer_and_bytes(&self) -> (i32, u64) {
+        if self.kind == operation::COLLECTIVE { (self.bytes as i32, 0) } else { (self.peer, self.bytes) }
     }
 }
 

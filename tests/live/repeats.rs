@@ -37,6 +37,35 @@ fn each_is_counted_once_with_its_own_arguments() {
     }
 }
 
+#[test]
+fn a_non_blocking_collective_is_pending_until_its_request_has_ended() {
+    for (mpi, flags) in
+        [(Mpi::debian_openmpi(), &[][..]), (Mpi::debian_mpich(), &[]), (Mpi::debian_mpich(), &["thread"])]
+    {
+        let program = mpi.compile("repeated_requests.c", &[]);
+        let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 2, &[&[text(&program)], flags].concat())).ready(2);
+        let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
+        let [ahead, behind] = [0, 1].map(|rank| world(&snapshot["ranks"][rank]));
+        assert_eq!([&ahead["collective_count"], &behind["collective_count"]], [32, 30]);
+        let facts = |call: &Value| {
+            let count = &call["given"]["sent"]["length"]["count"];
+            json!([call["number"], call["root"], count, call["pending"] == true, call["waiter"].is_number()])
+        };
+        let found: Vec<_> = ahead["collectives"].as_array().unwrap().iter().map(facts).collect();
+        let expected = json!([
+            [28, 1, 2, false, false],
+            [29, 0, 1, false, false],
+            [30, 0, 2, false, false],
+            [31, 1, 5, true, false],
+            [32, 1, 6, true, true],
+        ]);
+        assert_eq!(json!(found[found.len() - 5..]), expected, "{}", mpi.name);
+        assert_eq!(found.iter().filter(|call| call[3] == true).count(), 2);
+        assert_eq!(ahead["receives"][0]["tag"], 3);
+        job.ask(&["why"]).exits(3).says(&["Deadlock", "MPI_Ibcast"]);
+    }
+}
+
 fn lookalikes(mpi: &Mpi) -> Value {
     let job = Job::spawn(&mut launch(mpi, &under_run(&[]), 2, &[text(&mpi.compile("lookalikes.c", &[]))])).ready(2);
     job.ask(&["dump", "--json"]).exits(0).json()

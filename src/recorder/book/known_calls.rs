@@ -9,6 +9,8 @@ use crate::table::{Data, Given};
 
 const SLOTS: usize = 256;
 
+pub type Slot = usize;
+
 /// All that decides a collective's arguments in the history, but for its counts.
 ///
 /// `None` stands for what makes no difference to the function, and so costs nothing to compare.
@@ -26,7 +28,7 @@ pub struct Likeness {
 
 impl Likeness {
     #[inline(always)]
-    fn index(&self) -> usize {
+    pub fn slot(&self) -> Slot {
         let data = self.sent_datatype.unwrap_or(0).wrapping_add(self.operator.unwrap_or(0));
         let place = self.site.wrapping_add(self.communicator).wrapping_add(self.root.unwrap_or(0) as u64);
         spread(place.wrapping_add(data), SLOTS.ilog2())
@@ -65,8 +67,7 @@ impl KnownCall {
     /// For a call that is like this one.
     #[inline(always)]
     pub fn names_only_what_it_receives(&self, call: &Arguments) -> bool {
-        let has_count_to_send = call.has(SENT.count) || call.has(SENT.counts);
-        call.signature.flow == Flow::AmongAll && (self.is_in_place || !has_count_to_send)
+        call.signature.flow == Flow::AmongAll && (self.is_in_place || !call.has_count_for(&SENT))
     }
 }
 
@@ -94,8 +95,13 @@ impl KnownCalls {
     }
 
     #[inline(always)]
+    pub fn at(&self, slot: Slot) -> &KnownCall {
+        &self.slots[slot % SLOTS]
+    }
+
+    #[inline(always)]
     pub fn find(&self, call: &Likeness) -> Option<&KnownCall> {
-        let known = self.slots.get(call.index())?;
+        let known = self.at(call.slot());
         let is_same = known.given.site == call.site
             && known.function == call.function
             && known.communicator == call.communicator
@@ -110,7 +116,7 @@ impl KnownCalls {
     /// `given` is what the call was given, whose site is not filled in.
     pub fn insert(&mut self, call: &Likeness, scope: ScopeId, given: Given, list_lengths: [u32; 2]) {
         let datatypes = [call.sent_datatype, call.received_datatype].map(Option::unwrap_or_default);
-        self.slots[call.index()] = KnownCall {
+        self.slots[call.slot()] = KnownCall {
             given: Given { site: call.site, ..given },
             scope,
             list_lengths,

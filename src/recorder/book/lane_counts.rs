@@ -56,7 +56,7 @@ impl Book {
     fn count_alike(&mut self, count: usize) -> Option<()> {
         let alike = self.lane.records.get_mut(self.lane.counted as usize..)?.get_mut(..count)?;
         let last @ Recent { kind, communicator, peer, tag, bytes, .. } = *alike.last()?;
-        if !last.has_wildcard() {
+        if !last.has_wildcard() && kind != operation::COLLECTIVE {
             let class = self.peers.class(self.known_peers.entry(communicator, peer)?, tag)?;
             if kind == operation::SEND {
                 (class.sent.count + 1..).zip(alike).for_each(|(serial, send)| send.serial = serial);

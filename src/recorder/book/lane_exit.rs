@@ -22,7 +22,7 @@ enum Counting {
 }
 
 fn posting_of(recent: &Recent) -> Posting {
-    let Recent { kind, flags, peer, tag, bytes, .. } = *recent;
+    let (Recent { kind, flags, tag, .. }, (peer, bytes)) = (*recent, recent.peer_and_bytes());
     Posting { kind, flags, peer, tag, bytes, buffer: recent.buffer as usize }
 }
 
@@ -102,7 +102,7 @@ impl Book {
         let Recent { kind, call, peer, tag, bytes, site, request, .. } = recent;
         let scope = self.used_scope(recent.communicator as usize)?;
         let serial = match (kind, counting) {
-            (operation::SEND, Counting::Done) => recent.serial,
+            (operation::SEND, Counting::Done) | (operation::COLLECTIVE, _) => recent.serial,
             (operation::SEND, Counting::Due) => self.count_send(scope, peer, tag, bytes),
             _ => 0,
         };

@@ -1,8 +1,9 @@
-//! Blocking collectives that are like an earlier one. The first thread's go straight into the history, in the lane.
+//! Collectives that are like an earlier one. The first thread's go straight into the history, in the lane.
 
 #![deny(clippy::indexing_slicing, clippy::unwrap_used)]
 
-use super::known_calls::{KnownCall, Likeness};
+use super::known_calls::{KnownCall, Likeness, Slot};
+use super::lane_state::LANE_STATE;
 use super::pool::in_order;
 use super::records::{OperationId, Scope};
 use super::state::Book;
@@ -10,7 +11,7 @@ use super::threads::CallSite;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::side::{RECEIVED, SENT, Side};
 use crate::system::Frame;
-use crate::table::{Data, Given, Span, form, lane_state};
+use crate::table::{Data, Given, Span, form, lane_state, operation};
 
 /// Whether a later call can copy this and put in its own count. An empty one has not asked for the size of an item.
 fn is_pattern(data: &Data) -> bool {
@@ -41,6 +42,15 @@ fn refill(amounts: &mut [u64], peers: u32, item: &Data, call: &Arguments, side: 
 }
 
 impl Scope {
+    /// Returns its number.
+    #[inline(always)]
+    fn add_repeat(&mut self, root: i32, known: &KnownCall, call: &Arguments) -> Option<u64> {
+        let number = self.draft_collective(call.signature.number, root);
+        self.repeat(number, known, call)?;
+        self.show_collective();
+        Some(number)
+    }
+
     #[inline(always)]
     fn repeat(&mut self, number: u64, known: &KnownCall, call: &Arguments) -> Option<()> {
         if !known.names_only_what_it_receives(call) {
@@ -89,11 +99,38 @@ impl Book {
     pub fn begin_collective(&mut self, site: CallSite, root: i32, likeness: &Likeness, call: &Arguments) -> Option<()> {
         let known = self.known_calls.find(likeness)?;
         self.table.lane_call.draft(site, Span::EMPTY, Some(known.scope));
-        let scope = self.scopes.get(known.scope)?;
-        let number = scope.draft_collective(site.function, root);
-        scope.repeat(number, known, call)?;
-        scope.show_collective();
+        self.scopes.get(known.scope)?.add_repeat(root, known, call)?;
         self.show_lane_call(Frame::own(), lane_state::IN_CALL);
+        Some(())
+    }
+
+    /// A non-blocking one. It enters the history once MPI has accepted it, while its messages are on their way.
+    #[inline(always)]
+    pub fn begin_collective_request(
+        &mut self,
+        site: CallSite,
+        root: i32,
+        likeness: &Likeness,
+        location: usize,
+    ) -> Option<Slot> {
+        self.known_calls.find(likeness)?;
+        let (place, draft) = self.request_draft()?;
+        (draft.kind, draft.flags, draft.call) = (operation::COLLECTIVE, 0, site.function);
+        (draft.peer, draft.tag, draft.communicator) = (0, 0, likeness.communicator);
+        (draft.bytes, draft.site, draft.location) = (root as u64, likeness.site, location as u64);
+        self.begin_request(site, place);
+        Some(likeness.slot())
+    }
+
+    /// The slot is unchanged, since the lane has stayed open.
+    #[inline(always)]
+    pub fn show_collective_request(&mut self, slot: Slot, root: i32, call: &Arguments, handle: usize) -> Option<()> {
+        let (known, place) = (self.known_calls.at(slot), self.lane.end - 1);
+        self.recent(place).serial = self.scopes.get(known.scope)?.add_repeat(root, known, call)?;
+        LANE_STATE.set_request(place, handle);
+        if self.lane.counted == place {
+            self.lane.counted += 1;
+        }
         Some(())
     }
 

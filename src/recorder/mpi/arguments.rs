@@ -3,6 +3,7 @@
 use super::abi::Abi;
 use super::constants::MAX_STATUS_SIZE;
 use super::library::invoke;
+use super::side::Side;
 use super::signature::{MAX_ARGUMENTS, Role, Signature};
 use std::ffi::CStr;
 use std::marker::PhantomData;
@@ -59,6 +60,12 @@ impl Arguments {
         Self { words, signature }
     }
 
+    /// Word by word, since the compiler would merge a plain copy with the original.
+    #[inline(always)]
+    pub fn copy(&self) -> Self {
+        Self { words: self.words.map(std::hint::black_box), signature: self.signature }
+    }
+
     #[inline(always)]
     pub fn has(&self, role: Role) -> bool {
         self.signature.position(role).is_some()
@@ -68,6 +75,12 @@ impl Arguments {
     #[inline(always)]
     pub fn has_lists(&self) -> bool {
         self.has(Role::Counts) || self.has(Role::ReceiveCounts)
+    }
+
+    /// One for all peers, or one for each.
+    #[inline(always)]
+    pub fn has_count_for(&self, side: &Side) -> bool {
+        self.has(side.count) || self.has(side.counts)
     }
 
     /// The first of two roles that the function has.

@@ -97,21 +97,24 @@ macro_rules! with_functions {
 
             // Collectives
             [Barrier] (Comm) => lane::collective() or collectives::enter();
-            [Ibarrier] (Comm Request) => collectives::enter();
+            [Ibarrier] (Comm Request) => lane::begin_collective() or collectives::enter();
             [Barrier_init] (Comm Info Request) => persistent::collective();
             [Bcast Bcast_c] (Buffer Count Datatype Root Comm) => lane::collective() or collectives::enter();
-            [Ibcast Ibcast_c] (Buffer Count Datatype Root Comm Request) => collectives::enter();
+            [Ibcast Ibcast_c] (Buffer Count Datatype Root Comm Request)
+                => lane::begin_collective() or collectives::enter();
             [Bcast_init Bcast_init_c] (Buffer Count Datatype Root Comm Info Request) => persistent::collective();
             [Reduce Reduce_c] (Buffer ReceiveBuffer Count Datatype Operator Root Comm)
                 => lane::collective() or collectives::enter();
             [Ireduce Ireduce_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Root Comm Request) => collectives::enter();
+                (Buffer ReceiveBuffer Count Datatype Operator Root Comm Request)
+                => lane::begin_collective() or collectives::enter();
             [Reduce_init Reduce_init_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Root Comm Info Request) => persistent::collective();
             [Allreduce Allreduce_c Scan Scan_c Exscan Exscan_c Reduce_scatter_block Reduce_scatter_block_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Comm) => lane::collective() or collectives::enter();
             [Iallreduce Iallreduce_c Iscan Iscan_c Iexscan Iexscan_c Ireduce_scatter_block Ireduce_scatter_block_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Comm Request) => collectives::enter();
+                (Buffer ReceiveBuffer Count Datatype Operator Comm Request)
+                => lane::begin_collective() or collectives::enter();
             [Allreduce_init Allreduce_init_c Scan_init Scan_init_c Exscan_init Exscan_init_c Reduce_scatter_block_init
              Reduce_scatter_block_init_c]
                 (Buffer ReceiveBuffer Count Datatype Operator Comm Info Request) => persistent::collective();
@@ -119,7 +122,8 @@ macro_rules! with_functions {
                 (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm)
                 => lane::collective() or collectives::enter();
             [Ireduce_scatter Ireduce_scatter_c]
-                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Request) => collectives::enter();
+                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Request)
+                => lane::begin_collective() or collectives::enter();
             [Reduce_scatter_init Reduce_scatter_init_c]
                 (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Info Request) => persistent::collective();
             [Gather Gather_c Scatter Scatter_c]
@@ -127,7 +131,7 @@ macro_rules! with_functions {
                 => lane::collective() or collectives::enter();
             [Igather Igather_c Iscatter Iscatter_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Request)
-                => collectives::enter();
+                => lane::begin_collective() or collectives::enter();
             [Gather_init Gather_init_c Scatter_init Scatter_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Info Request)
                 => persistent::collective();
@@ -136,7 +140,7 @@ macro_rules! with_functions {
                 => lane::collective() or collectives::enter();
             [Igatherv Igatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm Request)
-                => collectives::enter();
+                => lane::begin_collective() or collectives::enter();
             [Gatherv_init Gatherv_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm Info
                  Request)
@@ -146,7 +150,7 @@ macro_rules! with_functions {
                 => lane::collective() or collectives::enter();
             [Iscatterv Iscatterv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Request)
-                => collectives::enter();
+                => lane::begin_collective() or collectives::enter();
             [Scatterv_init Scatterv_init_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Info Request)
                 => persistent::collective();
@@ -156,7 +160,8 @@ macro_rules! with_functions {
                 => lane::collective() or collectives::enter();
             [Iallgather Iallgather_c Ialltoall Ialltoall_c Ineighbor_allgather Ineighbor_allgather_c Ineighbor_alltoall
              Ineighbor_alltoall_c]
-                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Request) => collectives::enter();
+                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Request)
+                => lane::begin_collective() or collectives::enter();
             [Allgather_init Allgather_init_c Alltoall_init Alltoall_init_c Neighbor_allgather_init
              Neighbor_allgather_init_c Neighbor_alltoall_init Neighbor_alltoall_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Info Request)
@@ -166,7 +171,7 @@ macro_rules! with_functions {
                 => lane::collective() or collectives::enter();
             [Iallgatherv Iallgatherv_c Ineighbor_allgatherv Ineighbor_allgatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Request)
-                => collectives::enter();
+                => lane::begin_collective() or collectives::enter();
             [Allgatherv_init Allgatherv_init_c Neighbor_allgatherv_init Neighbor_allgatherv_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Info Request)
                 => persistent::collective();
@@ -175,7 +180,7 @@ macro_rules! with_functions {
                 => lane::collective() or collectives::enter();
             [Ialltoallv Ialltoallv_c Ineighbor_alltoallv Ineighbor_alltoallv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Request)
-                => collectives::enter();
+                => lane::begin_collective() or collectives::enter();
             [Alltoallv_init Alltoallv_init_c Neighbor_alltoallv_init Neighbor_alltoallv_init_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Info
                  Request)

@@ -64,6 +64,13 @@ impl Call {
         Some(Self { entry, abi: abi::get()?, next })
     }
 
+    /// For a function that is not inlined. Were it lent the original, that would be in memory on every path,
+    /// and its signature no constant.
+    #[inline(always)]
+    pub fn copy(&self) -> Self {
+        Self { entry: Entry { arguments: self.entry.arguments.copy(), ..self.entry }, ..*self }
+    }
+
     #[inline(always)]
     pub fn forward(&self) -> i32 {
         self.entry.pass_to(self.next)

@@ -80,8 +80,7 @@ fn enter_and_wait(call: &Call) -> i32 {
     );
     let Some((turn, entered)) = entered else { return call.forward() };
     if let Some((operation, false)) = entered {
-        // A copy, so that the arguments need not be in memory on the usual path.
-        given::note(&{ *call }, turn, operation);
+        given::note(&call.copy(), turn, operation);
     }
     let operation = entered.map(|(operation, _)| operation);
     let result = call.forward();
@@ -92,7 +91,11 @@ fn enter_and_wait(call: &Call) -> i32 {
 #[inline(never)]
 fn without_blocking(call: &Call) -> i32 {
     let Some((turn, ())) = call.enter_from_program(|_, _| {}) else { return call.forward() };
-    let result = call.forward();
+    end_without_blocking(call, turn, call.forward())
+}
+
+#[inline(never)]
+pub fn end_without_blocking(call: &Call, turn: Turn, result: i32) -> i32 {
     if result == 0
         && let Some(operation) = turn.with(|book, thread| begin(call, book, thread)).flatten()
     {

@@ -62,9 +62,9 @@ pub fn likeness(call: &Call, site: usize) -> Likeness {
     }
 }
 
-/// Only a blocking collective with one datatype for all peers is ever looked up.
+/// A persistent collective is never looked up, nor is one with a datatype for each peer.
 fn learn(call: &Call, book: &mut Book, thread: ThreadId, collective: OperationId, given: Given, peers: [usize; 2]) {
-    if !call.has(Role::Request) && !call.has(Role::Datatypes) {
+    if !call.has(Role::Info) && !call.has(Role::Datatypes) {
         book.learn_collective(collective, likeness(call, book.site_of(thread)), given, peers);
     }
 }
@@ -115,7 +115,7 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
 
 #[inline(always)]
 fn is_given(call: &Call, side: &Side) -> bool {
-    call.word(side.buffer) != call.abi.constants.in_place && (call.has(side.count) || call.has(side.counts))
+    call.word(side.buffer) != call.abi.constants.in_place && call.has_count_for(side)
 }
 
 /// Whether the call makes use of its arguments for sending, and of those for receiving.

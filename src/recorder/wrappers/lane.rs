@@ -200,3 +200,27 @@ pub fn collective(call: &Call) -> Option<i32> {
     let has_ended = result == 0 && leaves_lane();
     Some(if has_ended { 0 } else { leave_in_pool(Frame::own(), result) })
 }
+
+/// A non-blocking one.
+#[inline(always)]
+pub fn begin_collective(call: &Call) -> Option<i32> {
+    let slot = with_open_lane(
+        #[inline(always)]
+        |book| {
+            let site = site(call);
+            let likeness = given::likeness(call, site.frame.return_address);
+            book.begin_collective_request(site, collectives::root(call), &likeness, call.word(Role::Request))
+        },
+    )?;
+    let result = call.forward_afresh();
+    let is_shown = result == 0
+        && ends_in_lane(
+            #[inline(always)]
+            |book| book.show_collective_request(slot, collectives::root(call), call, call.handle_at(Role::Request)),
+        );
+    if is_shown {
+        return Some(0);
+    }
+    std::hint::cold_path();
+    Some(collectives::end_without_blocking(&call.copy(), Turn { thread: ThreadId::FIRST, frame: Frame::own() }, result))
+}

@@ -147,6 +147,9 @@ impl Scan<'_> {
         };
         let is_counted = counting.includes(&posted, is_blocking);
         match (posted.kind, is_counted) {
+            (operation::COLLECTIVE, _) => {
+                (posted.peer, posted.serial) = (posted.bytes as i32, long(at!(record, Recent.serial))?);
+            }
             (operation::SEND, true) => posted.serial = long(at!(record, Recent.serial))?,
             (operation::SEND, false) => {
                 if let Some(traffic) = self.traffic_with(scope, &posted) {

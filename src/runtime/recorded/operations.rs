@@ -24,10 +24,10 @@ pub struct Posted {
     pub scope: Option<usize>,
 }
 
-/// Only sends that finished at once share a handle, and their numbers differ.
+/// Only sends and collectives that finished at once share a handle, and their numbers differ.
 fn is_same_request(one: &Posted, other: &Posted) -> bool {
     let key = |&Posted { record, scope }: &Posted| (record.kind, record.request, scope, record.peer, record.tag);
-    key(one) == key(other) && (one.record.kind != operation::SEND || one.record.serial == other.record.serial)
+    key(one) == key(other) && (one.record.kind == operation::RECEIVE || one.record.serial == other.record.serial)
 }
 
 impl Scan<'_> {
