@@ -40,4 +40,6 @@ mod repeats;
 mod run;
 mod run_log;
 mod several;
+#[cfg(target_arch = "x86_64")]
+mod stepping;
 mod why;
