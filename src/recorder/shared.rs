@@ -81,7 +81,11 @@ pub fn ends_in_lane(body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
 #[inline(always)]
 pub fn leaves_lane() -> bool {
     LANE_STATE.end_call();
-    (BOOK.has_favourite() && LANE_STATE.has_call(Frame::own())) || has_ended_in_time(Frame::own())
+    if BOOK.has_favourite() && LANE_STATE.has_call(Frame::own()) {
+        return true;
+    }
+    std::hint::cold_path();
+    has_ended_in_time(Frame::own())
 }
 
 /// Waits for any thread that is moving the call into the pool.

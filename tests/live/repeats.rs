@@ -143,8 +143,9 @@ fn the_last_messages_of_a_rank_that_has_left_mpi_are_counted() {
         let each = |list: &Value, fields: [&str; 2]| -> Value {
             list.as_array().unwrap().iter().map(|item| json!(fields.map(|field| &item[field]))).collect()
         };
-        assert_eq!(each(&sender["sends"], ["bytes", "later_sends"]), json!([[24, 2], [48, 1], [72, null]]));
-        assert_eq!(each(&sender["traffic"], ["sent", "last_bytes"]), json!([[[3, 12, 48], 8], [[3, 15, 75], 72]]));
+        let pending = json!([[16, 3], [16, 1], [24, 2], [48, 1], [72, null]]);
+        assert_eq!(each(&sender["sends"], ["bytes", "later_sends"]), pending);
+        assert_eq!(each(&sender["traffic"], ["sent", "last_bytes"]), json!([[[7, 28, 112], 8], [[3, 15, 75], 72]]));
         assert_eq!(each(&receiver["traffic"], ["class", "received"]), json!([[4, [3, 12, 48]]]));
     }
 }

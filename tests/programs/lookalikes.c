@@ -99,13 +99,17 @@ static void use_neighbours(void)
     pass_on(graph, 2), pass_on(graph, 5), pass_on(graph, 3);
 }
 
-/* Three messages arrive, and three more are never received. */
+/* The first three messages arrive, and the others are never received. */
 static void send(void)
 {
-    static MPI_Request requests[3];
+    static MPI_Request requests[3], before_blocking[2];
     MPI_Datatype row = row_of(2, MPI_INT);
     for (int index = 0; index < 3; index++)
         MPI_Send(in, 1, row, 1, 4, MPI_COMM_WORLD);
+    for (int index = 0; index < 2; index++) {
+        MPI_Issend(in, 2, row, 1, 4, MPI_COMM_WORLD, before_blocking + index);
+        MPI_Send(in, 1, row, 1, 4, MPI_COMM_WORLD);
+    }
     MPI_Type_free(&row);
     row = row_of(3, MPI_DOUBLE);
     for (int index = 0; index < 3; index++)

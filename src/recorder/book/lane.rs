@@ -145,8 +145,10 @@ impl Book {
         if count == self.lane.end - self.lane.start {
             self.rewind_lane();
         } else if start == self.lane.start {
+            std::hint::cold_path();
             self.lane.start += count;
         } else {
+            std::hint::cold_path();
             (self.lane.end, self.lane.counted) = (start, start);
         }
         Some(())
@@ -169,7 +171,7 @@ impl Book {
 
     #[inline(always)]
     pub fn end_blocking_send(&mut self) -> Option<()> {
-        self.count_requests()?;
+        self.count_earlier_sends()?;
         let Recent { communicator, peer, tag, bytes, .. } = *self.recent(BLOCKING);
         self.class_of(communicator, peer, tag)?.count_sends(tag, 1, bytes);
         Some(())

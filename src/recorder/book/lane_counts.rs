@@ -33,14 +33,24 @@ impl Book {
     pub(super) fn count_requests(&mut self) -> Option<()> {
         match self.lane.end.wrapping_sub(self.lane.counted) {
             0 => Some(()),
-            1 => self.count_one(),
-            _ => self.count_many(),
+            1 => self.count_alike(1),
+            _ => {
+                std::hint::cold_path();
+                self.count_many()
+            }
         }
     }
 
-    #[inline(never)]
-    fn count_one(&mut self) -> Option<()> {
-        self.count_alike(1)
+    /// Earlier sends must get their numbers before a blocking one. A lone receive is left to its wait.
+    #[inline(always)]
+    pub(super) fn count_earlier_sends(&mut self) -> Option<()> {
+        let uncounted = self.lane.end.wrapping_sub(self.lane.counted);
+        let is_lone_receive = uncounted == 1 && self.recent(self.lane.counted).kind == operation::RECEIVE;
+        if uncounted == 0 || is_lone_receive {
+            return Some(());
+        }
+        std::hint::cold_path();
+        self.count_many()
     }
 
     #[inline(never)]

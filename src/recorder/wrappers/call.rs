@@ -86,9 +86,10 @@ impl Call {
     #[inline(always)]
     pub fn forward_with_status<'a>(&self, own: &'a mut [StatusSpace; 1], is_needed: bool) -> (i32, Option<Status<'a>>) {
         let own = is_needed.then(|| Status::in_space(own));
+        let status = own.map(|own| self.status(self.abi).unwrap_or(own));
         // SAFETY: as in `Entry::pass_to`, and there is room for the one status.
         let result = unsafe { self.pass_to(self.next, own.map(|own| (self.abi, own))) };
-        (result, own.map(|own| self.status(self.abi).unwrap_or(own)))
+        (result, status)
     }
 
     /// Shows the call, and runs `before` on the book. `None` if it is not one to record.
