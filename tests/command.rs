@@ -4,7 +4,7 @@ mod common;
 
 use common::simulated_job::{self as job, SHAPES};
 use common::{Outcome, mpiq, mpiq_command, project, text};
-use mpiq::internal::snapshot::{Builder, OperationFlags, QueueKind, Snapshot};
+use mpiq::internal::snapshot::{Builder, Frame, OperationFlags, Place, QueueKind, Snapshot, Stack};
 use serde_json::json;
 use std::fs;
 use std::process::{Command, Stdio};
@@ -216,6 +216,28 @@ fn three_different_collectives_are_told_with_the_majority_last() {
     let (_folder, path) = save(&builder.finish());
     let sentence = "rank 3 called MPI_Alltoall and rank 2 called MPI_Allreduce, but ranks 0 and 1 called MPI_Barrier";
     mpiq(["why", &path]).exits(3).says(&[sentence]);
+}
+
+#[test]
+fn unread_python_frames_have_a_note_while_any_thread_runs_python_code() {
+    let report_on_threads_in = |functions: &[&str]| {
+        let mut builder = Builder::default();
+        let mut rank = job::rank(&mut builder, 0, 1, None);
+        rank.unread_python = Some("an unknown build".into());
+        rank.threads.clear();
+        for (tid, &function) in (1..).zip(functions) {
+            let frames = vec![Frame { function: Some(function.into()), ..Frame::default() }];
+            let stack = builder.stack(Stack { frames, place: Place::Program, ..Stack::default() });
+            rank.threads.push(job::thread(tid, stack, None));
+        }
+        job::add(&mut builder, rank);
+        let (_folder, path) = save(&builder.finish());
+        mpiq(["why", &path]).stdout
+    };
+    let at_exit = report_on_threads_in(&["Py_FinalizeEx"]);
+    assert!(at_exit.contains("rank 0") && !at_exit.contains("Python frames"), "{at_exit}");
+    let with_live_thread = report_on_threads_in(&["Py_FinalizeEx", "_PyEval_EvalFrameDefault"]);
+    assert!(with_live_thread.contains("cannot read the Python frames of rank 0"), "{with_live_thread}");
 }
 
 #[test]
