@@ -94,7 +94,7 @@ fn a_collective_takes_no_argument_from_an_earlier_one() {
     for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
         let snapshot = lookalikes(&mpi);
         let all = world(&snapshot["ranks"][0])["collectives"].as_array().unwrap().iter();
-        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 11);
+        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 12);
         let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
         assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
     }
@@ -143,9 +143,15 @@ fn the_last_messages_of_a_rank_that_has_left_mpi_are_counted() {
         let each = |list: &Value, fields: [&str; 2]| -> Value {
             list.as_array().unwrap().iter().map(|item| json!(fields.map(|field| &item[field]))).collect()
         };
-        let pending = json!([[16, 3], [16, 1], [24, 2], [48, 1], [72, null]]);
-        assert_eq!(each(&sender["sends"], ["bytes", "later_sends"]), pending);
-        assert_eq!(each(&sender["traffic"], ["sent", "last_bytes"]), json!([[[7, 28, 112], 8], [[3, 15, 75], 72]]));
+        assert_eq!(each(&sender["sends"], ["bytes", "later_sends"]), json!([[24, 2], [48, 1], [72, null]]));
+        assert_eq!(each(&sender["traffic"], ["sent", "last_bytes"]), json!([[[3, 12, 48], 8], [[3, 15, 75], 72]]));
         assert_eq!(each(&receiver["traffic"], ["class", "received"]), json!([[4, [3, 12, 48]]]));
     }
+}
+
+#[test]
+fn a_blocking_send_is_counted_after_the_request_before_it() {
+    let snapshot = lookalikes(&Mpi::debian_openmpi());
+    let pending = communicator(&snapshot["ranks"][0], "pairs")["sends"].as_array().unwrap();
+    assert_eq!(pending.iter().map(|send| &send["later_sends"]).collect::<Vec<_>>(), [7, 5, 3, 1]);
 }

@@ -99,17 +99,26 @@ static void use_neighbours(void)
     pass_on(graph, 2), pass_on(graph, 5), pass_on(graph, 3);
 }
 
-/* The first three messages arrive, and the others are never received. */
+/* None is received. Rank 1 must still be in MPI, or some transports would not let a send return. */
+static void send_in_pairs(void)
+{
+    static MPI_Request requests[4];
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_name(comm, "pairs");
+    for (int index = 0; rank == 0 && index < 4; index++) {
+        MPI_Issend(in, 1, MPI_INT, 1, 4, comm, requests + index);
+        MPI_Send(in, 1, MPI_INT, 1, 4, comm);
+    }
+}
+
+/* Three messages arrive, and three more are never received. */
 static void send(void)
 {
-    static MPI_Request requests[3], before_blocking[2];
+    static MPI_Request requests[3];
     MPI_Datatype row = row_of(2, MPI_INT);
     for (int index = 0; index < 3; index++)
         MPI_Send(in, 1, row, 1, 4, MPI_COMM_WORLD);
-    for (int index = 0; index < 2; index++) {
-        MPI_Issend(in, 2, row, 1, 4, MPI_COMM_WORLD, before_blocking + index);
-        MPI_Send(in, 1, row, 1, 4, MPI_COMM_WORLD);
-    }
     MPI_Type_free(&row);
     row = row_of(3, MPI_DOUBLE);
     for (int index = 0; index < 3; index++)
@@ -131,6 +140,7 @@ int main(int argc, char **argv)
     repeat_and_vary("gather_shares", gather_shares);
     repeat_and_vary("scatter_sums", scatter_sums);
     repeat_and_vary("swap", swap);
+    send_in_pairs();
     use_neighbours();
     make_collectives();
     rank == 0 ? send() : receive();
