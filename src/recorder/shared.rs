@@ -81,11 +81,8 @@ pub fn ends_in_lane(body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
 #[inline(always)]
 pub fn leaves_lane() -> bool {
     LANE_STATE.end_call();
-    if BOOK.has_favourite() && LANE_STATE.has_call(Frame::own()) {
-        return true;
-    }
-    std::hint::cold_path();
-    has_ended_in_time(Frame::own())
+    let is_undisturbed = BOOK.has_favourite() && LANE_STATE.has_call(Frame::own());
+    is_undisturbed || has_ended_in_time(Frame::own())
 }
 
 /// Waits for any thread that is moving the call into the pool.

@@ -145,10 +145,8 @@ impl Book {
         if count == self.lane.end - self.lane.start {
             self.rewind_lane();
         } else if start == self.lane.start {
-            std::hint::cold_path();
             self.lane.start += count;
         } else {
-            std::hint::cold_path();
             (self.lane.end, self.lane.counted) = (start, start);
         }
         Some(())

@@ -60,11 +60,8 @@ fn end_in_pool(frame: Frame, result: i32, envelope: Option<(i32, i32)>, handles:
 #[inline(always)]
 fn wait_for_known(call: &Call) -> i32 {
     let result = call.forward_afresh();
-    if result == 0 && leaves_lane() {
-        return 0;
-    }
-    std::hint::cold_path();
-    end_in_pool(Frame::own(), result, None, call.requests(call.abi))
+    let has_ended = result == 0 && leaves_lane();
+    if has_ended { 0 } else { end_in_pool(Frame::own(), result, None, call.requests(call.abi)) }
 }
 
 #[inline(always)]
