@@ -18,7 +18,7 @@ fn results_and_errors_are_the_same_and_the_table_is_exact() {
             let (plain, recorded) = (run(&[]), run(&under_run(&[])));
             assert_eq!(
                 (plain.stdout.matches("error class").count(), &plain.stdout, &plain.stderr),
-                (4, &recorded.stdout, &recorded.stderr),
+                (6, &recorded.stdout, &recorded.stderr),
                 "{}",
                 mpi.name
             );

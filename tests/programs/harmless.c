@@ -118,7 +118,7 @@ static void hang(void)
 
 static void errors(void)
 {
-    int data[2] = {0}, results[4], class;
+    int data[2] = {0}, results[6], class;
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
@@ -126,7 +126,14 @@ static void errors(void)
     results[1] = MPI_Send(data, 1, MPI_DATATYPE_NULL, peer, 0, comm);
     results[2] = MPI_Recv(data, -1, MPI_INT, peer, 0, comm, MPI_STATUS_IGNORE);
     results[3] = MPI_Sendrecv(data, 2, MPI_INT, peer, 0, &class, 1, MPI_INT, peer, 0, comm, MPI_STATUS_IGNORE);
-    for (int index = 0; index < 4 && rank == 0; index++)
+    /* MPICH refuses a null status. Twice, since a call after an error may not take the lane. */
+    for (int index = 4; index < 6; index++) {
+        MPI_Send(data, 1, MPI_INT, peer, 1, comm);
+        results[index] = MPI_Recv(data, 1, MPI_INT, MPI_ANY_SOURCE, 1, comm, NULL);
+        if (results[index])
+            MPI_Recv(data, 1, MPI_INT, peer, 1, comm, MPI_STATUS_IGNORE);
+    }
+    for (int index = 0; index < 6 && rank == 0; index++)
         MPI_Error_class(results[index], &class), printf("error class %d\n", class);
     MPI_Comm_free(&comm);
 }

@@ -36,7 +36,7 @@ pub struct Heading {
 impl Call {
     pub fn forward(&self) -> i32 {
         // SAFETY: `next` is another definition of the function that was called.
-        unsafe { self.pass_to(self.next, None) }
+        unsafe { self.pass_to(self.next) }
     }
 
     pub fn handle(&self, role: Role) -> usize {

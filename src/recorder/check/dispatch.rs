@@ -142,7 +142,7 @@ unsafe fn dispatch(signature: &'static Signature, name: usize, kind: Kind, words
     let is_checked = |&(_, thread, _): &_| with_checker(|checker| checker.begin_call(thread)).is_some();
     let Some((abi, _, shown)) = recorded.filter(is_checked) else {
         // SAFETY: `next` is another definition of the function that was called.
-        return unsafe { arguments.pass_to(next, None) };
+        return unsafe { arguments.pass_to(next) };
     };
     UNDER_WAY.set([shown.frame.address, own]);
     let result = check(&Call { arguments, abi, next, frame: shown.frame }, kind);

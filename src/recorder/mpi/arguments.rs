@@ -28,6 +28,11 @@ impl<'a> Status<'a> {
         Self(space.as_mut_ptr().expose_provenance(), PhantomData)
     }
 
+    #[inline(always)]
+    fn if_real(abi: &Abi, address: usize) -> Option<Self> {
+        (address != 0 && address != abi.constants.ignored_status).then_some(Self(address, PhantomData))
+    }
+
     pub fn address(self) -> usize {
         self.0
     }
@@ -199,8 +204,7 @@ impl Arguments {
     /// `None` if the program wants none.
     #[inline(always)]
     pub fn status(&self, abi: &Abi) -> Option<Status<'static>> {
-        let address = self.word(Role::Status);
-        (address != 0 && address != abi.constants.ignored_status).then_some(Status(address, PhantomData))
+        Status::if_real(abi, self.word(Role::Status))
     }
 
     /// Whether a count is one that MPI will refuse.
@@ -238,21 +242,40 @@ impl Arguments {
         }
     }
 
-    /// Makes the call. If there is a `status`, MPI gets that in place of one that the program ignores.
+    /// Makes the call.
     ///
     /// # Safety
     ///
-    /// `function` has this signature, and `status` has room for all that the call gives.
+    /// `function` has this signature.
     #[inline(always)]
-    pub unsafe fn pass_to(&self, function: usize, abi_and_status: Option<(&Abi, Status)>) -> i32 {
-        let mut words = self.words;
-        if let Some((abi, status)) = abi_and_status
-            && let Some(position) = self.signature.position(Role::Status)
-            && words[position] == abi.constants.ignored_status
-        {
-            words[position] = status.0;
-        }
+    pub unsafe fn pass_to(&self, function: usize) -> i32 {
+        let words = self.words;
         // SAFETY: see above, and `new`.
         unsafe { invoke(function, &words[..self.signature.arity]) }
+    }
+
+    /// The same with `own` in place of a status that the program ignores. Also gives the status that MPI had.
+    /// A null one that does not mean "ignore" reaches MPI, for it to refuse.
+    ///
+    /// # Safety
+    ///
+    /// `function` has this signature, and `own` has room for all that the call gives.
+    #[inline(always)]
+    pub unsafe fn pass_with_status<'a>(
+        &self,
+        function: usize,
+        abi: &Abi,
+        own: Option<Status<'a>>,
+    ) -> (i32, Option<Status<'a>>) {
+        let given = self.word(Role::Status);
+        let address = own.filter(|_| given == abi.constants.ignored_status).map_or(given, Status::address);
+        // Only the words are copied, so that the signature stays a constant.
+        let mut words = self.words;
+        if let Some(position) = self.signature.position(Role::Status) {
+            words[position] = address;
+        }
+        // SAFETY: see above, and `new`.
+        let result = unsafe { invoke(function, &words[..self.signature.arity]) };
+        (result, Status::if_real(abi, address))
     }
 }

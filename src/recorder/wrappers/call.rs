@@ -28,7 +28,7 @@ impl Entry {
     #[inline(always)]
     pub fn pass_to(&self, next: usize) -> i32 {
         // SAFETY: `next` is another definition of the function that was called.
-        unsafe { self.arguments.pass_to(next, None) }
+        unsafe { self.arguments.pass_to(next) }
     }
 }
 
@@ -82,14 +82,13 @@ impl Call {
         self.entry.pass_to(routes::as_known(self.signature.number, self.entry.name))
     }
 
-    /// For a call with one status. Gives the program's, or else `own` if `is_needed`.
+    /// For a call with one status. If that `is_needed`, gives the program's or else `own`.
     #[inline(always)]
     pub fn forward_with_status<'a>(&self, own: &'a mut [StatusSpace; 1], is_needed: bool) -> (i32, Option<Status<'a>>) {
         let own = is_needed.then(|| Status::in_space(own));
-        let status = own.map(|own| self.status(self.abi).unwrap_or(own));
         // SAFETY: as in `Entry::pass_to`, and there is room for the one status.
-        let result = unsafe { self.pass_to(self.next, own.map(|own| (self.abi, own))) };
-        (result, status)
+        let (result, status) = unsafe { self.pass_with_status(self.next, self.abi, own) };
+        (result, status.filter(|_| is_needed))
     }
 
     /// Shows the call, and runs `before` on the book. `None` if it is not one to record.

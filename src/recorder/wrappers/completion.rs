@@ -125,7 +125,7 @@ pub fn several(call: &Call, patience: Patience) -> i32 {
 
 #[inline(never)]
 fn several_with_statuses(call: Call, turn: Turn, patience: Patience) -> i32 {
-    let (call, abi, programs) = (&call, call.abi, call.status(call.abi));
+    let (call, abi) = (&call, call.abi);
     let is_for_any = call.has(Role::Index) && !call.has(Role::EndedCount);
     let count = if is_for_any { 1 } else { call.count(Role::RequestCount) as usize };
     let lent = turn.with(|book, thread| (book.take_statuses(thread, count), book.has_detached_requests()));
@@ -133,9 +133,9 @@ fn several_with_statuses(call: Call, turn: Turn, patience: Patience) -> i32 {
     let mut room = ManuallyDrop::new(room);
     let own = room.as_deref_mut().map(Status::in_space);
     // SAFETY: `next` has the call's signature, and there is room for a status for each request that can end.
-    let result = unsafe { call.pass_to(call.next, own.map(|own| (abi, own))) };
+    let (result, statuses) = unsafe { call.pass_with_status(call.next, abi, own) };
     // SAFETY: MPI has given a status for each place.
-    let status_at = |place| programs.or(own).map(|statuses| unsafe { statuses.at(abi, place) });
+    let status_at = |place| statuses.map(|statuses| unsafe { statuses.at(abi, place) });
     let mut cancelled = Vec::new();
     if may_be_cancelled && result == 0 {
         each_ended(call, |place, _| {
