@@ -2,9 +2,6 @@
 
 use super::records::ScopeId;
 use crate::hash::spread;
-use crate::mpi::arguments::Arguments;
-use crate::mpi::side::SENT;
-use crate::mpi::signature::Flow;
 use crate::table::{Data, Given};
 
 const SLOTS: usize = 256;
@@ -55,20 +52,12 @@ pub struct KnownCall {
     pub scope: ScopeId,
     /// How many peers it has a count for, in what it sends and in what it receives.
     pub list_lengths: [u32; 2],
+    pub is_in_place: bool,
     /// 0 while the slot is free.
     function: u16,
-    is_in_place: bool,
     root: i32,
     communicator: u64,
     datatypes: [u64; 2],
-}
-
-impl KnownCall {
-    /// For a call that is like this one.
-    #[inline(always)]
-    pub fn names_only_what_it_receives(&self, call: &Arguments) -> bool {
-        call.signature.flow == Flow::AmongAll && (self.is_in_place || !call.has_count_for(&SENT))
-    }
 }
 
 const NO_DATA: Data = Data { count: 0, size: 0, datatype: 0, form: 0 };

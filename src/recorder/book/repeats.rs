@@ -9,7 +9,7 @@ use super::records::{OperationId, Scope};
 use super::state::Book;
 use super::threads::CallSite;
 use crate::mpi::arguments::Arguments;
-use crate::mpi::side::{RECEIVED, SENT, Side};
+use crate::mpi::side::{Implied, RECEIVED, SENT, Side};
 use crate::system::Frame;
 use crate::table::{Data, Given, Span, form, lane_state, operation};
 
@@ -53,12 +53,11 @@ impl Scope {
 
     #[inline(always)]
     fn repeat(&mut self, number: u64, known: &KnownCall, call: &Arguments) -> Option<()> {
-        if !known.names_only_what_it_receives(call) {
+        let Some(implied) = call.implied_sending(known.is_in_place) else {
             return self.copy(number, known, call, &SENT);
-        }
+        };
         self.copy(number, known, call, &RECEIVED)?;
-        let sends_own_share = call.has(RECEIVED.counts) && !call.has(SENT.counts);
-        if sends_own_share {
+        if implied == Implied::OwnShare {
             let (rank, size) = (self.shown.rank as usize, self.shown.group.size as usize);
             self.given(number).sent.count = call.signed_count_at(RECEIVED.counts, size, rank)? as u64;
         }

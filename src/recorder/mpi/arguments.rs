@@ -3,8 +3,8 @@
 use super::abi::Abi;
 use super::constants::MAX_STATUS_SIZE;
 use super::library::invoke;
-use super::side::Side;
-use super::signature::{MAX_ARGUMENTS, Role, Signature};
+use super::side::{Implied, RECEIVED, SENT, Side};
+use super::signature::{Flow, MAX_ARGUMENTS, Role, Signature};
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
@@ -86,6 +86,19 @@ impl Arguments {
     #[inline(always)]
     pub fn has_count_for(&self, side: &Side) -> bool {
         self.has(side.count) || self.has(side.counts)
+    }
+
+    /// `None` if the collective's own arguments say what it sends.
+    #[inline(always)]
+    pub fn implied_sending(&self, is_in_place: bool) -> Option<Implied> {
+        let names_what_it_sends = self.has_count_for(&SENT) && !is_in_place;
+        if self.signature.flow != Flow::AmongAll || names_what_it_sends {
+            None
+        } else if self.has(RECEIVED.counts) && !self.has(SENT.counts) {
+            Some(Implied::OwnShare)
+        } else {
+            Some(Implied::AsReceived)
+        }
     }
 
     /// The first of two roles that the function has.

@@ -2,6 +2,14 @@
 
 use super::role::Role;
 
+/// What a collective sends if it names only what it receives, as with `MPI_IN_PLACE`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Implied {
+    AsReceived,
+    /// It gives every peer the count that its list has for its own rank.
+    OwnShare,
+}
+
 /// The roles that describe the data of one direction.
 #[derive(Clone, Copy)]
 pub struct Side {

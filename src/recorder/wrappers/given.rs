@@ -4,7 +4,7 @@
 
 use super::call::{Call, Turn};
 use crate::book::{Book, Likeness, OperationId, Seat, ThreadId};
-use crate::mpi::side::{RECEIVED, SENT, Side};
+use crate::mpi::side::{Implied, RECEIVED, SENT, Side};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
 use crate::shared::with_book;
@@ -58,7 +58,7 @@ pub fn likeness(call: &Call, site: usize) -> Likeness {
         received_datatype: handle(RECEIVED.datatype),
         operator: handle(Role::Operator),
         root: root_matters.then_some(call.int(Role::Root)),
-        is_in_place: may_be_in_place.map(|side| call.word(side.buffer) == call.abi.constants.in_place),
+        is_in_place: may_be_in_place.map(|side| is_in_place(call, &side)),
     }
 }
 
@@ -97,11 +97,12 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
     if receives {
         given.received = data(call, &RECEIVED, sources, received_amounts)?;
     }
-    if sends {
-        given.sent = data(call, &SENT, destinations, sent_amounts)?;
-    } else if call.signature.flow == Flow::AmongAll {
-        given.sent = implied(call, seat, given.received, received_amounts, sent_amounts)?;
-    }
+    given.sent = match call.implied_sending(is_in_place(call, &SENT)) {
+        Some(Implied::AsReceived) => data(call, &RECEIVED, destinations, sent_amounts)?,
+        Some(Implied::OwnShare) => own_share(call, seat, given.received),
+        None if sends => data(call, &SENT, destinations, sent_amounts)?,
+        None => Data::default(),
+    };
     turn.with(|book, thread| {
         if has_lists {
             let (scope, number) = book.scope_and_number(collective);
@@ -114,8 +115,13 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
 }
 
 #[inline(always)]
+fn is_in_place(call: &Call, side: &Side) -> bool {
+    call.word(side.buffer) == call.abi.constants.in_place
+}
+
+#[inline(always)]
 fn is_given(call: &Call, side: &Side) -> bool {
-    call.word(side.buffer) != call.abi.constants.in_place && call.has_count_for(side)
+    !is_in_place(call, side) && call.has_count_for(side)
 }
 
 /// Whether the call makes use of its arguments for sending, and of those for receiving.
@@ -130,20 +136,8 @@ fn directions(call: &Call, seat: Seat) -> (bool, bool) {
     }
 }
 
-/// What a call sends if it names only what it receives, as with `MPI_IN_PLACE`.
-fn implied(call: &Call, seat: Seat, received: Data, from: &[u64], to: &mut Vec<u64>) -> Option<Data> {
-    if call.has(Role::Counts) {
-        to.clear();
-        to.try_reserve(from.len()).ok()?;
-        to.extend(from);
-    } else if received.form == form::PER_PEER {
-        return Some(Data {
-            count: call.count_at(Role::ReceiveCounts, seat.size, seat.rank),
-            form: form::UNIFORM,
-            ..received
-        });
-    }
-    Some(received)
+fn own_share(call: &Call, seat: Seat, received: Data) -> Data {
+    Data { count: call.count_at(RECEIVED.counts, seat.size, seat.rank), form: form::UNIFORM, ..received }
 }
 
 /// Fills `amounts` if the call has a count for each of its `peers`.
