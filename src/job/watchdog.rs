@@ -32,6 +32,12 @@ pub enum Sentence {
     Confirmed,
 }
 
+impl Sentence {
+    pub fn awaits_second_look(self) -> bool {
+        matches!(self, Self::TooRecent | Self::Unconfirmed)
+    }
+}
+
 /// Whatever changes when a rank does something.
 #[derive(PartialEq)]
 struct Sign {

@@ -1,6 +1,7 @@
 //! The watch under `mpiq check`. A standstill may come from the waits that the checks add, so those give
 //! way, one kind at a time. What then still stands is a real hang.
 
+use super::ruling::{Ruling, Standstill};
 use super::{Neighbours, Watch, place_of_hang, waits_for_other_job};
 use crate::analysis::{Detail, Diagnosis, FindingKind, RankStatus, State, Verdict, diagnose};
 use crate::calls;
@@ -156,23 +157,18 @@ impl Watch {
             }
         }
         let sentence = self.watchdog.judge(diagnosis.snapshot, &diagnosis.deadlocked, Instant::now());
-        // The added waits may have made this deadlock, and have given way by themselves since it was seen.
-        let awaits_second_look = matches!(sentence, Sentence::TooRecent | Sentence::Unconfirmed);
-        self.pace.is_urgent = awaits_second_look;
+        self.pace.is_urgent = sentence.awaits_second_look();
         self.has_told_deadlock = sentence == Sentence::Confirmed;
         let is_held_up = self.is_counted && start.elapsed() > PATIENCE_FOR_POLLS && waits_for_other_job(diagnosis);
         self.waits_for_other_job_since = is_held_up.then_some(start);
-        let may_end = neighbours == Neighbours::NoneAtWork;
-        let (occasion, fate) = match place_of_hang(diagnosis) {
-            _ if may_end && (sentence == Sentence::Confirmed || is_overdue) => (Occasion::Standstill, Fate::Ended),
-            _ if may_end && self.is_past_limit() => (Occasion::KillAfter, Fate::Ended),
-            _ if awaits_second_look => return Fate::RunsOn,
-            Some(place @ Place::InMpi)
-                if patience != Some(PATIENCE_FOR_POLLS) && self.episodes.begin(place, start, Instant::now()) =>
-            {
+        let standstill = Standstill { sentence, is_overdue, is_past_limit: self.is_past_limit() };
+        let is_worth_telling = place_of_hang(diagnosis) == Some(Place::InMpi) && patience != Some(PATIENCE_FOR_POLLS);
+        let (occasion, fate) = match standstill.ruling(neighbours) {
+            Ruling::End(occasion) => (occasion, Fate::Ended),
+            Ruling::TellIfDue if is_worth_telling && self.episodes.begin(Place::InMpi, start, Instant::now()) => {
                 (Occasion::Standstill, Fate::RunsOn)
             }
-            _ => return Fate::RunsOn,
+            Ruling::TellIfDue | Ruling::LookAgain => return Fate::RunsOn,
         };
         self.tell(occasion, diagnosis, fate, observer);
         fate

@@ -2,6 +2,7 @@
 
 mod checked;
 mod pace;
+mod ruling;
 
 use super::blind_spots::counts_all;
 use super::episodes::{Episodes, Place};
