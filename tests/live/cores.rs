@@ -125,23 +125,13 @@ fn a_core_is_read_where_its_files_have_moved() {
     mpiq(["dump", text(&core)]).fails_with(&["another build"]);
 }
 
-/// No aarch64 MPI runs here, so a stand-in library tail-calls its way out of `MPI_Waitany`.
-/// The return address into the program is signed.
 #[test]
 fn aarch64_stacks_are_unwound_despite_tail_calls() {
     let folder = TempDir::new().unwrap();
-    let script = r#"mkdir core
-        echo '#include <stdlib.h>
-        __attribute__((noinline)) static int spin(int n) { if (n) abort(); return 0; }
-        int PMPI_Init(void) { return 0; } int MPI_Waitany(int n) { return spin(n); }' >mpi.c
-        printf 'int MPI_Waitany(int);\nint main(int n) {\nreturn MPI_Waitany(n) + 1; }' >app.c
-        aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard -shared -fPIC mpi.c -o libmpi.so
-        aarch64-linux-gnu-gcc -O2 -g -mbranch-protection=standard app.c -L. -lmpi -Wl,-rpath,"$PWD" -o app
-        ulimit -c unlimited; PMI_RANK=0 PMI_SIZE=1 qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu "$PWD/app" || mv qemu_*.core app.core"#;
-    shell(folder.path(), script);
+    shell(folder.path(), r#""$PROJECT/tests/aarch64-core""#);
     mpiq(["why", "--sysroot", "/usr/aarch64-linux-gnu", text(&folder.path().join("app.core"))])
         .exits(4)
-        .says(&["rank 0  app.c:3", "}  MPI_Waitany"]);
+        .says(&["rank 0  app.c:3", ";  MPI_Waitany"]);
 }
 
 /// The header is rewritten, since a process may have only 65,530 mappings unless the machine is changed.
