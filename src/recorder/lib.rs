@@ -10,6 +10,8 @@ compile_error!(
     "the recorder, and so the command, needs Linux on x86-64 or aarch64; `--no-default-features` builds the DLL alone"
 );
 
+mod hash;
+
 /// The C library, the dynamic linker, and the lock.
 mod system;
 
@@ -20,8 +22,6 @@ mod table;
 // The command uses parts of the definition that the recorder has no need of.
 #[allow(dead_code)]
 mod gate;
-
-mod hash;
 
 /// The MPI's binary interface.
 mod mpi;

@@ -1,6 +1,6 @@
 //! Calls that a line makes again and again, which take the recorder's lane.
 
-use crate::common::text;
+use crate::common::{mark, marked_line, text};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::Mpi;
 use serde_json::{Value, json};
@@ -63,6 +63,39 @@ fn a_non_blocking_collective_is_pending_until_its_request_has_ended() {
         assert_eq!(found.iter().filter(|call| call[3] == true).count(), 2);
         assert_eq!(ahead["receives"][0]["tag"], 3);
         job.ask(&["why"]).exits(3).says(&["Deadlock", "MPI_Ibcast"]);
+    }
+}
+
+/// Each call's name, line and count, and whether it is pending.
+fn history_with_lines(snapshot: &Value, rank: usize) -> Vec<Value> {
+    let facts = |call: &Value| {
+        let place = &snapshot["stacks"][call["made_at"].as_u64().unwrap() as usize]["frames"][0];
+        json!([call["call"], place["line"], call["given"]["sent"]["length"]["count"], call["pending"] == true])
+    };
+    world(&snapshot["ranks"][rank])["collectives"].as_array().unwrap().iter().map(facts).collect()
+}
+
+#[test]
+fn collectives_from_fortran_have_their_own_lines_and_counts() {
+    let calls = [("MPI_Bcast", "first"), ("MPI_Iallreduce", "begun"), ("MPI_Bcast", "last")];
+    let mut expected = Vec::new();
+    for round in 1..=6 {
+        for (call, name) in calls {
+            let (is_refused, is_pending) = ((round, name) == (3, "first"), (round, name) == (6, "last"));
+            expected.extend((!is_refused).then(|| json!([call, marked_line("repeats.F90", name), round, is_pending])));
+        }
+    }
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        for binding in ["77", "90", "8"] {
+            // Unoptimised, so that each line stays one call.
+            let program = mpi.compile("repeats.F90", &[&format!("-DBINDING={binding}"), "-O0"]);
+            let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 2, &[text(&program)])).ready(2);
+            let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
+            assert_eq!(history_with_lines(&snapshot, 0), expected[1..], "{binding} on {}", mpi.name);
+            assert_eq!(history_with_lines(&snapshot, 1), expected[..16], "{binding} on {}", mpi.name);
+            let [refused, hung] = ["first", "last"].map(|name| mark("repeats.F90", name));
+            job.ask(&["why"]).exits(3).says(&["Deadlock", &hung, &refused, "MPI_Bcast returned"]);
+        }
     }
 }
 

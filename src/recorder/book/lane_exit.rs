@@ -63,8 +63,11 @@ impl Book {
     /// The lane is open only while the thread's record shows no call.
     fn adopt_call(&mut self) {
         let LaneCall { site, call, scope, .. } = self.table.lane_call;
-        let frame = Frame { address: LANE_STATE.take_call(), return_address: site as usize };
-        let _ = self.begin_call(ThreadId::FIRST, CallSite { function: call, frame });
+        let shown = Frame { address: LANE_STATE.take_call(), return_address: site as usize };
+        let frame = self.credited.true_frame(shown);
+        if self.begin_call(ThreadId::FIRST, CallSite { function: call, frame }).is_ok() {
+            self.credit_to_caller(ThreadId::FIRST, shown.return_address);
+        }
         self.draft = self.lane.end;
         if let Some(scope) = ScopeId::from_number(scope) {
             let adopted = self.adopt_collective(scope);

@@ -6,6 +6,7 @@
 mod buffers;
 mod collectives;
 mod companions;
+mod credited;
 mod given;
 mod groups;
 mod known_calls;

@@ -1,5 +1,6 @@
 //! All that the recorder keeps.
 
+use super::credited::Credited;
 use super::known_calls::KnownCalls;
 use super::known_peers::KnownPeers;
 use super::last_datatype::LastDatatype;
@@ -49,6 +50,7 @@ pub struct Book {
     pub(super) known_peers: KnownPeers,
     pub(super) last_datatype: LastDatatype,
     pub(super) known_calls: KnownCalls,
+    pub(super) credited: Credited,
     /// The record that the lane's call had not shown yet, when the lane was cleared.
     pub(super) draft: u32,
     /// What a call waited for when that was moved out of the lane, in the order of its array.
@@ -119,6 +121,7 @@ impl Book {
             known_peers: KnownPeers::new(),
             last_datatype: LastDatatype::NONE,
             known_calls: KnownCalls::new(),
+            credited: Credited::NONE,
             draft: 0,
             interrupted: Vec::new(),
             operations: Pool::new(),

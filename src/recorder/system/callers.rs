@@ -5,9 +5,10 @@
 
 use super::unwind::{self, Caller};
 use super::{Frame, loaded};
+use crate::hash::spread;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const WORD: usize = size_of::<usize>();
 /// Fortran 2008's binding calls the older one, which calls C's.
@@ -17,6 +18,7 @@ const MEASURE_BITS: u32 = 8;
 
 static BINDINGS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
 static SHAPES: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+static HAS_SHAPES: AtomicBool = AtomicBool::new(false);
 
 /// In words above the stack pointer. A size of 0 stands for a frame that could not be unwound.
 #[derive(Clone, Copy, Default)]
@@ -50,42 +52,63 @@ pub fn programs_site(frame: Frame) -> usize {
     if is_in_binding(frame.return_address) { beyond_bindings(frame) } else { frame.return_address }
 }
 
+/// The same without unwinding, through the places in bindings that have been seen before. So the result
+/// may still be in a binding. `None` if there are no such places, as in a program in C.
+#[inline(always)]
+pub fn site_beyond_known_bindings(frame: Frame) -> Option<usize> {
+    if !HAS_SHAPES.load(Relaxed) {
+        return None;
+    }
+    std::hint::cold_path();
+    Some(climb(frame, known_shape))
+}
+
 #[inline(never)]
 fn beyond_bindings(frame: Frame) -> usize {
+    let shape_of = |caller| known_shape(caller).unwrap_or_else(|| learn_shape(caller));
+    climb(frame, |caller| is_in_binding(caller.return_address).then(|| shape_of(caller)))
+}
+
+/// Gives the return address into the first caller that has no shape.
+#[inline(always)]
+fn climb(frame: Frame, shape_of: impl Fn(Caller) -> Option<Shape>) -> usize {
     // Where the caller's frame truly begins matters not, so long as each call here measures from the same word.
     let mut caller = Caller { return_address: frame.return_address, stack_pointer: frame.address };
     for _ in 0..MAX_LAYERS {
-        let shape = shape_of(caller);
-        if shape.size == 0 {
-            break;
-        }
+        let Some(shape @ Shape { size: 1.., .. }) = shape_of(caller) else { break };
         let stack_pointer = caller.stack_pointer + WORD * usize::from(shape.size);
         caller = Caller { return_address: word_above(caller, shape.return_slot), stack_pointer };
-        if !is_in_binding(caller.return_address) {
-            break;
-        }
     }
     caller.return_address
 }
 
+#[inline(always)]
 fn word_above(caller: Caller, slot: u8) -> usize {
     // SAFETY: it is at most 2 KiB above a frame that has the program's frames and its thread's start above it.
     unsafe { std::ptr::with_exposed_provenance::<usize>(caller.stack_pointer).add(slot.into()).read_volatile() }
 }
 
-fn shape_of(caller: Caller) -> Shape {
-    let slot = &SHAPES[caller.return_address.wrapping_mul(0x9e37_79b9) >> 16 & (SHAPES.len() - 1)];
-    let known = slot.load(Relaxed);
-    if known >> (2 * MEASURE_BITS) == caller.return_address {
-        return Shape { size: (known >> MEASURE_BITS) as u8, return_slot: known as u8 };
-    }
-    let shape = measure(caller).unwrap_or_default();
-    let measures = usize::from(shape.size) << MEASURE_BITS | usize::from(shape.return_slot);
-    slot.store(caller.return_address << (2 * MEASURE_BITS) | measures, Relaxed);
-    shape
+#[inline(always)]
+fn slot_of(caller: Caller) -> &'static AtomicUsize {
+    &SHAPES[spread(caller.return_address as u64, SHAPES.len().ilog2())]
+}
+
+#[inline(always)]
+fn known_shape(caller: Caller) -> Option<Shape> {
+    let known = slot_of(caller).load(Relaxed);
+    let shape = Shape { size: (known >> MEASURE_BITS) as u8, return_slot: known as u8 };
+    (known >> (2 * MEASURE_BITS) == caller.return_address).then_some(shape)
 }
 
 #[cold]
+fn learn_shape(caller: Caller) -> Shape {
+    let shape = measure(caller).unwrap_or_default();
+    let measures = usize::from(shape.size) << MEASURE_BITS | usize::from(shape.return_slot);
+    slot_of(caller).store(caller.return_address << (2 * MEASURE_BITS) | measures, Relaxed);
+    HAS_SHAPES.store(true, Relaxed);
+    shape
+}
+
 fn measure(caller: Caller) -> Option<Shape> {
     let outer = unwind_past(caller.return_address)?;
     let size = u8::try_from(outer.stack_pointer.checked_sub(caller.stack_pointer)? / WORD).ok()?;

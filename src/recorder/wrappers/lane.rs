@@ -6,11 +6,11 @@
 use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
 use super::{collectives, given};
-use crate::book::{CallSite, Fate, LANE_STATE, ThreadId, in_order};
+use crate::book::{Book, CallSite, Fate, LANE_STATE, ThreadId, in_order};
 use crate::mpi::abi;
 use crate::mpi::signature::Role;
 use crate::shared::{ends_in_lane, leaves_lane, with_open_lane};
-use crate::system::Frame;
+use crate::system::{Frame, callers};
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
 
 #[inline(always)]
@@ -185,13 +185,23 @@ fn leave_in_pool(frame: Frame, result: i32) -> i32 {
     result
 }
 
+/// A collective is known by its line, which for Fortran is beyond MPI's binding.
+#[inline(always)]
+fn programs_site(call: &Call, book: &mut Book) -> CallSite {
+    let own = site(call);
+    match callers::site_beyond_known_bindings(own.frame) {
+        Some(programs) => book.credit_lane_call(own, programs),
+        None => own,
+    }
+}
+
 /// A blocking one on a communicator.
 #[inline(always)]
 pub fn collective(call: &Call) -> Option<i32> {
     with_open_lane(
         #[inline(always)]
         |book| {
-            let site = site(call);
+            let site = programs_site(call, book);
             let likeness = given::likeness(call, site.frame.return_address);
             book.begin_collective(site, collectives::root(call), &likeness, call)
         },
@@ -207,7 +217,7 @@ pub fn begin_collective(call: &Call) -> Option<i32> {
     let slot = with_open_lane(
         #[inline(always)]
         |book| {
-            let site = site(call);
+            let site = programs_site(call, book);
             let likeness = given::likeness(call, site.frame.return_address);
             book.begin_collective_request(site, collectives::root(call), &likeness, call.word(Role::Request))
         },
