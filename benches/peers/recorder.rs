@@ -4,21 +4,48 @@ use crate::common::{MPIQ, Outcome, text};
 use crate::job::{launch, under_run};
 use crate::mpi::Mpi;
 use crate::{application, median};
+use std::path::Path;
 
-const COLLECTIVES: [&str; 6] = ["barrier", "allreduce", "allgather", "allgather_in_place", "alltoallv", "iallreduce"];
+const COLLECTIVES: [&str; 7] =
+    ["barrier", "allreduce", "allgather", "allgather_in_place", "alltoallv", "alltoallw", "iallreduce"];
 const MESSAGES: [&str; 5] = ["blocking", "ping-pong", "wildcard", "threads", "window"];
+const RUNS_IN_TURNS: usize = 11;
 
 fn is_wanted(name: &str) -> bool {
     std::env::var("MPIQ_TEST_CASE").ok().is_none_or(|wanted| wanted.split(',').any(|wanted| wanted == name))
 }
 
+/// What one run of `latency.c` has measured.
+#[derive(Clone, Copy)]
+struct Turns {
+    ratio: f64,
+    straight_nanoseconds: f64,
+}
+
 /// The program takes turns to call MPI through the recorder and past it, so both see the same cores.
-fn compare_in_turns(mpi: &Mpi, name: &str) {
-    const RUNS: usize = 11;
-    let program = mpi.compile("latency.c", &[]);
-    let words = ["-bind-to", "core", text(&program), name, "ratio"];
-    let run = |_| Outcome::of(&mut launch(mpi, &under_run(&[]), 2, &words)).exits(0).stdout.trim().parse().unwrap();
-    println!("recorder, {}, {name}: ratio {:.3}", mpi.name, median((0..RUNS).map(run).collect()));
+fn run_in_turns(mpi: &Mpi, before: &[&str], program: &Path, name: &str) -> Turns {
+    let words = ["-bind-to", "core", text(program), name, "ratio"];
+    let output = Outcome::of(&mut launch(mpi, before, 2, &words)).exits(0).stdout;
+    let (ratio, straight) = output.trim().split_once(' ').unwrap();
+    Turns { ratio: ratio.parse().unwrap(), straight_nanoseconds: straight.parse().unwrap() }
+}
+
+fn report_turns(mpi: &Mpi, name: &str, run: impl Fn() -> Turns) {
+    let runs: Vec<_> = (0..RUNS_IN_TURNS).map(|_| run()).collect();
+    let of = |value: fn(&Turns) -> f64| median(runs.iter().map(value).collect());
+    let (ratio, straight) = (of(|run| run.ratio), of(|run| run.straight_nanoseconds));
+    let added = of(|run| (run.ratio - 1.0) * run.straight_nanoseconds);
+    println!("recorder, {}, {name}: ratio {ratio:.3}, {added:.0} ns more than {straight:.0}", mpi.name);
+}
+
+/// No call from Fortran can go past the recorder. So it takes turns with C's, in runs with the recorder and without.
+fn fortran(mpi: &Mpi, binding: &str) {
+    let program = mpi.compile("latency.c", &["-DTHROUGH_FORTRAN", binding]);
+    report_turns(mpi, "fortran", || {
+        let alone = run_in_turns(mpi, &[], &program, "allreduce");
+        let recorded = run_in_turns(mpi, &under_run(&[]), &program, "allreduce");
+        Turns { ratio: recorded.ratio / alone.ratio, straight_nanoseconds: recorded.straight_nanoseconds * alone.ratio }
+    });
 }
 
 /// Runs a program on two ranks, alone and recorded, and compares the times that `read` finds in its output.
@@ -47,9 +74,13 @@ fn memory() {
 }
 
 pub fn all() {
-    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
+    for (mpi, binding) in [(Mpi::debian_mpich(), "-lmpichfort"), (Mpi::debian_openmpi(), "-lmpi_mpifh")] {
+        let latency = mpi.compile("latency.c", &[]);
         for name in MESSAGES.into_iter().chain(COLLECTIVES).filter(|name| is_wanted(name)) {
-            compare_in_turns(&mpi, name);
+            report_turns(&mpi, name, || run_in_turns(&mpi, &under_run(&[]), &latency, name));
+        }
+        if is_wanted("fortran") {
+            fortran(&mpi, binding);
         }
         let loops = mpi.compile("request_loops.c", &[]);
         for name in ["testany", "waitany", "testsome"] {

@@ -1,7 +1,8 @@
 /* Two ranks print the median of several trials, in nanoseconds per 4-byte message or collective.
- * With "ratio", trials take turns to go through any preload and straight to MPI, and the median ratio is printed.
+ * With "ratio", trials take turns to go through any preload and straight to MPI, and the median ratio is printed,
+ * followed by the straight time. With -DTHROUGH_FORTRAN, the first of each turn makes its allreduce as Fortran does.
  * Usage: latency blocking|ping-pong|wildcard|threads|window|allreduce|barrier|allgather|alltoallv|
- *                allgather_in_place|iallreduce [ratio] */
+ *                alltoallw|allgather_in_place|iallreduce [ratio] */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
@@ -13,7 +14,7 @@
 #define TRIALS 201
 #define FUNCTIONS(each) \
     each(Send) each(Recv) each(Isend) each(Irecv) each(Wait) each(Waitall) \
-    each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv) each(Iallreduce)
+    each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv) each(Alltoallw) each(Iallreduce)
 
 #define DECLARE(name) __typeof__(MPI_##name) *name;
 static struct functions { FUNCTIONS(DECLARE) } preloaded, straight, mpi;
@@ -74,12 +75,33 @@ static void alltoallv(void)
     mpi.Alltoallv(data, counts, offsets, MPI_INT, data + 2, counts, offsets, MPI_INT, MPI_COMM_WORLD);
 }
 
+static void alltoallw(void)
+{
+    static const int counts[] = {1, 1}, offsets[] = {0, sizeof *data};
+    const MPI_Datatype types[] = {MPI_INT, MPI_INT};
+    mpi.Alltoallw(data, counts, offsets, types, data + 2, counts, offsets, types, MPI_COMM_WORLD);
+}
+
 #define PATTERN(name, messages) {#name, name, messages}
 static const struct pattern { const char *name; void (*run)(void); int messages; } patterns[] = {
     PATTERN(ping_pong, 2), PATTERN(blocking, 2), PATTERN(window, IN_FLIGHT), PATTERN(allreduce, 1),
     PATTERN(barrier, 1), PATTERN(allgather, 1), PATTERN(alltoallv, 1), PATTERN(allgather_in_place, 1),
-    PATTERN(iallreduce, 1),
+    PATTERN(iallreduce, 1), PATTERN(alltoallw, 1),
 };
+
+#ifdef THROUGH_FORTRAN
+void mpi_allreduce_(const void *, void *, MPI_Fint *, MPI_Fint *, MPI_Fint *, MPI_Fint *, MPI_Fint *);
+
+/* Its handles are the same in every call. */
+static int fortran_allreduce(const void *terms, void *sums, int count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
+{
+    static MPI_Fint handles[3], error = -1;
+    if (error < 0)
+        handles[0] = MPI_Type_c2f(datatype), handles[1] = MPI_Op_c2f(op), handles[2] = MPI_Comm_c2f(comm);
+    mpi_allreduce_(terms, sums, &count, handles, handles + 1, handles + 2, &error);
+    return error;
+}
+#endif
 
 /* MPI's library is found by a function that no preload has. */
 static void find_functions(void)
@@ -89,6 +111,9 @@ static void find_functions(void)
     void *handle = dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD);
 #define FIND(name) preloaded.name = dlsym(RTLD_DEFAULT, "MPI_" #name), straight.name = dlsym(handle, "MPI_" #name);
     FUNCTIONS(FIND)
+#ifdef THROUGH_FORTRAN
+    preloaded.Allreduce = fortran_allreduce;
+#endif
 }
 
 static double trial(const struct pattern *pattern, const struct functions *functions)
@@ -103,6 +128,12 @@ static double trial(const struct pattern *pattern, const struct functions *funct
 
 static int compare(const void *one, const void *other) { return *(double *)one < *(double *)other ? -1 : 1; }
 
+static double median(double *values)
+{
+    qsort(values, TRIALS, sizeof *values, compare);
+    return values[TRIALS / 2];
+}
+
 int main(int argc, char **argv)
 {
     const struct pattern *pattern = patterns;
@@ -110,18 +141,21 @@ int main(int argc, char **argv)
         if (!strcmp(argv[1], patterns[index].name))
             pattern = patterns + index;
     int level;
-    double results[TRIALS];
+    double times[TRIALS], straight_times[TRIALS], ratios[TRIALS];
     MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     source = strcmp(argv[1], "wildcard") ? 1 - rank : MPI_ANY_SOURCE;
     find_functions();
     for (int index = 0; index < TRIALS; index++) {
-        results[index] = trial(pattern, &preloaded);
-        if (argc > 2)
-            results[index] /= trial(pattern, &straight);
+        times[index] = trial(pattern, &preloaded);
+        if (argc > 2) {
+            straight_times[index] = trial(pattern, &straight);
+            ratios[index] = times[index] / straight_times[index];
+        }
     }
-    qsort(results, TRIALS, sizeof *results, compare);
-    if (rank == 0)
-        printf("%f\n", results[TRIALS / 2]);
+    if (rank == 0 && argc > 2)
+        printf("%f %f\n", median(ratios), median(straight_times));
+    else if (rank == 0)
+        printf("%f\n", median(times));
     return MPI_Finalize();
 }
