@@ -127,7 +127,7 @@ fn a_collective_takes_no_argument_from_an_earlier_one() {
     for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
         let snapshot = lookalikes(&mpi);
         let all = world(&snapshot["ranks"][0])["collectives"].as_array().unwrap().iter();
-        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 12);
+        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 14);
         let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
         assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
     }
@@ -165,6 +165,28 @@ fn a_collective_that_names_only_what_it_receives_sends_by_its_own_counts() {
             });
             assert_eq!(&found, expected, "{name} on {}", mpi.name);
         }
+    }
+}
+
+#[test]
+fn a_collective_with_a_datatype_for_each_peer_has_its_own_sizes() {
+    let last_lengths = |rank: &Value, name: &str, count: usize| -> Value {
+        let calls = communicator(rank, name)["collectives"].as_array().unwrap();
+        let lengths =
+            |call: &Value| ["sent", "received"].map(|side| call["given"][side]["length"]["stretches"].clone());
+        calls[calls.len() - count..].iter().map(|call| json!(lengths(call))).collect()
+    };
+    let dealt = json!([
+        [[[1, 4], [2, 8]], [[2, 4]]],
+        [[[1, 0], [2, 8]], [[2, 0]]],
+        [[[1, 16], [2, 12]], [[2, 16]]],
+        [[[1, 4], [2, 6]], [[2, 4]]],
+    ]);
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let snapshot = lookalikes(&mpi);
+        let sender = &snapshot["ranks"][0];
+        assert_eq!(last_lengths(sender, "deal", 4), dealt, "{}", mpi.name);
+        assert_eq!(last_lengths(sender, "two_edges", 1), json!([[[[1, 4], [2, 8]], []]]), "{}", mpi.name);
     }
 }
 

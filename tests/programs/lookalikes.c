@@ -53,6 +53,24 @@ ONE_LINE swap(MPI_Comm comm, const int *counts)
         abort();
 }
 
+/* Rank 0 is sent items of one type, and rank 1 of another. */
+ONE_LINE deal(MPI_Comm comm, const int *counts, const MPI_Datatype *types)
+{
+    int own_counts[] = {counts[rank], counts[rank]}, offsets[] = {0, 64};
+    MPI_Datatype own_types[] = {types[rank], types[rank]};
+    if (MPI_Alltoallw(in, counts, offsets, types, out, own_counts, offsets, own_types, comm))
+        abort();
+}
+
+ONE_LINE deal_along_edges(MPI_Comm graph)
+{
+    MPI_Datatype types[] = {MPI_INT, MPI_DOUBLE};
+    MPI_Aint offsets[] = {0, 64};
+    int counts[] = {1, 1};
+    if (MPI_Neighbor_alltoallw(in, counts, offsets, types, out, counts, offsets, types, graph))
+        abort();
+}
+
 /* MPI gives it the handle of the one that was last freed. */
 static MPI_Datatype row_of(int count, MPI_Datatype item)
 {
@@ -99,6 +117,33 @@ static void use_neighbours(void)
     pass_on(graph, 2), pass_on(graph, 5), pass_on(graph, 3);
 }
 
+/* Only the last call sends a datatype whose size the recorder does not know yet. */
+static void vary_datatypes(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_name(comm, "deal");
+    for (int round = 0; round < 7; round++)
+        deal(comm, (int[]){1, 1}, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE});
+    deal(comm, (int[]){0, 2}, (MPI_Datatype[]){MPI_CHAR, MPI_INT});
+    deal(comm, (int[]){2, 3}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT});
+    deal(comm, (int[]){1, 3}, (MPI_Datatype[]){MPI_INT, MPI_SHORT});
+}
+
+/* Both edges go from rank 0 to rank 1. The swaps leave lists of the same length behind, for both directions. */
+static void use_two_edges(void)
+{
+    MPI_Comm graph;
+    int others[] = {1 - rank, 1 - rank}, weights[] = {1, 1}, sources = 2 * rank, destinations = 2 - sources;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, sources, others, weights, destinations, others, weights,
+                                   MPI_INFO_NULL, 0, &graph);
+    MPI_Comm_set_name(graph, "two_edges");
+    deal_along_edges(graph);
+    for (int round = 0; round < 4; round++)
+        swap(graph, (int[]){1, 1});
+    deal_along_edges(graph);
+}
+
 /* None is received. Rank 1 must still be in MPI, or some transports would not let a send return. */
 static void send_in_pairs(void)
 {
@@ -142,6 +187,8 @@ int main(int argc, char **argv)
     repeat_and_vary("swap", swap);
     send_in_pairs();
     use_neighbours();
+    vary_datatypes();
+    use_two_edges();
     make_collectives();
     rank == 0 ? send() : receive();
     ready(rank, "");

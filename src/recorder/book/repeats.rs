@@ -10,12 +10,15 @@ use super::state::Book;
 use super::threads::CallSite;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::side::{Implied, RECEIVED, SENT, Side};
+use crate::mpi::{abi, datatypes};
 use crate::system::Frame;
 use crate::table::{Data, Given, Span, form, lane_state, operation};
 
-/// Whether a later call can copy this and put in its own count. An empty one has not asked for the size of an item.
-fn is_pattern(data: &Data) -> bool {
-    data.form == form::NONE || data.size > 0
+/// Whether a later call can copy this and put in its own counts. An empty one has not asked for the size of an item.
+/// With a datatype for each peer there is no such size, but a list without peers would not be refilled.
+fn is_pattern(data: &Data, likeness: &Likeness, peers: usize) -> bool {
+    let has_one_datatype = likeness.sent_datatype.is_some() || likeness.received_datatype.is_some();
+    data.form == form::NONE || if has_one_datatype { data.size > 0 } else { peers > 0 }
 }
 
 #[inline(always)]
@@ -25,6 +28,12 @@ fn put_count(data: &mut Data, call: &Arguments, side: &Side) {
     }
 }
 
+/// `None` if MPI would have to be asked.
+#[inline(always)]
+fn size_for_peer(call: &Arguments, side: &Side, peers: usize, peer: usize) -> Option<u32> {
+    datatypes::known_size(call.datatype_at(abi::get()?, side.datatypes, peers, peer)).map(u32::from)
+}
+
 /// `None` if the list has another length than `peers`, which is 0 if the call makes no use of that side.
 #[inline(always)]
 fn refill(amounts: &mut [u64], peers: u32, item: &Data, call: &Arguments, side: &Side) -> Option<()> {
@@ -32,9 +41,12 @@ fn refill(amounts: &mut [u64], peers: u32, item: &Data, call: &Arguments, side: 
         return Some(());
     }
     (amounts.len() == peers as usize).then_some(())?;
-    let (length, size) = (amounts.len(), i64::from(item.size));
+    let length = amounts.len();
     for peer in 0..length {
-        *amounts.get_mut(peer)? = call.signed_count_at(side.counts, length, peer)?.wrapping_mul(size) as u64;
+        let count = call.signed_count_at(side.counts, length, peer)?;
+        let has_own_datatype = call.has(side.datatypes) && count > 0;
+        let size = if has_own_datatype { size_for_peer(call, side, length, peer)? } else { item.size };
+        *amounts.get_mut(peer)? = count.wrapping_mul(size.into()) as u64;
         // A vector loop takes longer to set up than a short list does to copy.
         in_order();
     }
@@ -86,8 +98,10 @@ impl Book {
     pub fn learn_collective(&mut self, collective: OperationId, likeness: Likeness, given: Given, peers: [usize; 2]) {
         let Some(id) = self.operations.get(collective).map(|record| record.scope()) else { return };
         let is_intra = self.scopes.get(id).is_some_and(|scope| scope.seat().is_some());
-        if is_intra && is_pattern(&given.sent) && is_pattern(&given.received) {
-            let [destinations, sources] = peers;
+        let [destinations, sources] = peers;
+        let are_patterns =
+            is_pattern(&given.sent, &likeness, destinations) && is_pattern(&given.received, &likeness, sources);
+        if is_intra && are_patterns {
             let length = |data: Data, peers| if data.form == form::PER_PEER { peers as u32 } else { 0 };
             let lengths = [length(given.sent, destinations), length(given.received, sources)];
             self.known_calls.insert(&likeness, id, given, lengths);

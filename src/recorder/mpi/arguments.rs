@@ -193,6 +193,7 @@ impl Arguments {
     }
 
     /// The same from an array of datatypes.
+    #[inline(always)]
     pub fn datatype_at(&self, abi: &Abi, role: Role, length: usize, index: usize) -> usize {
         let handle = if abi.constants.handle_size == 4 {
             self.array::<u32>(role, length).get(index).map(|&handle| handle as usize)

@@ -187,11 +187,11 @@ macro_rules! with_functions {
                 => persistent::collective();
             [Alltoallw Alltoallw_c Neighbor_alltoallw Neighbor_alltoallw_c]
                 (Buffer Counts Offsets Datatypes ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatypes Comm)
-                => collectives::enter();
+                => lane::collective() or collectives::enter();
             [Ialltoallw Ialltoallw_c Ineighbor_alltoallw Ineighbor_alltoallw_c]
                 (Buffer Counts Offsets Datatypes ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatypes Comm
                  Request)
-                => collectives::enter();
+                => lane::begin_collective() or collectives::enter();
             [Alltoallw_init Alltoallw_init_c Neighbor_alltoallw_init Neighbor_alltoallw_init_c]
                 (Buffer Counts Offsets Datatypes ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatypes Comm Info
                  Request)

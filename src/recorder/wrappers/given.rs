@@ -62,9 +62,9 @@ pub fn likeness(call: &Call, site: usize) -> Likeness {
     }
 }
 
-/// A persistent collective is never looked up, nor is one with a datatype for each peer.
+/// A persistent collective is never looked up.
 fn learn(call: &Call, book: &mut Book, thread: ThreadId, collective: OperationId, given: Given, peers: [usize; 2]) {
-    if !call.has(Role::Info) && !call.has(Role::Datatypes) {
+    if !call.has(Role::Info) {
         book.learn_collective(collective, likeness(call, book.site_of(thread)), given, peers);
     }
 }
