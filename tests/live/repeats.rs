@@ -127,7 +127,7 @@ fn a_collective_takes_no_argument_from_an_earlier_one() {
     for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
         let snapshot = lookalikes(&mpi);
         let all = world(&snapshot["ranks"][0])["collectives"].as_array().unwrap().iter();
-        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 14);
+        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 15);
         let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
         assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
     }
@@ -185,7 +185,10 @@ fn a_collective_with_a_datatype_for_each_peer_has_its_own_sizes() {
     for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
         let snapshot = lookalikes(&mpi);
         let sender = &snapshot["ranks"][0];
-        assert_eq!(last_lengths(sender, "deal", 4), dealt, "{}", mpi.name);
+        for name in ["deal", "deal_with_requests"] {
+            assert_eq!(last_lengths(sender, name, 4), dealt, "{name} on {}", mpi.name);
+            assert_eq!(communicator(sender, name)["collective_count"], 10, "{name} on {}", mpi.name);
+        }
         assert_eq!(last_lengths(sender, "two_edges", 1), json!([[[[1, 4], [2, 8]], []]]), "{}", mpi.name);
     }
 }

@@ -53,13 +53,20 @@ ONE_LINE swap(MPI_Comm comm, const int *counts)
         abort();
 }
 
+enum manner { BLOCKING, WITH_REQUEST };
+
 /* Rank 0 is sent items of one type, and rank 1 of another. */
-ONE_LINE deal(MPI_Comm comm, const int *counts, const MPI_Datatype *types)
+ONE_LINE deal(MPI_Comm comm, enum manner manner, const int *counts, const MPI_Datatype *types)
 {
     int own_counts[] = {counts[rank], counts[rank]}, offsets[] = {0, 64};
     MPI_Datatype own_types[] = {types[rank], types[rank]};
-    if (MPI_Alltoallw(in, counts, offsets, types, out, own_counts, offsets, own_types, comm))
-        abort();
+    MPI_Request request;
+    if (manner == BLOCKING) {
+        MPI_Alltoallw(in, counts, offsets, types, out, own_counts, offsets, own_types, comm);
+    } else {
+        MPI_Ialltoallw(in, counts, offsets, types, out, own_counts, offsets, own_types, comm, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
 }
 
 ONE_LINE deal_along_edges(MPI_Comm graph)
@@ -118,16 +125,16 @@ static void use_neighbours(void)
 }
 
 /* Only the last call sends a datatype whose size the recorder does not know yet. */
-static void vary_datatypes(void)
+static void vary_datatypes(const char *name, enum manner manner, MPI_Datatype unseen)
 {
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    MPI_Comm_set_name(comm, "deal");
+    MPI_Comm_set_name(comm, name);
     for (int round = 0; round < 7; round++)
-        deal(comm, (int[]){1, 1}, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE});
-    deal(comm, (int[]){0, 2}, (MPI_Datatype[]){MPI_CHAR, MPI_INT});
-    deal(comm, (int[]){2, 3}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT});
-    deal(comm, (int[]){1, 3}, (MPI_Datatype[]){MPI_INT, MPI_SHORT});
+        deal(comm, manner, (int[]){1, 1}, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE});
+    deal(comm, manner, (int[]){0, 2}, (MPI_Datatype[]){MPI_CHAR, MPI_INT});
+    deal(comm, manner, (int[]){2, 3}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT});
+    deal(comm, manner, (int[]){1, 3}, (MPI_Datatype[]){MPI_INT, unseen});
 }
 
 /* Both edges go from rank 0 to rank 1. The swaps leave lists of the same length behind, for both directions. */
@@ -187,7 +194,8 @@ int main(int argc, char **argv)
     repeat_and_vary("swap", swap);
     send_in_pairs();
     use_neighbours();
-    vary_datatypes();
+    vary_datatypes("deal", BLOCKING, MPI_SHORT);
+    vary_datatypes("deal_with_requests", WITH_REQUEST, MPI_UNSIGNED_SHORT);
     use_two_edges();
     make_collectives();
     rank == 0 ? send() : receive();
