@@ -7,11 +7,15 @@ mod run;
 
 use common::injected::{Program, Score};
 use mpiq::internal::analysis::diagnose;
+use std::ops::Range;
+
+/// The rules were tuned on lower ones. Whoever tunes a rule on one of these must move them on.
+const UNTUNED_SEEDS: Range<u64> = 10_080..15_120;
 
 #[test]
 fn the_first_finding_names_the_faulty_rank() {
     let mut score = Score::default();
-    for seed in 0..5040 {
+    for seed in UNTUNED_SEEDS {
         let size = 2 + seed as usize / 9 % 63;
         let Some(program) = Program::new(seed, size) else { continue };
         let Some(ranks) = run::to_standstill(&program) else { continue };

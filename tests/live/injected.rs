@@ -7,6 +7,9 @@ use crate::mpi::Mpi;
 use std::ops::Range;
 use std::time::Duration;
 
+/// The rules were tuned on lower ones. Whoever tunes a rule on one of these must move them on.
+const UNTUNED_SEEDS: Range<u64> = 18_000..18_216;
+
 /// `None` if the program ends. `MPIQ_TEST_KEEP` names a folder for the snapshots.
 fn blamed(mpi: &Mpi, before: &[&str], program: &Program, name: &str) -> Option<Vec<u32>> {
     let folder = tempfile::TempDir::new().unwrap();
@@ -51,11 +54,11 @@ fn a_few_faults_of_each_kind() {
 #[test]
 #[ignore = "long; run with --ignored"]
 fn recorded_hangs() {
-    assert!(measure(&under_run(&[]), 0..216).share() >= 0.9);
+    assert!(measure(&under_run(&[]), UNTUNED_SEEDS).share() >= 0.9);
 }
 
 #[test]
 #[ignore = "long; run with --ignored"]
 fn late_hangs() {
-    assert!(measure(&[], 0..216).share() >= 0.8);
+    assert!(measure(&[], UNTUNED_SEEDS).share() >= 0.8);
 }
