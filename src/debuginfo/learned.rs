@@ -5,8 +5,8 @@ use super::locate::cache_path;
 use super::types::Layout;
 use std::path::PathBuf;
 
-/// Rises when a name in the file changes its meaning.
-const VERSION: u32 = 1;
+/// Rises when a name in the file changes its meaning, or when earlier files may be wrong.
+const VERSION: u32 = 2;
 
 /// Offsets by name. Readers ask for them as the fields of one type.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -47,6 +47,17 @@ fn a_fully_stripped_mpich_is_learned() {
     assert!(trace.contains(&format!("learning the layout of {}", text(&preloaded))), "{trace}");
 }
 
+/// Addresses differ in each helper, and now and then a part of one equals a value that is searched for.
+#[test]
+#[ignore = "long; run with --ignored"]
+fn a_layout_is_learned_rightly_every_time() {
+    let mpi = Mpi::mpich_5();
+    let job = Job::queues(&mpi, &[]);
+    for _ in 0..400 {
+        check_with_cache(&mpi, &job, TempDir::new().unwrap().path());
+    }
+}
+
 #[test]
 fn a_layout_is_learned_once_and_again_only_if_its_file_is_wrong() {
     let (mpi, folder) = (Mpi::debian_mpich(), TempDir::new().unwrap());

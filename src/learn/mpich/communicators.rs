@@ -29,6 +29,7 @@ pub struct Made {
     /// Between that part and rank 0.
     bridge: u64,
     pub alone: u64,
+    pub world_copy: u64,
 }
 
 /// The part, for operations on it. The neighbour is its rank 0, and a rank of another node its rank 1.
@@ -39,6 +40,7 @@ pub struct Sample {
     pub context: u64,
     /// Of the copy of `MPI_COMM_SELF`.
     pub context_alone: u64,
+    pub context_of_world_copy: u64,
 }
 
 impl Made {
@@ -48,7 +50,8 @@ impl Made {
         // This also makes the two sides of the bridge choose different contexts.
         let alone = if rank == OBSERVER { mpi.get("MPI_Comm_dup", &[SELF])? } else { SELF };
         let other_leader = if place.is_some() { 0 } else { NEIGHBOUR };
-        Ok(Self { part, alone, bridge: mpi.get("MPI_Intercomm_create", &[part, 0, WORLD, other_leader, 2])? })
+        let bridge = mpi.get("MPI_Intercomm_create", &[part, 0, WORLD, other_leader, 2])?;
+        Ok(Self { part, alone, bridge, world_copy: mpi.get("MPI_Comm_dup", &[WORLD])? })
     }
 }
 
@@ -83,8 +86,14 @@ pub fn learn(mpi: &Mpi, pool: &Pool, made: &Made) -> Result<(Communicator, Sampl
     };
     learn_maps(fields, [world, alone, part, bridge], &mut found)?;
     let context_of = |address: u64| fields.int_at(address + send_context + context_width) & 0xffff;
-    let context_alone = context_of(pool.object(mpi, made.alone));
-    Ok((found, Sample { handle: made.part, address: part, context: context_of(part), context_alone }))
+    let sample = Sample {
+        handle: made.part,
+        address: part,
+        context: context_of(part),
+        context_alone: context_of(pool.object(mpi, made.alone)),
+        context_of_world_copy: context_of(pool.object(mpi, made.world_copy)),
+    };
+    Ok((found, sample))
 }
 
 /// Tries the reader itself with each offset, until it gives the right members.

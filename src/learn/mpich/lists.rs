@@ -118,10 +118,14 @@ pub fn send_unexpected(mpi: &Mpi, pool: &RequestPool) -> Result<()> {
 }
 
 /// `None` if this build leaves everything to the network library.
-pub fn learn_node(mpi: &Mpi, pool: &RequestPool, sample: Sample) -> Result<Option<NodeLists>> {
+pub fn learn_node(mpi: &Mpi, pool: &RequestPool, made: &Made, sample: Sample) -> Result<Option<NodeLists>> {
     let address = Message::new(8, NEIGHBOUR, ADDRESS_TAG);
     mpi.receive(address)?;
-    let messages = [Message::new(41, NEIGHBOUR, TAGS[0]), on(sample.handle, Message::new(43, ANY_SOURCE, TAGS[1]))];
+    // The world's context is 0. Beside that, the other's two bytes can be found in a stale address too.
+    let messages = [
+        on(made.world_copy, Message::new(41, NEIGHBOUR, TAGS[0])),
+        on(sample.handle, Message::new(43, ANY_SOURCE, TAGS[1])),
+    ];
     let pair = Pair::post(mpi, pool, "MPI_Irecv", messages)?;
     let lists = |posted| {
         let (next, [_, wildcard]) = (pair.link()?, pair.requests);
@@ -134,7 +138,7 @@ pub fn learn_node(mpi: &Mpi, pool: &RequestPool, sample: Sample) -> Result<Optio
             source: pair.field("the source of a receive", 4, |message| message.peer)?,
             tag: pair.field("the tag of a receive", 4, |message| message.tag)?,
             context: pair.field("the context of a receive", 2, |message| {
-                if message.communicator == sample.handle { sample.context } else { 0 }
+                if message.communicator == sample.handle { sample.context } else { sample.context_of_world_copy }
             })?,
             buffer: pair.field("the buffer of a receive", 8, |message| message.buffer)?,
             count: pair.field("the count of a receive", 8, |message| message.count)?,

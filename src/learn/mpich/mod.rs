@@ -42,7 +42,7 @@ fn observe(mpi: &Mpi, made: &Made) -> Result<Learned> {
     communicator.add_to(&mut learned);
     lists::learn_request(mpi, &requests, sample)?.add_to(&mut learned);
     lists::learn_self(mpi, &requests, made, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
-    lists::learn_node(mpi, &requests, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
+    lists::learn_node(mpi, &requests, made, sample)?.iter().for_each(|lists| lists.add_to(&mut learned));
     let sends = network::post_sends(mpi)?;
     if std::env::var_os(NETWORK_MODULE).is_some() {
         network::learn(mpi, &requests, sample, sends)?.add_to(&mut learned);
