@@ -1,6 +1,6 @@
 //! `mpiq run`: the watchdog, the gate, and other languages.
 
-use crate::common::{Outcome, mpiq, project, text};
+use crate::common::{Outcome, mark, mpiq, project, text};
 use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
 use mpiq::internal::target::procfs;
@@ -104,7 +104,7 @@ fn every_fortran_binding_is_recorded() {
         job.ask(&["why"]).exits(3).says(&[
             "Deadlock: ranks 0 and 1 send to each other",
             "8 MiB to 1, tag 3, solver",
-            "cycle.F90:32",
+            &mark("cycle.F90", "send"),
             "MPI_Wait",
         ]);
     }

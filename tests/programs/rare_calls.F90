@@ -1,17 +1,8 @@
 ! Some cases of rare_calls.c, in Fortran. BINDING is 77 or 8, and MPI_5 adds its calls. Usage: rare_calls CASE
-#if BINDING == 8
-#define HANDLE(kind) type(kind)
-#else
-#define HANDLE(kind) integer
-#endif
+#include "ready.inc"
+
 program rare_calls
-#if BINDING == 8
-    use mpi_f08
-    implicit none
-#else
-    implicit none
-    include 'mpif.h'
-#endif
+#include "binding.inc"
     character(32) :: name
     integer :: rank, word, total, error
     integer, save :: large(2097152), buffer(2200000)
@@ -27,7 +18,7 @@ program rare_calls
         call MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session, error)
         call MPI_Group_from_session_pset(session, 'mpi://WORLD', group, error)
         call MPI_Group_rank(group, rank, error)
-        call go()
+        call say_ready(rank)
         call MPI_Comm_create_from_group(group, merge('app.a', 'app.b', rank == 0), MPI_INFO_NULL, &
                                         MPI_ERRORS_ARE_FATAL, made, error)
     end if
@@ -36,12 +27,12 @@ program rare_calls
     select case (name)
     case ('group_missing')
         call MPI_Comm_group(MPI_COMM_WORLD, group, error)
-        call go()
+        call say_ready(rank)
         if (rank /= 0) call MPI_Comm_create_group(MPI_COMM_WORLD, group, 6, made, error)
         call MPI_Barrier(MPI_COMM_WORLD, error)
     case ('persistent_missing')
         call MPI_Allreduce_init(rank, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, request, error)
-        if (rank == 1) call go()
+        if (rank == 1) call say_ready(rank)
         if (rank == 1) call MPI_Finalize(error)
         call MPI_Start(request, error)
     case ('partition')
@@ -61,13 +52,13 @@ program rare_calls
         if (rank /= 0) call wait_for_rank_0()
         call MPI_Buffer_attach(buffer, 4 * size(buffer), error)
         call MPI_Bsend(large, size(large), MPI_INTEGER, 2, 3, MPI_COMM_WORLD, error)
-        call go()
+        call say_ready(rank)
         call MPI_Buffer_detach(buffer, total, error)
 #endif
     case ('split_write')
         call MPI_File_open(MPI_COMM_WORLD, 'split', MPI_MODE_CREATE + MPI_MODE_WRONLY, MPI_INFO_NULL, file, error)
         if (rank == 1) call wait_for_rank_0()
-        call go()
+        call say_ready(rank)
         call MPI_File_write_all_begin(file, rank, 1, MPI_INTEGER, error)
         call MPI_File_write_all_end(file, rank, MPI_STATUS_IGNORE, error)
         call MPI_File_close(file, error)
@@ -76,32 +67,22 @@ program rare_calls
         if (rank /= 0) call wait_for_rank_0()
         call MPI_Buffer_attach(buffer, 4 * size(buffer), error)
         call MPI_Bsend(large, size(large), MPI_INTEGER, 2, 3, MPI_COMM_WORLD, error)
-        call go()
+        call say_ready(rank)
         call MPI_Buffer_flush(error)
     case ('get_status')
         call MPI_Irecv(word, 1, MPI_INTEGER, mod(rank + 1, 3), 1, MPI_COMM_WORLD, request, error)
-        call go()
+        call say_ready(rank)
         do while (.not. found)
             call MPI_Request_get_status_any(1, [request], total, found, MPI_STATUS_IGNORE, error)
         end do
 #endif
     end select
-    call go()
+    call say_ready(rank)
     call MPI_Wait(request, MPI_STATUS_IGNORE, error)
 
 contains
-    subroutine go()
-        character(32) :: draft, ready
-        write (draft, '("draft.", i0)') rank
-        write (ready, '("ready.", i0)') rank
-        open (10, file=draft)
-        write (10, '(i0)') getpid()
-        close (10)
-        call rename(draft, ready)
-    end subroutine
-
     subroutine wait_for_rank_0()
-        call go()
+        call say_ready(rank)
         call MPI_Recv(word, 1, MPI_INTEGER, rank - 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE, error)
     end subroutine
 end program

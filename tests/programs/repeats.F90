@@ -1,21 +1,8 @@
 ! Two ranks make the same collectives again and again. In the last round rank 1 leaves rank 0 in one.
-! BINDING is as in cycle.F90.
-#if BINDING == 8
-#define HANDLE(kind) type(kind)
-#else
-#define HANDLE(kind) integer
-#endif
+#include "ready.inc"
 
 module handling
-#if BINDING == 8
-   use mpi_f08
-#elif BINDING == 90
-   use mpi
-#endif
-   implicit none
-#if BINDING == 77
-   include 'mpif.h'
-#endif
+#include "binding.inc"
 contains
    ! A call from within another, which has not been left.
    subroutine on_error(comm, code)
@@ -43,19 +30,10 @@ program repeats
       call MPI_Bcast(terms, length, MPI_INTEGER, 1, MPI_COMM_WORLD, error) ! mark: first
       call MPI_Iallreduce(terms, sums, round, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request, error) ! mark: begun
       call MPI_Wait(request, MPI_STATUS_IGNORE, error)
-      if (round == rounds) call say_ready()
+      if (round == rounds) call say_ready(rank)
       if (round == rounds .and. rank == 1) then
          call MPI_Recv(sums, 1, MPI_INTEGER, 0, 9, MPI_COMM_WORLD, MPI_STATUS_IGNORE, error)
       end if
       call MPI_Bcast(terms, round, MPI_INTEGER, 1, MPI_COMM_WORLD, error) ! mark: last
    end do
-contains
-   subroutine say_ready()
-      character(len=1) :: digit
-      write (digit, '(i1)') rank
-      open (10, file='draft.'//digit)
-      write (10, '(i0)') getpid()
-      close (10)
-      call rename('draft.'//digit, 'ready.'//digit)
-   end subroutine
 end program

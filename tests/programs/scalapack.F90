@@ -1,4 +1,6 @@
 ! Rank 0 takes another line than the rest, in ScaLAPACK.
+#include "ready.inc"
+
 module solver
   implicit none
 contains
@@ -22,15 +24,10 @@ end module
 program places
   use solver
   implicit none
-  integer :: rank, ranks, context, unit
-  character(16) :: number
+  integer :: rank, ranks, context
   call blacs_pinfo(rank, ranks)
   call blacs_get(-1, 0, context)
   call blacs_gridinit(context, 'Row', ranks, 1)
-  write (number, '(i0)') rank
-  open (newunit=unit, file='draft.'//number)
-  write (unit, '(i0)') getpid()
-  close (unit)
-  call rename('draft.'//number, 'ready.'//number)
+  call say_ready(rank)
   call solve(context, rank, ranks)
 end program
