@@ -98,7 +98,7 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
         given.received = data(call, &RECEIVED, sources, received_amounts)?;
     }
     given.sent = match call.implied_sending(is_in_place(call, &SENT)) {
-        Some(Implied::AsReceived) => data(call, &RECEIVED, destinations, sent_amounts)?,
+        Some(Implied::AsReceived) => copy_amounts(received_amounts, sent_amounts).map(|()| given.received)?,
         Some(Implied::OwnShare) => own_share(call, seat, given.received),
         None if sends => data(call, &SENT, destinations, sent_amounts)?,
         None => Data::default(),
@@ -134,6 +134,13 @@ fn directions(call: &Call, seat: Seat) -> (bool, bool) {
         Flow::Alike => (call.has(Role::Count), false),
         Flow::AmongAll | Flow::AmongNeighbours => (is_given(call, &SENT), true),
     }
+}
+
+fn copy_amounts(from: &[u64], to: &mut Vec<u64>) -> Option<()> {
+    to.clear();
+    to.try_reserve(from.len()).ok()?;
+    to.extend_from_slice(from);
+    Some(())
 }
 
 fn own_share(call: &Call, seat: Seat, received: Data) -> Data {
