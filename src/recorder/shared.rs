@@ -1,7 +1,7 @@
 //! The one book, and each thread's record in it.
 
 use crate::book::{Book, LANE_STATE, ThreadId};
-use crate::system::exclusive::{Access, Exclusive};
+use crate::system::exclusive::{Access, Errand, Exclusive, Shortcut};
 use crate::system::{self, Frame};
 use crate::table::{Anchor, MAGIC, VERSION};
 use std::cell::Cell;
@@ -52,37 +52,39 @@ pub fn with_thread<R>(body: impl FnOnce(&mut Book, ThreadId) -> R) -> Option<R> 
     )?
 }
 
-/// For the first thread, while no other has called MPI, to begin a call in the lane.
-#[inline(always)]
-pub fn with_open_lane<R>(body: impl FnOnce(&mut Book) -> Option<R>) -> Option<R> {
-    BOOK.with_as_favourite(
-        #[inline(always)]
-        |book| if LANE_STATE.is_open() { body(book) } else { None },
-    )?
+impl Shortcut for Book {
+    #[inline(always)]
+    fn allows_shortcut(&self) -> bool {
+        self.is_lane_open()
+    }
 }
 
-/// The same to end it there, from the wrapper's own frame. False if it has not been ended.
-#[inline(always)]
-pub fn ends_in_lane(body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
-    BOOK.with_as_favourite(
-        #[inline(always)]
-        |book| {
-            LANE_STATE.has_call(Frame::own()).then_some(())?;
-            body(book)?;
-            LANE_STATE.end_call();
-            Some(())
-        },
-    )
-    .flatten()
-    .is_some()
-}
+/// A call that is under way in the lane. It is to be ended from the wrapper's own frame.
+pub struct InLane(Errand<'static, Book>);
 
-/// The same for a call that has nothing left to note, and so needs no lock.
-#[inline(always)]
-pub fn leaves_lane() -> bool {
-    LANE_STATE.end_call();
-    let is_undisturbed = BOOK.has_favourite() && LANE_STATE.has_call(Frame::own());
-    is_undisturbed || has_ended_in_time(Frame::own())
+impl InLane {
+    /// For the first thread, while no other has called MPI.
+    #[inline(always)]
+    pub fn begin<R>(body: impl FnOnce(&mut Book) -> Option<R>) -> Option<(Self, R)> {
+        let (errand, result) = BOOK.begin_errand(body)?;
+        Some((Self(errand), result))
+    }
+
+    /// False if the call is still to be ended, in the pool.
+    #[inline(always)]
+    pub fn end_with(self, body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
+        self.0.end_with(
+            #[inline(always)]
+            |book| body(book).map(|()| LANE_STATE.end_call()),
+        )
+    }
+
+    /// The same for a call that has nothing left to note, and so needs no lock.
+    #[inline(always)]
+    pub fn end(self) -> bool {
+        LANE_STATE.end_call();
+        self.0.end() || has_ended_in_time(Frame::own())
+    }
 }
 
 /// Waits for any thread that is moving the call into the pool.

@@ -1,43 +1,23 @@
 //! The quick way for the first thread's plain sends and receives: no pool, and no index of requests.
 //!
-//! They are appended to an array, and a wait for a run at either end of it drops that run.
-//! Each `None` below leaves the call to the general way. Nothing here may panic.
+//! They are appended to an array. Each `None` below leaves the call to the general way. Nothing here may panic.
 
 #![deny(clippy::indexing_slicing, clippy::unwrap_used)]
 
-use super::lane_counts::{SIGN_BITS, peer_and_tag};
 use super::lane_state::LANE_STATE;
-use super::pool::{address, in_order};
+use super::pool::in_order;
 use super::records::ScopeId;
-use super::request_lists::handle_at;
 use super::state::Book;
 use super::threads::CallSite;
 use crate::system::Frame;
 use crate::table::lane_state::{IN_CALL, posting};
 use crate::table::{LANE_LENGTH, LaneCall, Recent, Span, operation};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A record's index.
 pub type Place = u32;
 
-/// Records that follow each other.
-#[derive(Clone, Copy)]
-pub struct Run {
-    start: Place,
-    count: u32,
-    pub has_wildcard: bool,
-}
-
 /// A blocking call has the last record, so that its address is a constant.
 const BLOCKING: Place = LANE_LENGTH - 1;
-
-/// Requests that finish at once may share a handle. So each must also be where MPI put it, unless
-/// a wait is for all the requests there are.
-#[derive(Clone, Copy, PartialEq)]
-enum Sameness {
-    Handle,
-    HandleAndLocation,
-}
 
 impl LaneCall {
     /// It is not shown yet.
@@ -49,6 +29,12 @@ impl LaneCall {
 }
 
 impl Book {
+    /// Must be true before a call is begun.
+    #[inline(always)]
+    pub fn is_lane_open(&self) -> bool {
+        LANE_STATE.is_open() && !self.is_lane_barred
+    }
+
     #[inline(always)]
     #[expect(clippy::indexing_slicing, reason = "a remainder is in range")]
     pub(super) fn recent(&mut self, place: Place) -> &mut Recent {
@@ -56,7 +42,7 @@ impl Book {
     }
 
     #[inline(always)]
-    fn enter_lane(&mut self, call: CallSite, awaited: Span, state: u64) {
+    pub(super) fn enter_lane(&mut self, call: CallSite, awaited: Span, state: u64) {
         self.table.lane_call.draft(call, awaited, None);
         self.show_lane_call(call.frame, state);
     }
@@ -101,57 +87,6 @@ impl Book {
         self.lane.end = place + 1;
     }
 
-    /// The records from `start` on, if they have the handles of an array of requests.
-    #[inline(always)]
-    fn run_at(&self, start: Place, count: u32, handles: &[u8], handle_size: usize, sameness: Sameness) -> Option<Run> {
-        let records = self.lane.records.get(start as usize..start as usize + count as usize)?;
-        let handles = handles.get(..records.len() * handle_size)?;
-        let mut all_bits = 0;
-        let known_handles = LANE_STATE.requests.get(start as usize..start as usize + count as usize)?;
-        for ((record, known), handle) in records.iter().zip(known_handles).zip(handles.chunks_exact(handle_size)) {
-            let is_in_place = sameness == Sameness::Handle || record.location == address(handle.as_ptr());
-            if handle_at(handle, handle_size, 0)? != known.load(Relaxed) as usize || !is_in_place {
-                return None;
-            }
-            all_bits |= peer_and_tag(record);
-        }
-        Some(Run { start, count, has_wildcard: all_bits & SIGN_BITS != 0 })
-    }
-
-    /// The records of an array of requests, if they are the newest or the oldest.
-    #[inline(always)]
-    pub fn find_run(&self, count: u32, handles: &[u8], handle_size: usize) -> Option<Run> {
-        let (oldest, newest) = (self.lane.start, self.lane.end.checked_sub(count)?);
-        if count == 0 || newest < oldest {
-            return None;
-        }
-        if let Some(run) = self.run_at(newest, count, handles, handle_size, Sameness::HandleAndLocation) {
-            return Some(run);
-        }
-        std::hint::cold_path();
-        let are_all = newest == oldest && self.requests.is_empty();
-        let sameness = if are_all { Sameness::Handle } else { Sameness::HandleAndLocation };
-        self.run_at(oldest, count, handles, handle_size, sameness)
-    }
-
-    /// `MPI_Wait` and `MPI_Waitall`.
-    #[inline(always)]
-    pub fn begin_wait(&mut self, call: CallSite, Run { start, count, has_wildcard }: Run) -> Option<()> {
-        self.count_requests()?;
-        if has_wildcard {
-            self.prepare_wildcard(start)?;
-        }
-        self.enter_lane(call, Span { start: start as u8, count: count as u8 }, IN_CALL);
-        if count == self.lane.end - self.lane.start {
-            self.rewind_lane();
-        } else if start == self.lane.start {
-            self.lane.start += count;
-        } else {
-            (self.lane.end, self.lane.counted) = (start, start);
-        }
-        Some(())
-    }
-
     #[inline(always)]
     pub(super) fn rewind_lane(&mut self) {
         self.lane.end = 0;
@@ -167,7 +102,8 @@ impl Book {
         Some(())
     }
 
-    #[inline(always)]
+    /// Inlined, it would have the wrapper save registers before the message has gone.
+    #[inline(never)]
     pub fn end_blocking_send(&mut self) -> Option<()> {
         self.count_earlier_sends()?;
         let Recent { communicator, peer, tag, bytes, .. } = *self.recent(BLOCKING);

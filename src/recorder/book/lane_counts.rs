@@ -63,7 +63,7 @@ impl Book {
     }
 
     #[inline(always)]
-    fn count_alike(&mut self, count: usize) -> Option<()> {
+    pub(super) fn count_alike(&mut self, count: usize) -> Option<()> {
         let alike = self.lane.records.get_mut(self.lane.counted as usize..)?.get_mut(..count)?;
         let last @ Recent { kind, communicator, peer, tag, bytes, .. } = *alike.last()?;
         if !last.has_wildcard() && kind != operation::COLLECTIVE {

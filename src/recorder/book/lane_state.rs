@@ -27,9 +27,8 @@ impl LaneState<AtomicU64> {
         in_order();
     }
 
-    /// Must be true before a call is begun.
     #[inline(always)]
-    pub fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self) -> bool {
         self.state.load(Relaxed).is_multiple_of(2)
     }
 

@@ -51,6 +51,8 @@ pub struct Book {
     pub(super) last_datatype: LastDatatype,
     pub(super) known_calls: KnownCalls,
     pub(super) credited: Credited,
+    /// A call that was taken for abandoned may yet return. It must not find the lane open, as if it had been left alone.
+    pub(super) is_lane_barred: bool,
     /// The record that the lane's call had not shown yet, when the lane was cleared.
     pub(super) draft: u32,
     /// What a call waited for when that was moved out of the lane, in the order of its array.
@@ -122,6 +124,7 @@ impl Book {
             last_datatype: LastDatatype::NONE,
             known_calls: KnownCalls::new(),
             credited: Credited::NONE,
+            is_lane_barred: false,
             draft: 0,
             interrupted: Vec::new(),
             operations: Pool::new(),

@@ -138,6 +138,7 @@ impl Book {
         self.advance();
         if id == ThreadId::FIRST {
             self.interrupted.clear();
+            self.is_lane_barred = true;
         }
         let tid = self.threads[id].shown.tid;
         for operation in self.operations.ids() {

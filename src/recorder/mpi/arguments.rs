@@ -221,6 +221,12 @@ impl Arguments {
         Status::if_real(abi, self.word(Role::Status))
     }
 
+    /// With `own` in place of one that the program ignores. `None` for a null one that MPI will refuse.
+    #[inline(always)]
+    pub fn status_or<'a>(&self, abi: &Abi, own: Status<'a>) -> Option<Status<'a>> {
+        if self.word(Role::Status) == abi.constants.ignored_status { Some(own) } else { self.status(abi) }
+    }
+
     /// Whether a count is one that MPI will refuse.
     pub fn is_negative(&self, role: Role) -> bool {
         self.signed_count(role) < 0
@@ -268,6 +274,22 @@ impl Arguments {
         unsafe { invoke(function, &words[..self.signature.arity]) }
     }
 
+    /// The same with another address for its status.
+    ///
+    /// # Safety
+    ///
+    /// `function` has this signature, and the address is the program's or has room for all that the call gives.
+    #[inline(always)]
+    pub unsafe fn pass_into(&self, function: usize, status: usize) -> i32 {
+        // Only the words are copied, so that the signature stays a constant.
+        let mut words = self.words;
+        if let Some(position) = self.signature.position(Role::Status) {
+            words[position] = status;
+        }
+        // SAFETY: see above, and `new`.
+        unsafe { invoke(function, &words[..self.signature.arity]) }
+    }
+
     /// The same with `own` in place of a status that the program ignores. Also gives the status that MPI had.
     /// A null one that does not mean "ignore" reaches MPI, for it to refuse.
     ///
@@ -283,13 +305,8 @@ impl Arguments {
     ) -> (i32, Option<Status<'a>>) {
         let given = self.word(Role::Status);
         let address = own.filter(|_| given == abi.constants.ignored_status).map_or(given, Status::address);
-        // Only the words are copied, so that the signature stays a constant.
-        let mut words = self.words;
-        if let Some(position) = self.signature.position(Role::Status) {
-            words[position] = address;
-        }
-        // SAFETY: see above, and `new`.
-        let result = unsafe { invoke(function, &words[..self.signature.arity]) };
+        // SAFETY: see above.
+        let result = unsafe { self.pass_into(function, address) };
         (result, Status::if_real(abi, address))
     }
 }

@@ -62,7 +62,9 @@ pub unsafe fn invoke(function: usize, arguments: &[usize]) -> i32 {
         (@word $index:literal) => { usize };
     }
     match arguments.len() {
-        ..=3 => with!(0 1 2),
+        ..=1 => with!(0),
+        2 => with!(0 1),
+        3 => with!(0 1 2),
         4..=6 => with!(0 1 2 3 4 5),
         7 => with!(0 1 2 3 4 5 6),
         8..=9 => with!(0 1 2 3 4 5 6 7 8),

@@ -1,11 +1,13 @@
 //! Where each wrapper passes its call to: what the program would have called without us.
 
+use super::abi::{self, Abi};
 use super::library;
 use super::signature::{self, FUNCTION_COUNT};
 use crate::system::Library;
 use crate::system::loaded::{self, File};
 use std::ffi::CString;
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 /// Which of its two names a function was called by.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,16 +28,21 @@ pub enum Route {
 static ROUTES: [[AtomicIsize; 2]; FUNCTION_COUNT] =
     [const { [AtomicIsize::new(0), AtomicIsize::new(0)] }; FUNCTION_COUNT];
 
+/// The direct ones again, from when the ABI is known. So one check tells a wrapper both.
+static READY: [[AtomicUsize; 2]; FUNCTION_COUNT] =
+    [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; FUNCTION_COUNT];
+
 #[inline(always)]
-pub fn known_direct(function: u16, name: Name) -> Option<usize> {
-    let route = ROUTES[usize::from(function)][name as usize].load(Relaxed);
-    (route > 0).then_some(route as usize)
+pub fn known_direct(function: u16, name: Name) -> Option<(usize, &'static Abi)> {
+    let next = as_known(function, name);
+    // SAFETY: `route` has found the ABI before it stored this.
+    (next != 0).then(|| (next, unsafe { abi::get().unwrap_unchecked() }))
 }
 
 /// What [`known_direct`] has given before.
 #[inline(always)]
 pub fn as_known(function: u16, name: Name) -> usize {
-    ROUTES[usize::from(function)][name as usize].load(Relaxed) as usize
+    READY[usize::from(function)][name as usize].load(Acquire)
 }
 
 /// `divert` may put another function in the place of a direct route's.
@@ -51,7 +58,12 @@ pub fn route(function: u16, name: Name, divert: impl FnOnce(usize) -> usize) -> 
     }
     match slot.load(Relaxed) {
         0 => Route::Direct(missing as *const () as usize),
-        direct @ 1.. => Route::Direct(direct as usize),
+        direct @ 1.. => {
+            if abi::get().is_some() {
+                READY[usize::from(function)][name as usize].store(direct as usize, Release);
+            }
+            Route::Direct(direct as usize)
+        }
         negated => Route::ThroughTool(negated.unsigned_abs()),
     }
 }

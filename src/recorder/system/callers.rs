@@ -11,8 +11,6 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const WORD: usize = size_of::<usize>();
-/// Fortran 2008's binding calls the older one, which calls C's.
-const MAX_LAYERS: usize = 3;
 /// Each of a frame's two measures, in words, takes this many bits below the return address in a slot.
 const MEASURE_BITS: u32 = 8;
 
@@ -74,8 +72,8 @@ fn beyond_bindings(frame: Frame) -> usize {
 fn climb(frame: Frame, shape_of: impl Fn(Caller) -> Option<Shape>) -> usize {
     // Where the caller's frame truly begins matters not, so long as each call here measures from the same word.
     let mut caller = Caller { return_address: frame.return_address, stack_pointer: frame.address };
-    for _ in 0..MAX_LAYERS {
-        let Some(shape @ Shape { size: 1.., .. }) = shape_of(caller) else { break };
+    // Fortran 2008's binding calls the older one, which calls C's.
+    while let Some(shape @ Shape { size: 1.., .. }) = shape_of(caller) {
         let stack_pointer = caller.stack_pointer + WORD * usize::from(shape.size);
         caller = Caller { return_address: word_above(caller, shape.return_slot), stack_pointer };
     }

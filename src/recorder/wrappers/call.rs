@@ -4,7 +4,7 @@
 
 use super::nesting::{Nesting, classify};
 use crate::book::{Book, CallSite, ThreadId};
-use crate::mpi::abi::{self, Abi};
+use crate::mpi::abi::Abi;
 use crate::mpi::arguments::{Arguments, Status, StatusSpace};
 use crate::mpi::datatypes;
 use crate::mpi::routes::{self, Name};
@@ -60,8 +60,8 @@ impl Call {
     /// `None` before MPI has been initialised, on a function's first use, or if it is to go through a tool.
     #[inline(always)]
     pub fn if_direct(entry: Entry) -> Option<Self> {
-        let next = routes::known_direct(entry.arguments.signature.number, entry.name)?;
-        Some(Self { entry, abi: abi::get()?, next })
+        let (next, abi) = routes::known_direct(entry.arguments.signature.number, entry.name)?;
+        Some(Self { entry, abi, next })
     }
 
     /// For a function that is not inlined. Were it lent the original, that would be in memory on every path,
@@ -89,6 +89,13 @@ impl Call {
         // SAFETY: as in `Entry::pass_to`, and there is room for the one status.
         let (result, status) = unsafe { self.pass_with_status(self.next, self.abi, own) };
         (result, status.filter(|_| is_needed))
+    }
+
+    /// The same as [`Self::forward_afresh`] for a call with one status, which is to go here.
+    #[inline(always)]
+    pub fn forward_into(&self, status: Status) -> i32 {
+        // SAFETY: as in `Entry::pass_to`, and a `Status` has room for one.
+        unsafe { self.pass_into(routes::as_known(self.signature.number, self.entry.name), status.address()) }
     }
 
     /// Shows the call, and runs `before` on the book. `None` if it is not one to record.

@@ -19,5 +19,6 @@ fn note(function: u16, code: i32, frame: Frame) -> i32 {
         let site = callers::programs_site(frame) as u64;
         with_thread(|book, thread| book.note_error(thread, LastError { call: function.into(), code, site, text }));
     }
-    code
+    // Otherwise the caller would keep it in a register of its own, which it would save on every call.
+    std::hint::black_box(code)
 }

@@ -6,10 +6,11 @@
 use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
 use super::{collectives, given};
-use crate::book::{Book, CallSite, Fate, LANE_STATE, ThreadId, in_order};
+use crate::book::{Book, CallSite, Envelopes, Fate, LANE_STATE, ThreadId, in_order};
 use crate::mpi::abi;
+use crate::mpi::arguments::{Status, StatusSpace};
 use crate::mpi::signature::Role;
-use crate::shared::{ends_in_lane, leaves_lane, with_open_lane};
+use crate::shared::InLane;
 use crate::system::{Frame, callers};
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
 
@@ -23,11 +24,14 @@ fn site(call: &Call) -> CallSite {
 fn fill_in(draft: &mut Recent, call: &Call, bytes: u64, direction: Direction, flags: u16) -> Option<()> {
     let (peer, tag) = (call.int(Role::Peer), call.int(Role::Tag));
     (draft.bytes, draft.peer, draft.tag) = (bytes, peer, tag);
-    if peer | tag < 0 {
+    let is_receive = matches!(direction, Direction::Receive);
+    if peer < 0 {
         std::hint::cold_path();
-        let is_wildcard = matches!(direction, Direction::Receive) && call.abi.peer(peer) >= ANY;
-        is_wildcard.then_some(())?;
-        (draft.peer, draft.tag) = (peer.max(ANY), tag.max(ANY));
+        draft.peer = (is_receive && peer == call.abi.constants.any_source).then_some(ANY)?;
+    }
+    if tag < 0 {
+        std::hint::cold_path();
+        draft.tag = is_receive.then_some(ANY)?;
     }
     in_order();
     (draft.kind, draft.flags, draft.call) = (direction as u32, flags, call.signature.number);
@@ -36,15 +40,16 @@ fn fill_in(draft: &mut Recent, call: &Call, bytes: u64, direction: Direction, fl
 }
 
 #[inline(always)]
-fn begin_blocking(call: &Call, direction: Direction, flags: u16) -> Option<()> {
-    with_open_lane(
+fn begin_blocking(call: &Call, direction: Direction, flags: u16) -> Option<InLane> {
+    let (lane, ()) = InLane::begin(
         #[inline(always)]
         |book| {
             let bytes = book.known_bytes(call.abi, call)?;
             fill_in(book.blocking_draft(), call, bytes, direction, flags | flag::AWAITED)?;
             book.begin_blocking(site(call), direction as u32)
         },
-    )
+    )?;
+    Some(lane)
 }
 
 /// For a call that has failed, that is the first with its peer, or during which a callback or another
@@ -58,31 +63,38 @@ fn end_in_pool(frame: Frame, result: i32, envelope: Option<(i32, i32)>, handles:
 }
 
 #[inline(always)]
-fn wait_for_known(call: &Call) -> i32 {
+fn wait_for_known(call: &Call, lane: InLane) -> i32 {
     let result = call.forward_afresh();
-    let has_ended = result == 0 && leaves_lane();
+    let has_ended = result == 0 && lane.end();
     if has_ended { 0 } else { end_in_pool(Frame::own(), result, None, call.requests(call.abi)) }
 }
 
 #[inline(always)]
-fn wait_for_wildcard(call: &Call) -> i32 {
-    let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, true);
-    let envelope = status.map(|status| status.envelope(call.abi));
+fn wait_for_wildcard(call: &Call, lane: InLane) -> i32 {
+    let mut own = [StatusSpace::default()];
+    let Some(status) = call.status_or(call.abi, Status::in_space(&mut own)) else {
+        std::hint::cold_path();
+        return end_in_pool(Frame::own(), call.forward_afresh(), None, call.requests(call.abi));
+    };
+    let result = call.forward_into(status);
     let has_ended = result == 0
-        && ends_in_lane(
+        && lane.end_with(
             #[inline(always)]
-            |book| book.end_wildcard_wait(envelope?),
+            |book| book.end_wildcard_wait(status.envelope(call.abi)),
         );
-    if has_ended { 0 } else { end_in_pool(Frame::own(), result, envelope, call.requests(call.abi)) }
+    if has_ended {
+        return 0;
+    }
+    std::hint::cold_path();
+    end_in_pool(Frame::own(), result, Some(status.envelope(call.abi)), call.requests(call.abi))
 }
 
 #[inline(always)]
 pub fn send(call: &Call, mode: Mode) -> Option<i32> {
-    begin_blocking(call, Direction::Send, mode as u16)?;
-    let result = call.forward_afresh();
+    let lane = begin_blocking(call, Direction::Send, mode as u16)?;
+    let result = call.forward();
     let has_ended = result == 0
-        && ends_in_lane(
+        && lane.end_with(
             #[inline(always)]
             |book| book.end_blocking_send(),
         );
@@ -91,9 +103,9 @@ pub fn send(call: &Call, mode: Mode) -> Option<i32> {
 
 #[inline(always)]
 pub fn receive(call: &Call) -> Option<i32> {
-    begin_blocking(call, Direction::Receive, 0)?;
+    let lane = begin_blocking(call, Direction::Receive, 0)?;
     let has_wildcard = call.int(Role::Peer) | call.int(Role::Tag) < 0;
-    Some(if has_wildcard { wait_for_wildcard(call) } else { wait_for_known(call) })
+    Some(if has_wildcard { wait_for_wildcard(call, lane) } else { wait_for_known(call, lane) })
 }
 
 /// As [`end_in_pool`].
@@ -105,7 +117,7 @@ fn file_in_pool(frame: Frame, result: i32, handle: usize, location: usize) -> i3
             book.file_draft(handle, location);
         }
     });
-    result
+    std::hint::black_box(result)
 }
 
 #[inline(always)]
@@ -113,7 +125,7 @@ fn begin(call: &Call, direction: Direction, flags: u16) -> Option<i32> {
     if call.word(Role::Request) == 0 {
         return None;
     }
-    let place = with_open_lane(
+    let (lane, place) = InLane::begin(
         #[inline(always)]
         |book| {
             let bytes = book.known_bytes(call.abi, call)?;
@@ -130,7 +142,7 @@ fn begin(call: &Call, direction: Direction, flags: u16) -> Option<i32> {
         return Some(file_in_pool(Frame::own(), result, 0, 0));
     }
     LANE_STATE.set_request(place, call.handle_at(Role::Request));
-    if leaves_lane() {
+    if lane.end() {
         return Some(0);
     }
     Some(file_in_pool(Frame::own(), 0, call.handle_at(Role::Request), call.word(Role::Request)))
@@ -146,29 +158,28 @@ pub fn begin_receive(call: &Call) -> Option<i32> {
     begin(call, Direction::Receive, 0)
 }
 
-/// `MPI_Wait` and `MPI_Waitall`. The second would need an array of statuses for wildcards.
+/// `MPI_Wait` and `MPI_Waitall`.
 #[inline(always)]
 pub fn wait(call: &Call) -> Option<i32> {
-    let takes_array = call.has(Role::RequestCount);
-    let count = if takes_array { call.count(Role::RequestCount).min(LANE_LENGTH.into()) as u32 } else { 1 };
     if call.word(Role::Request) == 0 {
         return None;
     }
-    let has_wildcard = with_open_lane(
+    let (lane, envelopes) = InLane::begin(
         #[inline(always)]
         |book| {
             let handles = call.requests(call.abi);
-            let run = match call.abi.constants.handle_size {
-                4 => book.find_run(count, handles, 4),
-                8 => book.find_run(count, handles, 8),
-                _ => None,
-            };
-            let run = run.filter(|run| !(run.has_wildcard && takes_array))?;
-            book.begin_wait(site(call), run)?;
-            Some(run.has_wildcard)
+            if call.has(Role::RequestCount) {
+                let count = call.count(Role::RequestCount).min(LANE_LENGTH.into()) as u32;
+                book.begin_wait_for_all(site(call), count, handles)
+            } else {
+                book.begin_wait(site(call), call.handle_at(Role::Request), handles)
+            }
         },
     )?;
-    Some(if has_wildcard { wait_for_wildcard(call) } else { wait_for_known(call) })
+    Some(match envelopes {
+        Envelopes::Known => wait_for_known(call, lane),
+        Envelopes::Wildcard => wait_for_wildcard(call, lane),
+    })
 }
 
 /// As [`end_in_pool`].
@@ -182,12 +193,12 @@ fn leave_in_pool(frame: Frame, result: i32) -> i32 {
             book.leave_collective(operation, fate);
         }
     });
-    result
+    std::hint::black_box(result)
 }
 
-/// A collective is known by its line, which for Fortran is beyond MPI's binding.
+/// A collective is known by its line, which for Fortran is beyond MPI's binding. The book keeps the true frame.
 #[inline(always)]
-fn programs_site(call: &Call, book: &mut Book) -> CallSite {
+fn credited_site(call: &Call, book: &mut Book) -> CallSite {
     let own = site(call);
     match callers::site_beyond_known_bindings(own.frame) {
         Some(programs) => book.credit_lane_call(own, programs),
@@ -198,33 +209,33 @@ fn programs_site(call: &Call, book: &mut Book) -> CallSite {
 /// A blocking one on a communicator.
 #[inline(always)]
 pub fn collective(call: &Call) -> Option<i32> {
-    with_open_lane(
+    let (lane, ()) = InLane::begin(
         #[inline(always)]
         |book| {
-            let site = programs_site(call, book);
+            let site = credited_site(call, book);
             let likeness = given::likeness(call, site.frame.return_address);
             book.begin_collective(site, collectives::root(call), &likeness, call)
         },
     )?;
     let result = call.forward_afresh();
-    let has_ended = result == 0 && leaves_lane();
+    let has_ended = result == 0 && lane.end();
     Some(if has_ended { 0 } else { leave_in_pool(Frame::own(), result) })
 }
 
 /// A non-blocking one.
 #[inline(always)]
 pub fn begin_collective(call: &Call) -> Option<i32> {
-    let slot = with_open_lane(
+    let (lane, slot) = InLane::begin(
         #[inline(always)]
         |book| {
-            let site = programs_site(call, book);
+            let site = credited_site(call, book);
             let likeness = given::likeness(call, site.frame.return_address);
             book.begin_collective_request(site, collectives::root(call), &likeness, call.word(Role::Request))
         },
     )?;
     let result = call.forward_afresh();
     let is_shown = result == 0
-        && ends_in_lane(
+        && lane.end_with(
             #[inline(always)]
             |book| book.show_collective_request(slot, collectives::root(call), call, call.handle_at(Role::Request)),
         );
