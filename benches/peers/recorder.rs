@@ -4,12 +4,13 @@ use crate::common::{MPIQ, Outcome, text};
 use crate::job::{launch, under_run};
 use crate::mpi::Mpi;
 use crate::{application, median};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const COLLECTIVES: [&str; 7] =
     ["barrier", "allreduce", "allgather", "allgather_in_place", "alltoallv", "alltoallw", "iallreduce"];
 const MESSAGES: [&str; 5] = ["blocking", "ping-pong", "wildcard", "threads", "window"];
-const RUNS_IN_TURNS: usize = 11;
+const FORTRAN: &str = "fortran";
+const ROUNDS: usize = 61;
 
 fn is_wanted(name: &str) -> bool {
     std::env::var("MPIQ_TEST_CASE").ok().is_none_or(|wanted| wanted.split(',').any(|wanted| wanted == name))
@@ -30,22 +31,58 @@ fn run_in_turns(mpi: &Mpi, before: &[&str], program: &Path, name: &str) -> Turns
     Turns { ratio: ratio.parse().unwrap(), straight_nanoseconds: straight.parse().unwrap() }
 }
 
-fn report_turns(mpi: &Mpi, name: &str, run: impl Fn() -> Turns) {
-    let runs: Vec<_> = (0..RUNS_IN_TURNS).map(|_| run()).collect();
-    let of = |value: fn(&Turns) -> f64| median(runs.iter().map(value).collect());
-    let (ratio, straight) = (of(|run| run.ratio), of(|run| run.straight_nanoseconds));
-    let added = of(|run| (run.ratio - 1.0) * run.straight_nanoseconds);
-    println!("recorder, {}, {name}: ratio {ratio:.3}, {added:.0} ns more than {straight:.0}", mpi.name);
+/// No call from Fortran can go past the recorder. So it takes turns with C's, in runs with the recorder and without.
+fn run_from_fortran(mpi: &Mpi, program: &Path) -> Turns {
+    let alone = run_in_turns(mpi, &[], program, "allreduce");
+    let recorded = run_in_turns(mpi, &under_run(&[]), program, "allreduce");
+    Turns { ratio: recorded.ratio / alone.ratio, straight_nanoseconds: recorded.straight_nanoseconds * alone.ratio }
 }
 
-/// No call from Fortran can go past the recorder. So it takes turns with C's, in runs with the recorder and without.
-fn fortran(mpi: &Mpi, binding: &str) {
-    let program = mpi.compile("latency.c", &["-DTHROUGH_FORTRAN", binding]);
-    report_turns(mpi, "fortran", || {
-        let alone = run_in_turns(mpi, &[], &program, "allreduce");
-        let recorded = run_in_turns(mpi, &under_run(&[]), &program, "allreduce");
-        Turns { ratio: recorded.ratio / alone.ratio, straight_nanoseconds: recorded.straight_nanoseconds * alone.ratio }
-    });
+struct Row<'a> {
+    mpi: &'a Mpi,
+    name: &'static str,
+    program: PathBuf,
+    runs: Vec<Turns>,
+}
+
+impl Row<'_> {
+    fn run(&mut self) {
+        self.runs.push(match self.name {
+            FORTRAN => run_from_fortran(self.mpi, &self.program),
+            name => run_in_turns(self.mpi, &under_run(&[]), &self.program, name),
+        });
+    }
+
+    fn report(&self) {
+        let all = |value: fn(&Turns) -> f64| self.runs.iter().map(value).collect::<Vec<_>>();
+        let mut ratios = all(|run| run.ratio);
+        ratios.sort_by(f64::total_cmp);
+        let [low, ratio, high] = [1, 5, 9].map(|tenths| ratios[ratios.len() * tenths / 10]);
+        let straight = median(all(|run| run.straight_nanoseconds));
+        let added = median(all(|run| (run.ratio - 1.0) * run.straight_nanoseconds));
+        let (mpi, name) = (&self.mpi.name, self.name);
+        println!(
+            "recorder, {mpi}, {name}: ratio {ratio:.3} ({low:.3} to {high:.3}), {added:.0} ns more than {straight:.0}"
+        );
+    }
+}
+
+/// A virtual machine's cores stay in one place for many seconds, and the ratios depend on that place.
+/// So each round runs every row once, and all rows see the same mix.
+fn latencies(mpis: &[(Mpi, &str)]) {
+    let mut rows = Vec::new();
+    for (mpi, binding) in mpis {
+        let in_c = mpi.compile("latency.c", &[]);
+        let in_fortran = mpi.compile("latency.c", &["-DTHROUGH_FORTRAN", binding]);
+        for name in MESSAGES.into_iter().chain(COLLECTIVES).chain([FORTRAN]).filter(|name| is_wanted(name)) {
+            let program = if name == FORTRAN { in_fortran.clone() } else { in_c.clone() };
+            rows.push(Row { mpi, name, program, runs: Vec::new() });
+        }
+    }
+    for _ in 0..ROUNDS {
+        rows.iter_mut().for_each(Row::run);
+    }
+    rows.iter().for_each(Row::report);
 }
 
 /// Runs a program on two ranks, alone and recorded, and compares the times that `read` finds in its output.
@@ -74,17 +111,12 @@ fn memory() {
 }
 
 pub fn all() {
-    for (mpi, binding) in [(Mpi::debian_mpich(), "-lmpichfort"), (Mpi::debian_openmpi(), "-lmpi_mpifh")] {
-        let latency = mpi.compile("latency.c", &[]);
-        for name in MESSAGES.into_iter().chain(COLLECTIVES).filter(|name| is_wanted(name)) {
-            report_turns(&mpi, name, || run_in_turns(&mpi, &under_run(&[]), &latency, name));
-        }
-        if is_wanted("fortran") {
-            fortran(&mpi, binding);
-        }
+    let mpis = [(Mpi::debian_mpich(), "-lmpichfort"), (Mpi::debian_openmpi(), "-lmpi_mpifh")];
+    latencies(&mpis);
+    for (mpi, _) in &mpis {
         let loops = mpi.compile("request_loops.c", &[]);
         for name in ["testany", "waitany", "testsome"] {
-            compare(&mpi, name, 15, &under_run(&[]), &[text(&loops), name], str::trim);
+            compare(mpi, name, 15, &under_run(&[]), &[text(&loops), name], str::trim);
         }
     }
     let others: [(_, fn()); 3] =

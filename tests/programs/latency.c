@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define IN_FLIGHT 64
-#define TRIALS 201
+#define TRIALS 41
 #define FUNCTIONS(each) \
     each(Send) each(Recv) each(Isend) each(Irecv) each(Wait) each(Waitall) \
     each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv) each(Alltoallw) each(Iallreduce)
