@@ -2,12 +2,12 @@
 
 use crate::common::{mpiq, project, text};
 use crate::job::{Job, launch, signal, under_run};
-use crate::median;
 use crate::mpi::Mpi;
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
-const RUNS: usize = 21;
+/// One pair's ratio varies by 3%, and the cost is far less.
+const PAIRS: usize = 201;
 /// Much shorter than a virtual machine's cores keep their speed for.
 const TURN: Duration = Duration::from_millis(20);
 const STOP_AT_START: &str = r#"echo $$ >$$ && mv $$ "ready.$OMPI_COMM_WORLD_RANK" && kill -STOP $$ && exec "$@""#;
@@ -29,7 +29,7 @@ fn time_on_core(output: &str) -> f64 {
 
 fn stopped_job(preload: &str) -> Job {
     let before_program = ["-bind-to", "core", "sh", "-c", STOP_AT_START, "sh", "env", &format!("LD_PRELOAD={preload}")];
-    Job::spawn(launch(&Mpi::debian_openmpi(), &[], 2, &before_program).args(melt("6000"))).ready(2)
+    Job::spawn(launch(&Mpi::debian_openmpi(), &[], 2, &before_program).args(melt("2000"))).ready(2)
 }
 
 /// Two jobs take turns on the same cores. Returns the first one's time over the second one's.
@@ -47,12 +47,20 @@ fn ratio_in_turns(preloads: [&str; 2]) -> f64 {
     first / second
 }
 
+/// The median, and the two ratios between which the true one lies with 95% confidence.
+fn report(name: &str, mut ratios: Vec<f64>) {
+    ratios.sort_by(f64::total_cmp);
+    let (middle, margin) = (ratios.len() / 2, ratios.len().isqrt());
+    let [low, ratio, high] = [middle - margin, middle, middle + margin].map(|place| ratios[place]);
+    println!("lammps {name}: ratio {ratio:.3} ({low:.3} to {high:.3})");
+}
+
 pub fn recorder() {
     let recorder = mpiq(["path", "recorder"]).exits(0).stdout;
-    for (name, preload) in [("with the recorder", recorder.trim()), ("without it, as a control", "")] {
-        let ratios: Vec<_> = (0..RUNS).map(|_| ratio_in_turns([preload, ""])).collect();
-        println!("lammps {name}: ratio {:.3}, of {ratios:.3?}", median(ratios.clone()));
-    }
+    let (recorded, control) =
+        (0..PAIRS).map(|_| (ratio_in_turns([recorder.trim(), ""]), ratio_in_turns(["", ""]))).unzip();
+    report("with the recorder", recorded);
+    report("without it, as a control", control);
 }
 
 fn milliseconds_on_core(pid: &str) -> f64 {
