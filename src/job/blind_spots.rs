@@ -8,6 +8,7 @@ use std::collections::HashSet;
 pub enum BlindSpot {
     StaticMpi,
     NoRecorder,
+    UnusedRecorder,
     SilentNodes,
     RanksNotFound,
 }
@@ -30,11 +31,6 @@ fn named(ranks: &RankRanges) -> String {
     format!("rank{} {ranks}", if ranks.count() == 1 { "" } else { "s" })
 }
 
-pub fn lacks_recorder(rank: &Rank) -> bool {
-    let is_starting = rank.phase == Some(Phase::NotStarted);
-    rank.library.is_some() && !rank.is_recorded() && !is_starting && !rank.has_static_mpi()
-}
-
 /// `silences` say why nodes were not read.
 pub fn of(pulse: Option<&Snapshot>, silences: &[String]) -> Vec<(BlindSpot, String)> {
     let mut found = Vec::new();
@@ -46,7 +42,7 @@ pub fn of(pulse: Option<&Snapshot>, silences: &[String]) -> Vec<(BlindSpot, Stri
     if pulse.ranks.iter().any(Rank::has_static_mpi) {
         found.push((BlindSpot::StaticMpi, STATIC_MPI.into()));
     }
-    let unrecorded = ranks_that(pulse, lacks_recorder);
+    let unrecorded = ranks_that(pulse, |rank| rank.is_unrecorded() && !rank.unused_recorder);
     if unrecorded.count() > 0 {
         let text = format!(
             "the recorder is missing from {}, so less can be seen of a hang. LD_PRELOAD must reach the ranks, \
@@ -54,6 +50,15 @@ pub fn of(pulse: Option<&Snapshot>, silences: &[String]) -> Vec<(BlindSpot, Stri
             named(&unrecorded)
         );
         found.push((BlindSpot::NoRecorder, text));
+    }
+    let unfollowed = ranks_that(pulse, |rank| rank.unused_recorder);
+    if unfollowed.count() > 0 {
+        let text = format!(
+            "the recorder is loaded in {} but cannot follow the program, so less can be seen of a hang. \
+             `mpiq dump` of the job may say why",
+            named(&unfollowed)
+        );
+        found.push((BlindSpot::UnusedRecorder, text));
     }
     let has_phase =
         |phases: &[Phase]| pulse.ranks.iter().filter_map(|rank| rank.phase).any(|own| phases.contains(&own));

@@ -46,6 +46,9 @@ pub struct Rank {
     pub abort_string: Option<Name>,
     #[serde(with = "flag_names", skip_serializing_if = "is_default")]
     pub capabilities: Capabilities,
+    /// It has loaded the recorder, whose table could not be used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unused_recorder: bool,
     /// What cannot be seen, and why.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<Name>,
@@ -122,6 +125,12 @@ impl Rank {
 
     pub fn is_recorded(&self) -> bool {
         self.capabilities.contains(Capabilities::RECORDED)
+    }
+
+    /// Whether it uses an MPI in which the recorder could be following it, and is not.
+    pub fn is_unrecorded(&self) -> bool {
+        let is_starting = self.phase == Some(Phase::NotStarted);
+        self.library.is_some() && !self.is_recorded() && !is_starting && !self.has_static_mpi()
     }
 
     /// Whether its queues, or its sends or receives at least, could not be read.

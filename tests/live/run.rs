@@ -152,6 +152,15 @@ fn a_recorder_without_memory_gives_way_to_the_mpis_own_queues() {
 }
 
 #[test]
+fn a_recorder_that_has_given_up_is_not_said_to_be_missing() {
+    for mpi in [Mpi::standard_abi(), Mpi::debian_mpich()] {
+        let job = with_starved_recorder(&mpi);
+        let log = eventually("the warning", || Some(job.log("stderr")).filter(|log| log.contains("less can be seen")));
+        assert!(log.contains("the recorder is loaded in rank 0 but") && !log.contains("LD_PRELOAD"), "{log}");
+    }
+}
+
+#[test]
 fn a_cache_with_a_space_and_a_preload_by_hand_both_work() {
     let (mpi, folder) = (Mpi::debian_mpich(), tempfile::Builder::new().prefix("a b").tempdir().unwrap());
     let job = Job::hang(

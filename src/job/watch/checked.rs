@@ -6,7 +6,6 @@ use super::{Neighbours, Watch, place_of_hang, waits_for_other_job};
 use crate::analysis::{Detail, Diagnosis, FindingKind, RankStatus, State, Verdict, diagnose};
 use crate::calls;
 use crate::check::{Reliance, Relief};
-use crate::job::blind_spots::lacks_recorder;
 use crate::job::episodes::Place;
 use crate::job::events::{Fate, Observer, Occasion};
 use crate::job::watchdog::Sentence;
@@ -33,7 +32,7 @@ fn waits_to_begin_checks(rank: &Rank) -> bool {
 }
 
 fn waits_for_unrecorded_ranks(pulse: &Snapshot, snapshot: &Snapshot) -> bool {
-    let is_half_recorded = pulse.ranks.iter().any(lacks_recorder) && pulse.ranks.iter().any(Rank::is_recorded);
+    let is_half_recorded = pulse.ranks.iter().any(Rank::is_unrecorded) && pulse.ranks.iter().any(Rank::is_recorded);
     is_half_recorded && snapshot.ranks.iter().any(waits_to_begin_checks)
 }
 

@@ -85,7 +85,7 @@ impl Recorded {
         for (gap, reason) in [
             (gap::UNKNOWN_ABI, "its table is incomplete, as this MPI's binary interface is not one that it knows"),
             (gap::OUT_OF_MEMORY, "its table is incomplete, as it ran out of memory"),
-            (gap::ABANDONED_CALL, "its table is incomplete, as an error handler jumped out of an MPI call"),
+            (gap::ABANDONED_CALL, "its table is incomplete, as a jump or a coroutine left an MPI call midway"),
         ] {
             if gaps & gap != 0 {
                 return Err(Error::Unrecorded(reason));
