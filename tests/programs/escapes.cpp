@@ -6,6 +6,7 @@
 #include <string>
 #include <sys/wait.h>
 #include <thread>
+#include <ucontext.h>
 #include <vector>
 
 #define WORLD MPI_COMM_WORLD
@@ -97,6 +98,41 @@ static void talk_to_self(MPI_Comm communicator, int tag, const std::atomic<bool>
         if (received != sent)
             abort();
     }
+}
+
+static ucontext_t scheduler, coroutine;
+static int sums_made;
+
+// Stands for an MPI that yields to other user-level threads while it waits. The calls before it are quick repeats.
+static void add_after_yielding(void *term, void *sum, int *, MPI_Datatype *)
+{
+    if (sums_made == 4)
+        swapcontext(&coroutine, &scheduler);
+    *(int *)sum += *(int *)term;
+}
+
+static void make_sums()
+{
+    MPI_Op add;
+    MPI_Op_create(add_after_yielding, 1, &add);
+    for (int one = 1; sums_made < 8; sums_made++) {
+        MPI_Allreduce(&one, data + 1, 1, MPI_INT, add, WORLD);
+        data[2] += data[1];
+    }
+}
+
+static void coroutines()
+{
+    static char stack[1 << 20];
+    getcontext(&coroutine);
+    coroutine.uc_stack = {stack, 0, sizeof stack};
+    coroutine.uc_link = &scheduler;
+    makecontext(&coroutine, make_sums, 0);
+    while (sums_made < 8) {
+        swapcontext(&scheduler, &coroutine);
+        MPI_Sendrecv_replace(data, 1, MPI_INT, 0, 1, 0, 1, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    }
+    say_caught(data[2]);
 }
 
 // Each child ends through `exit`, which runs the destructors of its thread, and one stays.
@@ -235,6 +271,7 @@ int main(int argc, char **argv)
     MPI_Testall(1, &polled, &found, MPI_STATUSES_IGNORE);
     name == "exceptions"    ? exceptions()
     : name == "jumps"       ? jumps()
+    : name == "coroutines"  ? coroutines()
     : name == "forks"       ? forks()
     : name == "session"     ? session_threads()
     : name == "late"        ? late_truncation()
