@@ -3,10 +3,11 @@
 use crate::common::{mpiq, project, text};
 use crate::job::{Job, launch, signal, under_run};
 use crate::mpi::Mpi;
+use crate::quantiles;
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
-/// One pair's ratio varies by 3%, and the cost is far less.
+/// One pair's ratio varies by several percent, and the cost is far less.
 const PAIRS: usize = 201;
 /// Much shorter than a virtual machine's cores keep their speed for.
 const TURN: Duration = Duration::from_millis(20);
@@ -48,10 +49,9 @@ fn ratio_in_turns(preloads: [&str; 2]) -> f64 {
 }
 
 /// The median, and the two ratios between which the true one lies with 95% confidence.
-fn report(name: &str, mut ratios: Vec<f64>) {
-    ratios.sort_by(f64::total_cmp);
-    let (middle, margin) = (ratios.len() / 2, ratios.len().isqrt());
-    let [low, ratio, high] = [middle - margin, middle, middle + margin].map(|place| ratios[place]);
+fn report(name: &str, ratios: Vec<f64>) {
+    let margin = (ratios.len() as f64).sqrt().recip();
+    let [low, ratio, high] = quantiles(ratios, [0.5 - margin, 0.5, 0.5 + margin]);
     println!("lammps {name}: ratio {ratio:.3} ({low:.3} to {high:.3})");
 }
 

@@ -23,9 +23,14 @@ use mpi::Mpi;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-fn median(mut values: Vec<f64>) -> f64 {
+/// The values that each of these shares of them is below.
+fn quantiles<const N: usize>(mut values: Vec<f64>, shares: [f64; N]) -> [f64; N] {
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    shares.map(|share| values[(values.len() as f64 * share) as usize])
+}
+
+fn median(values: Vec<f64>) -> f64 {
+    quantiles(values, [0.5])[0]
 }
 
 /// The median seconds, and the peak resident MiB.

@@ -3,7 +3,7 @@
 use crate::common::{MPIQ, Outcome, text};
 use crate::job::{launch, under_run};
 use crate::mpi::Mpi;
-use crate::{application, median};
+use crate::{application, median, quantiles};
 use std::path::{Path, PathBuf};
 
 const COLLECTIVES: [&str; 7] =
@@ -55,9 +55,7 @@ impl Row<'_> {
 
     fn report(&self) {
         let all = |value: fn(&Turns) -> f64| self.runs.iter().map(value).collect::<Vec<_>>();
-        let mut ratios = all(|run| run.ratio);
-        ratios.sort_by(f64::total_cmp);
-        let [low, ratio, high] = [1, 5, 9].map(|tenths| ratios[ratios.len() * tenths / 10]);
+        let [low, ratio, high] = quantiles(all(|run| run.ratio), [0.1, 0.5, 0.9]);
         let straight = median(all(|run| run.straight_nanoseconds));
         let added = median(all(|run| (run.ratio - 1.0) * run.straight_nanoseconds));
         let (mpi, name) = (&self.mpi.name, self.name);
