@@ -43,7 +43,7 @@ pub use lane_waits::Envelopes;
 pub use lifecycle::Opening;
 pub use map::Map;
 pub use operations::Posting;
-pub use pool::in_order;
+pub use pool::{in_order, try_assign};
 pub use records::{OperationId, ScopeId, ThreadId};
 pub use request_lists::each_handle;
 pub use requests::{Outcome, Patience};

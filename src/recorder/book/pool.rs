@@ -145,3 +145,12 @@ pub fn try_push<T>(list: &mut Vec<T>, item: T) -> Option<()> {
     list.push(item);
     Some(())
 }
+
+/// `None` if there is no memory for them, which leaves the list empty.
+#[inline(always)]
+pub fn try_assign<T: Copy>(list: &mut Vec<T>, items: &[T]) -> Option<()> {
+    list.clear();
+    list.try_reserve(items.len()).ok()?;
+    list.extend_from_slice(items);
+    Some(())
+}

@@ -3,7 +3,7 @@
 //! Such a call only copies the handles, for the reader to look up, and afterwards looks up those
 //! that have ended. So it costs little even if the array is long and few requests end.
 
-use super::pool::{address, in_order};
+use super::pool::{address, in_order, try_assign};
 use super::records::{OperationId, ThreadId};
 use super::request_index::Wanted;
 use super::requests::{Outcome, Patience};
@@ -46,12 +46,10 @@ impl Book {
             caller.shown.list.count = 0;
             in_order();
         }
-        caller.handles.clear();
-        if caller.handles.try_reserve(handles.len()).is_err() {
+        if try_assign(&mut caller.handles, handles).is_none() {
             self.allocated(None::<()>);
             return;
         }
-        caller.handles.extend_from_slice(handles);
         (caller.handles_location, caller.is_list_of_call) = (location, true);
         let (handles, awaited) = (address(caller.handles.as_ptr()), (patience == Patience::Wait).into());
         caller.shown.list = RequestList { handles, given_at: progress, awaited, ..caller.shown.list };

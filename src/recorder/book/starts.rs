@@ -1,6 +1,6 @@
 //! `MPI_Start` and `MPI_Startall`.
 
-use super::pool::in_order;
+use super::pool::{in_order, try_assign};
 use super::records::{Operation, ThreadId};
 use super::request_lists::{each_handle, handle_at};
 use super::state::Book;
@@ -10,9 +10,7 @@ impl Book {
     /// Open MPI gives a request a new handle if its last message is still on its way.
     #[inline(always)]
     pub fn begin_starting(&mut self, thread: ThreadId, handles: &[u8]) {
-        let starting = &mut self.threads[thread].starting;
-        starting.clear();
-        let copied = starting.try_reserve(handles.len()).ok().map(|()| starting.extend_from_slice(handles));
+        let copied = try_assign(&mut self.threads[thread].starting, handles);
         self.allocated(copied);
     }
 

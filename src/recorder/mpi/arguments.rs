@@ -303,8 +303,8 @@ impl Arguments {
         abi: &Abi,
         own: Option<Status<'a>>,
     ) -> (i32, Option<Status<'a>>) {
-        let given = self.word(Role::Status);
-        let address = own.filter(|_| given == abi.constants.ignored_status).map_or(given, Status::address);
+        let status = own.and_then(|own| self.status_or(abi, own));
+        let address = status.map_or(self.word(Role::Status), Status::address);
         // SAFETY: see above.
         let result = unsafe { self.pass_into(function, address) };
         (result, Status::if_real(abi, address))

@@ -3,7 +3,7 @@
 //! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
 
 use super::call::{Call, Turn};
-use crate::book::{Book, Likeness, OperationId, Seat, ThreadId};
+use crate::book::{Book, Likeness, OperationId, Seat, ThreadId, try_assign};
 use crate::mpi::side::{Implied, RECEIVED, SENT, Side};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
@@ -98,7 +98,7 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
         given.received = data(call, &RECEIVED, sources, received_amounts)?;
     }
     given.sent = match call.implied_sending(is_in_place(call, &SENT)) {
-        Some(Implied::AsReceived) => copy_amounts(received_amounts, sent_amounts).map(|()| given.received)?,
+        Some(Implied::AsReceived) => try_assign(sent_amounts, received_amounts).map(|()| given.received)?,
         Some(Implied::OwnShare) => own_share(call, seat, given.received),
         None if sends => data(call, &SENT, destinations, sent_amounts)?,
         None => Data::default(),
@@ -134,13 +134,6 @@ fn directions(call: &Call, seat: Seat) -> (bool, bool) {
         Flow::Alike => (call.has(Role::Count), false),
         Flow::AmongAll | Flow::AmongNeighbours => (is_given(call, &SENT), true),
     }
-}
-
-fn copy_amounts(from: &[u64], to: &mut Vec<u64>) -> Option<()> {
-    to.clear();
-    to.try_reserve(from.len()).ok()?;
-    to.extend_from_slice(from);
-    Some(())
 }
 
 fn own_share(call: &Call, seat: Seat, received: Data) -> Data {
