@@ -42,7 +42,7 @@ pub fn of(pulse: Option<&Snapshot>, silences: &[String]) -> Vec<(BlindSpot, Stri
     if pulse.ranks.iter().any(Rank::has_static_mpi) {
         found.push((BlindSpot::StaticMpi, STATIC_MPI.into()));
     }
-    let unrecorded = ranks_that(pulse, |rank| rank.is_unrecorded() && !rank.unused_recorder);
+    let unrecorded = ranks_that(pulse, |rank| rank.is_missed_by_recorder() && !rank.unused_recorder);
     if unrecorded.count() > 0 {
         let text = format!(
             "the recorder is missing from {}, so less can be seen of a hang. LD_PRELOAD must reach the ranks, \

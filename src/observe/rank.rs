@@ -157,7 +157,7 @@ impl<'a> RankReader<'a> {
         rank.rank = rank.rank.or(self.environment.rank());
         builder.snapshot.size = builder.snapshot.size.max(self.scanned.world_size.or(self.environment.size()));
         rank.library = process.mpi().map(|mpi| mpi.path.to_string_lossy().into());
-        rank.unused_recorder = process.has_recorder() && rank.is_unrecorded();
+        rank.unused_recorder = process.has_recorder() && rank.is_missed_by_recorder();
         let is_loaded = |(prefix, _): &&(&str, &str)| modules.iter().any(|module| module.name.starts_with(prefix));
         let networks: Vec<_> = NETWORKS.iter().filter(is_loaded).map(|(_, name)| *name).collect();
         rank.networks = (!networks.is_empty()).then(|| networks.join(", ").into());

@@ -128,7 +128,7 @@ impl Rank {
     }
 
     /// Whether it uses an MPI in which the recorder could be following it, and is not.
-    pub fn is_unrecorded(&self) -> bool {
+    pub fn is_missed_by_recorder(&self) -> bool {
         let is_starting = self.phase == Some(Phase::NotStarted);
         self.library.is_some() && !self.is_recorded() && !is_starting && !self.has_static_mpi()
     }

@@ -32,7 +32,8 @@ fn waits_to_begin_checks(rank: &Rank) -> bool {
 }
 
 fn waits_for_unrecorded_ranks(pulse: &Snapshot, snapshot: &Snapshot) -> bool {
-    let is_half_recorded = pulse.ranks.iter().any(Rank::is_unrecorded) && pulse.ranks.iter().any(Rank::is_recorded);
+    let is_half_recorded =
+        pulse.ranks.iter().any(Rank::is_missed_by_recorder) && pulse.ranks.iter().any(Rank::is_recorded);
     is_half_recorded && snapshot.ranks.iter().any(waits_to_begin_checks)
 }
 
