@@ -33,6 +33,8 @@ fn recorder(output: &Path) {
         "strip=debuginfo",
         // Otherwise `catch_unwind` is not inlined, and keeps each call's arguments out of registers.
         "llvm-args=-inlinehint-threshold=30000",
+        // Its loops are mostly short, and an unrolled one takes longer to set up than to run.
+        "llvm-args=-unroll-runtime=false",
     ] {
         rustc.args(["-C", option]);
     }

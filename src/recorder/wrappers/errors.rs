@@ -8,7 +8,8 @@ use crate::table::LastError;
 /// Passes on what a wrapper is about to return. This must be inlined into the wrapper.
 #[inline(always)]
 pub fn noted(function: u16, result: i32) -> i32 {
-    if result == 0 { 0 } else { note(function, result, Frame::own()) }
+    // A wrapper that could end in a jump would first copy the arguments that are on its stack.
+    if result == 0 { 0 } else { std::hint::black_box(note(function, result, Frame::own())) }
 }
 
 #[cold]
