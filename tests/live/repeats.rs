@@ -66,6 +66,29 @@ fn a_non_blocking_collective_is_pending_until_its_request_has_ended() {
     }
 }
 
+#[test]
+fn collectives_between_two_groups_have_their_own_roots_and_no_amounts() {
+    let mut expected = Vec::new();
+    for root in [0, 1, 2, 0, 1] {
+        let round = [("MPI_Bcast", Some(root)), ("MPI_Allgatherv", None), ("MPI_Ireduce", Some(root))];
+        expected.extend(round.map(|(call, root)| json!([call, root, null, null, null])));
+    }
+    expected.push(json!(["MPI_Bcast", 1, true, null, null]));
+    let facts = |call: &Value| {
+        json!([call["call"], call["root"], call["pending"], call["given"]["sent"], call["given"]["received"]])
+    };
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let program = mpi.compile("repeats_between_groups.c", &[]);
+        let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 3, &[text(&program)])).ready(3);
+        let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
+        let bridges = [0, 1, 2].map(|rank| communicator(&snapshot["ranks"][rank], "bridge"));
+        assert_eq!(bridges.map(|bridge| &bridge["collective_count"]), [15, 15, 16], "{}", mpi.name);
+        let found: Vec<_> = bridges[2]["collectives"].as_array().unwrap().iter().map(facts).collect();
+        assert_eq!(found, expected, "{}", mpi.name);
+        job.ask(&["why"]).exits(3).says(&["Deadlock", "MPI_Bcast", "bridge"]);
+    }
+}
+
 /// Each call's name, line and count, and whether it is pending.
 fn history_with_lines(snapshot: &Value, rank: usize) -> Vec<Value> {
     let facts = |call: &Value| {
@@ -127,9 +150,24 @@ fn a_collective_takes_no_argument_from_an_earlier_one() {
     for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
         let snapshot = lookalikes(&mpi);
         let all = world(&snapshot["ranks"][0])["collectives"].as_array().unwrap().iter();
-        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 15);
+        let after_warming_up = all.filter(|collective| collective["number"].as_u64().unwrap() > 16);
         let found = after_warming_up.map(|found| json!([found["given"]["sent"], found["given"]["received"]]));
         assert_eq!(found.collect::<Value>(), expected, "{}", mpi.name);
+    }
+}
+
+#[test]
+fn a_gather_to_another_root_leaves_a_ranks_own_counts() {
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let snapshot = lookalikes(&mpi);
+        let received = |rank: usize, index: usize| {
+            let call = &communicator(&snapshot["ranks"][rank], "roots")["collectives"][index];
+            &call["given"]["received"]["length"]["stretches"]
+        };
+        assert_eq!(received(0, 0), &json!([[1, 12], [2, 4]]), "{}", mpi.name);
+        for round in 4..=7 {
+            assert_eq!(received(1, round), &json!([[1, 4 * round], [2, 32]]), "{}", mpi.name);
+        }
     }
 }
 

@@ -11,10 +11,10 @@ ONE_LINE broadcast(int count, MPI_Datatype type)
         abort();
 }
 
-ONE_LINE gather(int root, int first, int second)
+ONE_LINE gather(MPI_Comm comm, int root, int first, int second)
 {
     int counts[] = {first, second}, offsets[] = {0, 8};
-    if (MPI_Gatherv(in, counts[rank], MPI_INT, out, rank == root ? counts : NULL, offsets, MPI_INT, root, MPI_COMM_WORLD))
+    if (MPI_Gatherv(in, counts[rank], MPI_INT, out, rank == root ? counts : NULL, offsets, MPI_INT, root, comm))
         abort();
 }
 
@@ -90,7 +90,7 @@ static MPI_Datatype row_of(int count, MPI_Datatype item)
 static void make_collectives(void)
 {
     for (int round = 0; round < 7; round++)
-        gather(0, 1, 1);
+        gather(MPI_COMM_WORLD, 0, 1, 1);
     broadcast(2, MPI_INT), broadcast(5, MPI_INT), broadcast(0, MPI_INT), broadcast(1, MPI_DOUBLE);
     MPI_Datatype row = row_of(2, MPI_INT);
     broadcast(1, row);
@@ -98,8 +98,19 @@ static void make_collectives(void)
     row = row_of(3, MPI_DOUBLE);
     broadcast(1, row);
     MPI_Type_free(&row);
-    gather(0, 3, 1), gather(0, 0, 0), gather(1, 2, 4);
+    gather(MPI_COMM_WORLD, 0, 3, 1), gather(MPI_COMM_WORLD, 0, 0, 0), gather(MPI_COMM_WORLD, 1, 2, 4);
     gather_to_all(in, 1, 1), gather_to_all(in, 2, 2), gather_to_all(MPI_IN_PLACE, 7, 3), gather_to_all(MPI_IN_PLACE, 7, 4);
+}
+
+/* Rank 0 is the root only at first. */
+static void change_root(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_name(comm, "roots");
+    gather(comm, 0, 3, 1);
+    for (int round = 1; round <= 7; round++)
+        gather(comm, 1, round, 8);
 }
 
 /* For calls that name only what they receive. */
@@ -197,6 +208,7 @@ int main(int argc, char **argv)
     vary_datatypes("deal", BLOCKING, MPI_SHORT);
     vary_datatypes("deal_with_requests", WITH_REQUEST, MPI_UNSIGNED_SHORT);
     use_two_edges();
+    change_root();
     make_collectives();
     rank == 0 ? send() : receive();
     ready(rank, "");

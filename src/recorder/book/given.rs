@@ -1,10 +1,11 @@
 //! What collectives were given, and the places that called them.
 
-use super::pool::{address, in_order};
+use super::amounts::shown;
+use super::pool::in_order;
 use super::records::{OperationId, Scope, ScopeId};
 use super::state::Book;
 use crate::mpi::datatypes::Name;
-use crate::table::{DATATYPE_NAMES, DEBUTS, Debut, Given, HISTORY, List, PEER_COUNTS, scope};
+use crate::table::{DATATYPE_NAMES, DEBUTS, Debut, Given, HISTORY, scope};
 
 /// A rank's place in a collective.
 #[derive(Clone, Copy)]
@@ -15,17 +16,10 @@ pub struct Seat {
     pub neighbours: Option<[usize; 2]>,
 }
 
-/// The bytes for each peer that a collective sends, and those that it receives.
-pub type Amounts = [Vec<u64>; 2];
-
 /// A return address and the function that was called there, in one word.
 #[inline(always)]
 fn place(site: u64, function: u16) -> u64 {
     site ^ u64::from(function) << 48
-}
-
-fn shown(items: &[u64]) -> List {
-    List { address: address(items.as_ptr()), length: items.len() as u64 }
 }
 
 impl Scope {
@@ -35,35 +29,6 @@ impl Scope {
         let neighbours = self.neighbours.as_ref().map(|lists| lists.each_ref().map(Vec::len));
         let seat = Seat { rank: self.shown.rank as usize, size: self.shown.group.size as usize, neighbours };
         (self.shown.kind == scope::INTRA).then_some(seat)
-    }
-
-    /// The lists of the oldest collective that has any, to be filled anew.
-    #[inline(always)]
-    pub fn spare_amounts(&mut self) -> &mut Amounts {
-        let slot = self.next_amounts % PEER_COUNTS;
-        self.shown.peer_counts[slot].number = 0;
-        in_order();
-        &mut self.amounts[slot]
-    }
-
-    /// Shows the spare lists as those of the collective with this number.
-    #[inline(always)]
-    pub fn show_amounts(&mut self, number: u64) {
-        let slot = self.next_amounts % PEER_COUNTS;
-        let [sent, received] = &self.amounts[slot];
-        let counts = &mut self.shown.peer_counts[slot];
-        counts.sent = shown(sent);
-        counts.received = shown(received);
-        self.show_refilled_amounts(number);
-    }
-
-    /// The same if they have kept their place and length.
-    #[inline(always)]
-    pub fn show_refilled_amounts(&mut self, number: u64) {
-        let slot = self.next_amounts % PEER_COUNTS;
-        in_order();
-        self.shown.peer_counts[slot].number = number;
-        self.next_amounts = slot + 1;
     }
 }
 
@@ -78,7 +43,7 @@ impl Book {
     /// Its site is there already.
     pub fn note_given(&mut self, collective: OperationId, given: Given) {
         let (scope, number) = self.scope_and_number(collective);
-        if scope.shown.kind == scope::INTRA && scope.shown.history[number as usize % HISTORY].number == number {
+        if scope.shown.history[number as usize % HISTORY].number == number {
             let shown = scope.given(number);
             *shown = Given { site: shown.site, ..given };
         }

@@ -58,6 +58,7 @@ pub struct KnownCall {
     root: i32,
     communicator: u64,
     datatypes: [u64; 2],
+    operator: u64,
 }
 
 const NO_DATA: Data = Data { count: 0, size: 0, datatype: 0, form: 0 };
@@ -70,6 +71,7 @@ const UNUSED: KnownCall = KnownCall {
     root: 0,
     communicator: 0,
     datatypes: [0; 2],
+    operator: 0,
 };
 
 pub struct KnownCalls {
@@ -96,7 +98,7 @@ impl KnownCalls {
             && known.communicator == call.communicator
             && agrees(call.sent_datatype, known.datatypes[0])
             && agrees(call.received_datatype, known.datatypes[1])
-            && agrees(call.operator, known.given.operator)
+            && agrees(call.operator, known.operator)
             && agrees(call.root, known.root)
             && agrees(call.is_in_place, known.is_in_place);
         is_same.then_some(known)
@@ -114,6 +116,7 @@ impl KnownCalls {
             root: call.root.unwrap_or_default(),
             communicator: call.communicator,
             datatypes,
+            operator: call.operator.unwrap_or_default(),
         };
         self.datatype_bits |= bits_of(&datatypes);
     }

@@ -3,6 +3,7 @@
 //! Records name each other by number, and all are reached through the one `&mut Book`. Nothing here
 //! calls MPI, which could call a wrapper.
 
+mod amounts;
 mod buffers;
 mod collectives;
 mod companions;
@@ -34,6 +35,7 @@ mod threads;
 mod traffic;
 mod windows;
 
+pub use amounts::Amounts;
 pub use collectives::Fate;
 pub use given::Seat;
 pub use groups::{Description, Members};

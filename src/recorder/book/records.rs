@@ -1,5 +1,6 @@
 //! The records: what the table shows of each, and then what only the recorder needs.
 
+use super::amounts::Amounts;
 use super::groups::Description;
 use super::map::Map;
 use super::pool::Id;
@@ -57,9 +58,9 @@ pub struct Scope {
     pub split_collective: Option<(u64, u16)>,
     /// For a partitioned send: whether each partition is ready.
     pub ready: Vec<bool>,
-    /// What `shown.peer_counts` point to, and which of them is the oldest.
-    pub amounts: [[Vec<u64>; 2]; table::PEER_COUNTS],
-    pub next_amounts: usize,
+    /// What `shown.peer_counts` point to, and how many collectives have had any.
+    pub amounts: [Amounts; table::PEER_COUNTS],
+    pub amounts_count: usize,
     pub neighbours: Option<[Vec<u64>; 2]>,
     /// Each site and function that has called a collective, and the last of them.
     pub places: Map<u64, ()>,

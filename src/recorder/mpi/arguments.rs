@@ -15,6 +15,23 @@ pub struct Arguments {
     pub signature: &'static Signature,
 }
 
+/// An array of the program's, whose items have one of two widths.
+#[derive(Clone, Copy)]
+pub enum Numbers<'a, Narrow, Wide> {
+    Narrow(&'a [Narrow]),
+    Wide(&'a [Wide]),
+}
+
+impl<Narrow: Copy + Into<Wide>, Wide: Copy> Numbers<'_, Narrow, Wide> {
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Option<Wide> {
+        match self {
+            Self::Narrow(numbers) => numbers.get(index).map(|&number| number.into()),
+            Self::Wide(numbers) => numbers.get(index).copied(),
+        }
+    }
+}
+
 /// Room for one status.
 pub type StatusSpace = [u64; MAX_STATUS_SIZE / 8];
 
@@ -176,31 +193,35 @@ impl Arguments {
         self.array(Role::Index, count)
     }
 
-    /// From an array of counts that the call makes use of, and that has `length` of them.
+    /// An array of counts that the call makes use of, and that has `length` of them. `None` if it is null.
     #[inline(always)]
-    pub fn signed_count_at(&self, role: Role, length: usize, index: usize) -> Option<i64> {
-        if self.signature.is_large {
-            self.array::<i64>(role, length).get(index).copied()
-        } else {
-            self.array::<i32>(role, length).get(index).map(|&count| count.into())
+    pub fn counts(&self, role: Role, length: usize) -> Option<Numbers<'_, i32, i64>> {
+        match self.word(role) {
+            0 => None,
+            _ if self.signature.is_large => Some(Numbers::Wide(self.array(role, length))),
+            _ => Some(Numbers::Narrow(self.array(role, length))),
         }
     }
 
-    /// The same, but a negative one gives 0.
+    /// The same for an array of datatypes.
     #[inline(always)]
-    pub fn count_at(&self, role: Role, length: usize, index: usize) -> u64 {
-        self.signed_count_at(role, length, index).unwrap_or(0).max(0) as u64
+    pub fn datatypes(&self, abi: &Abi, role: Role, length: usize) -> Option<Numbers<'_, u32, u64>> {
+        match self.word(role) {
+            0 => None,
+            _ if abi.constants.handle_size == 4 => Some(Numbers::Narrow(self.array(role, length))),
+            _ => Some(Numbers::Wide(self.array(role, length))),
+        }
     }
 
-    /// The same from an array of datatypes.
+    /// A missing or negative one gives 0.
     #[inline(always)]
+    pub fn count_at(&self, role: Role, length: usize, index: usize) -> u64 {
+        self.counts(role, length).and_then(|counts| counts.get(index)).unwrap_or(0).max(0) as u64
+    }
+
+    /// A missing one gives 0.
     pub fn datatype_at(&self, abi: &Abi, role: Role, length: usize, index: usize) -> usize {
-        let handle = if abi.constants.handle_size == 4 {
-            self.array::<u32>(role, length).get(index).map(|&handle| handle as usize)
-        } else {
-            self.array(role, length).get(index).copied()
-        };
-        handle.unwrap_or(0)
+        self.datatypes(abi, role, length).and_then(|handles| handles.get(index)).unwrap_or(0) as usize
     }
 
     pub fn partition_list(&self) -> &[i32] {

@@ -10,7 +10,14 @@ use crate::table::NOBODY;
 
 #[inline(always)]
 pub fn root(call: &Call) -> i32 {
-    if call.has(Role::Root) { call.peer(Role::Root) } else { NOBODY }
+    match call.int(Role::Root) {
+        _ if !call.has(Role::Root) => NOBODY,
+        rank @ 0.. => rank,
+        _ => {
+            std::hint::cold_path();
+            call.peer(Role::Root)
+        }
+    }
 }
 
 #[inline(always)]
@@ -75,7 +82,7 @@ fn enter_and_wait(call: &Call) -> i32 {
                 return Some((operation, true));
             }
             let likeness = given::likeness(call, book.site_of(thread));
-            Some((operation, book.recall_given(operation, &likeness, call).is_some()))
+            Some((operation, book.recall_given(operation, &likeness, call.abi, call).is_some()))
         },
     );
     let Some((turn, entered)) = entered else { return call.forward() };

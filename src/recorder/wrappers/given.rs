@@ -3,7 +3,7 @@
 //! MPI ignores some arguments in some ranks, and those may hold anything. They are never looked at.
 
 use super::call::{Call, Turn};
-use crate::book::{Book, Likeness, OperationId, Seat, ThreadId, try_assign};
+use crate::book::{Amounts, Likeness, OperationId, Seat, try_assign};
 use crate::mpi::side::{Implied, RECEIVED, SENT, Side};
 use crate::mpi::signature::{Flow, Role};
 use crate::mpi::{datatypes, queries};
@@ -27,17 +27,14 @@ fn uniform(call: &Call, count: u64, datatype: usize) -> Data {
 
 /// For a call in which all members give one count, whoever they are.
 #[inline(always)]
-fn if_alike(call: &Call) -> Option<Given> {
-    if !call.has(Role::Comm) {
-        return None;
-    }
+fn alike(call: &Call) -> Given {
     let is_bystander = call.has(Role::Root) && call.peer(Role::Root) == NOBODY;
     let sent = if is_bystander || !call.has(Role::Count) {
         Data::default()
     } else {
         uniform(call, call.count(Role::Count), call.handle(Role::Datatype))
     };
-    Some(Given { operator: call.handle(Role::Operator) as u64, sent, ..Given::default() })
+    Given { operator: call.handle(Role::Operator) as u64, sent, ..Given::default() }
 }
 
 /// Arguments that MPI ignores are only compared.
@@ -58,60 +55,63 @@ pub fn likeness(call: &Call, site: usize) -> Likeness {
         received_datatype: handle(RECEIVED.datatype),
         operator: handle(Role::Operator),
         root: root_matters.then_some(call.int(Role::Root)),
-        is_in_place: may_be_in_place.map(|side| is_in_place(call, &side)),
-    }
-}
-
-/// A persistent collective is never looked up.
-fn learn(call: &Call, book: &mut Book, thread: ThreadId, collective: OperationId, given: Given, peers: [usize; 2]) {
-    if !call.has(Role::Info) {
-        book.learn_collective(collective, likeness(call, book.site_of(thread)), given, peers);
+        is_in_place: may_be_in_place.filter(|side| call.has_count_for(side)).map(|side| is_in_place(call, &side)),
     }
 }
 
 /// For any call.
 #[inline(never)]
 pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
-    if call.signature.flow == Flow::Alike {
-        let given = if_alike(call)?;
-        return turn.with(|book, thread| {
-            book.note_given(collective, given);
-            learn(call, book, thread, collective, given, [0; 2]);
-        });
+    if !call.has(Role::Comm) {
+        return None;
     }
-    let has_lists = call.has_lists();
     let (seat, mut amounts) = turn.with(|book, _| {
         let (scope, _) = book.scope_and_number(collective);
-        let amounts = if has_lists { std::mem::take(scope.spare_amounts()) } else { Default::default() };
-        (scope.seat(), amounts)
+        let seat = scope.seat();
+        (seat, seat.is_some_and(|seat| uses_lists(call, seat)).then(|| scope.take_amounts()))
     })?;
-    let seat = seat?;
+    let (given, peers) = match seat {
+        None => (Given::default(), [0; 2]),
+        Some(_) if call.signature.flow == Flow::Alike => (alike(call), [0; 2]),
+        Some(seat) => {
+            let peers = peer_counts(call, turn, collective, seat)?;
+            (both_sides(call, seat, peers, amounts.as_mut().unwrap_or(&mut Amounts::default()))?, peers)
+        }
+    };
+    turn.with(|book, thread| {
+        if let Some(amounts) = amounts {
+            let (scope, number) = book.scope_and_number(collective);
+            scope.show_amounts(number, amounts);
+        }
+        book.note_given(collective, given);
+        // A persistent collective is never looked up.
+        if !call.has(Role::Info) {
+            book.learn_collective(collective, likeness(call, book.site_of(thread)), given, peers);
+        }
+    })
+}
+
+/// How many destinations and sources the call has.
+fn peer_counts(call: &Call, turn: Turn, collective: OperationId, seat: Seat) -> Option<[usize; 2]> {
     let [sources, destinations] = match (call.signature.flow, seat.neighbours) {
         (Flow::AmongNeighbours, Some(known)) => known,
         (Flow::AmongNeighbours, None) => learn_neighbours(call, turn, collective)?,
         _ => [seat.size; 2],
     };
-    let [sent_amounts, received_amounts] = &mut amounts;
+    Some([destinations, sources])
+}
+
+fn both_sides(call: &Call, seat: Seat, [destinations, sources]: [usize; 2], amounts: &mut Amounts) -> Option<Given> {
+    let [sent_amounts, received_amounts] = amounts;
     let (sends, receives) = directions(call, seat);
-    let mut given = Given { operator: call.handle(Role::Operator) as u64, ..Given::default() };
-    if receives {
-        given.received = data(call, &RECEIVED, sources, received_amounts)?;
-    }
-    given.sent = match call.implied_sending(is_in_place(call, &SENT)) {
-        Some(Implied::AsReceived) => try_assign(sent_amounts, received_amounts).map(|()| given.received)?,
-        Some(Implied::OwnShare) => own_share(call, seat, given.received),
+    let received = if receives { data(call, &RECEIVED, sources, received_amounts)? } else { Data::default() };
+    let sent = match call.implied_sending(is_in_place(call, &SENT)) {
+        Some(Implied::AsReceived) => try_assign(sent_amounts, received_amounts).map(|()| received)?,
+        Some(Implied::OwnShare) => own_share(call, seat, received),
         None if sends => data(call, &SENT, destinations, sent_amounts)?,
         None => Data::default(),
     };
-    turn.with(|book, thread| {
-        if has_lists {
-            let (scope, number) = book.scope_and_number(collective);
-            *scope.spare_amounts() = amounts;
-            scope.show_amounts(number);
-        }
-        book.note_given(collective, given);
-        learn(call, book, thread, collective, given, [destinations, sources]);
-    })
+    Some(Given { operator: call.handle(Role::Operator) as u64, sent, received, ..Given::default() })
 }
 
 #[inline(always)]
@@ -136,6 +136,11 @@ fn directions(call: &Call, seat: Seat) -> (bool, bool) {
     }
 }
 
+fn uses_lists(call: &Call, seat: Seat) -> bool {
+    let (sends, receives) = directions(call, seat);
+    (sends && call.has(SENT.counts)) || (receives && call.has(RECEIVED.counts))
+}
+
 fn own_share(call: &Call, seat: Seat, received: Data) -> Data {
     Data { count: call.count_at(RECEIVED.counts, seat.size, seat.rank), form: form::UNIFORM, ..received }
 }
@@ -144,10 +149,10 @@ fn own_share(call: &Call, seat: Seat, received: Data) -> Data {
 fn data(call: &Call, side: &Side, peers: usize, amounts: &mut Vec<u64>) -> Option<Data> {
     // `MPI_Reduce_scatter` has one datatype for both.
     let datatype = call.handle(call.either(side.datatype, Role::Datatype));
-    amounts.clear();
     if !call.has(side.counts) {
         return Some(if peers == 0 { Data::default() } else { uniform(call, call.count(side.count), datatype) });
     }
+    amounts.clear();
     amounts.try_reserve(peers).ok()?;
     amounts.extend((0..peers).map(|peer| call.count_at(side.counts, peers, peer)));
     let mut item = Data::default();

@@ -214,7 +214,7 @@ pub fn collective(call: &Call) -> Option<i32> {
         |book| {
             let site = credited_site(call, book);
             let likeness = given::likeness(call, site.frame.return_address);
-            book.begin_collective(site, collectives::root(call), &likeness, call)
+            book.begin_collective(site, collectives::root(call), &likeness, call.abi, call)
         },
     )?;
     let result = call.forward_afresh();
@@ -237,7 +237,15 @@ pub fn begin_collective(call: &Call) -> Option<i32> {
     let is_shown = result == 0
         && lane.end_with(
             #[inline(always)]
-            |book| book.show_collective_request(slot, collectives::root(call), call, call.handle_at(Role::Request)),
+            |book| {
+                book.show_collective_request(
+                    slot,
+                    collectives::root(call),
+                    call.abi,
+                    call,
+                    call.handle_at(Role::Request),
+                )
+            },
         );
     if is_shown {
         return Some(0);
