@@ -6,9 +6,21 @@ use crate::mpi::Mpi;
 use crate::{application, median, quantiles};
 use std::path::{Path, PathBuf};
 
-const COLLECTIVES: [&str; 7] =
-    ["barrier", "allreduce", "allgather", "allgather_in_place", "alltoallv", "alltoallw", "iallreduce"];
-const MESSAGES: [&str; 5] = ["blocking", "ping-pong", "wildcard", "threads", "window"];
+const COLLECTIVES: [&str; 12] = [
+    "barrier",
+    "allreduce",
+    "between_groups",
+    "iallreduce",
+    "allgather",
+    "allgather_in_place",
+    "alltoallv",
+    "alltoallw",
+    "reduce_scatter",
+    "bcast",
+    "gatherv",
+    "bcast_stream",
+];
+const MESSAGES: [&str; 5] = ["blocking", "ping_pong", "wildcard", "threads", "window"];
 const FORTRAN: &str = "fortran";
 const ROUNDS: usize = 61;
 

@@ -1,8 +1,7 @@
 /* Two ranks print the median of several trials, in nanoseconds per 4-byte message or collective.
  * With "ratio", trials take turns to go through any preload and straight to MPI, and the median ratio is printed,
  * followed by the straight time. With -DTHROUGH_FORTRAN, the first of each turn makes its allreduce as Fortran does.
- * Usage: latency blocking|ping-pong|wildcard|threads|window|allreduce|barrier|allgather|alltoallv|
- *                alltoallw|allgather_in_place|iallreduce [ratio] */
+ * Usage: latency PATTERN [ratio], where "wildcard" and "threads" are kinds of ping_pong */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
@@ -14,11 +13,14 @@
 #define TRIALS 41
 #define FUNCTIONS(each) \
     each(Send) each(Recv) each(Isend) each(Irecv) each(Wait) each(Waitall) \
-    each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv) each(Alltoallw) each(Iallreduce)
+    each(Allreduce) each(Barrier) each(Allgather) each(Alltoallv) each(Alltoallw) each(Iallreduce) \
+    each(Reduce_scatter) each(Bcast) each(Gatherv)
 
 #define DECLARE(name) __typeof__(MPI_##name) *name;
 static struct functions { FUNCTIONS(DECLARE) } preloaded, straight, mpi;
-static int rank, source, data[IN_FLIGHT + 1];
+static int rank, source, root, data[IN_FLIGHT + 1];
+static const int ones[] = {1, 1}, places[] = {0, 1};
+static MPI_Comm bridge;
 
 static void blocking(void)
 {
@@ -71,22 +73,34 @@ static void iallreduce(void)
 
 static void alltoallv(void)
 {
-    static const int counts[] = {1, 1}, offsets[] = {0, 1};
-    mpi.Alltoallv(data, counts, offsets, MPI_INT, data + 2, counts, offsets, MPI_INT, MPI_COMM_WORLD);
+    mpi.Alltoallv(data, ones, places, MPI_INT, data + 2, ones, places, MPI_INT, MPI_COMM_WORLD);
 }
 
 static void alltoallw(void)
 {
-    static const int counts[] = {1, 1}, offsets[] = {0, sizeof *data};
+    static const int offsets[] = {0, sizeof *data};
     const MPI_Datatype types[] = {MPI_INT, MPI_INT};
-    mpi.Alltoallw(data, counts, offsets, types, data + 2, counts, offsets, types, MPI_COMM_WORLD);
+    mpi.Alltoallw(data, ones, offsets, types, data + 2, ones, offsets, types, MPI_COMM_WORLD);
 }
+
+static void reduce_scatter(void) { mpi.Reduce_scatter(data, data + 2, ones, MPI_INT, MPI_SUM, MPI_COMM_WORLD); }
+
+static void between_groups(void) { mpi.Allreduce(data, data + 1, 1, MPI_INT, MPI_SUM, bridge); }
+
+/* The ranks take turns as the root, so that each call waits for the one before. */
+static void bcast(void) { mpi.Bcast(data, 1, MPI_INT, root ^= 1, MPI_COMM_WORLD); }
+
+static void gatherv(void) { mpi.Gatherv(data, 1, MPI_INT, data + 1, ones, places, MPI_INT, root ^= 1, MPI_COMM_WORLD); }
+
+/* The root runs ahead, so many are in flight. */
+static void bcast_stream(void) { mpi.Bcast(data, 1, MPI_INT, 0, MPI_COMM_WORLD); }
 
 #define PATTERN(name, messages) {#name, name, messages}
 static const struct pattern { const char *name; void (*run)(void); int messages; } patterns[] = {
     PATTERN(ping_pong, 2), PATTERN(blocking, 2), PATTERN(window, IN_FLIGHT), PATTERN(allreduce, 1),
     PATTERN(barrier, 1), PATTERN(allgather, 1), PATTERN(alltoallv, 1), PATTERN(allgather_in_place, 1),
-    PATTERN(iallreduce, 1), PATTERN(alltoallw, 1),
+    PATTERN(iallreduce, 1), PATTERN(alltoallw, 1), PATTERN(reduce_scatter, 1), PATTERN(between_groups, 1),
+    PATTERN(bcast, 1), PATTERN(gatherv, 1), PATTERN(bcast_stream, 1),
 };
 
 #ifdef THROUGH_FORTRAN
@@ -145,6 +159,8 @@ int main(int argc, char **argv)
     MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     source = strcmp(argv[1], "wildcard") ? 1 - rank : MPI_ANY_SOURCE;
+    if (pattern->run == between_groups)
+        MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, 1 - rank, 0, &bridge);
     find_functions();
     for (int index = 0; index < TRIALS; index++) {
         times[index] = trial(pattern, &preloaded);
