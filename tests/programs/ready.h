@@ -9,7 +9,8 @@
 static void ready(int rank, const char *report)
 {
     char draft[32], name[32];
-    snprintf(draft, sizeof draft, "draft.%d", rank);
+    /* Jobs that share a folder have the same ranks, and must not rename each other's drafts. */
+    snprintf(draft, sizeof draft, "draft.%d.%d", rank, (int)getpid());
     snprintf(name, sizeof name, "ready.%d", rank);
     FILE *file = fopen(draft, "w");
     if (!file || fprintf(file, "%d\n%s", (int)getpid(), report) < 0 || fclose(file) || rename(draft, name))
