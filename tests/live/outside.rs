@@ -1,8 +1,10 @@
 //! What a rank outside MPI is doing.
 
 use crate::common::{Outcome, mark, marked_line, text};
-use crate::job::{Job, launch, under_run};
+use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
+use mpiq::internal::target::procfs;
+use nix::sys::signal::Signal;
 
 fn why(before: &[&str], flags: &[&str], arguments: &[&str]) -> Outcome {
     let mpi = Mpi::debian_mpich();
@@ -51,4 +53,30 @@ fn without_debug_info_the_function_is_named() {
 fn a_job_with_no_rank_in_mpi_gets_an_answer() {
     why(&[], &[], &["nap", "all"]).exits(4).says(&["no rank is waiting in MPI; ranks 0 and 1 are sleeping"]);
     why(&[], &[], &["lock_twice", "all"]).exits(3).says(&["Stalled: ranks 0 and 1 are waiting for a lock"]);
+}
+
+#[test]
+fn a_dead_rank_is_in_the_first_line_before_any_other_waits_for_it() {
+    let mpi = Mpi::debian_mpich();
+    let program = mpi.compile("outside.c", &["-O0", "-fopenmp"]);
+    // A wrapper that outlives its rank keeps the launcher from ending the job.
+    let arguments = ["sh", "-c", "\"$@\"; sleep 600", "sh", text(&program), "nap", "all"];
+    for before in [Vec::new(), under_run(&[])] {
+        let job = Job::spawn(&mut launch(&mpi, &before, 2, &arguments)).ready(2);
+        signal(job.pids[1], Signal::SIGKILL);
+        eventually("the death", || (!procfs::is_alive(job.pids[1])).then_some(()));
+        let outcome = job.ask(&["why"]).exits(4).says(&["rank 0 is outside MPI, sleeping", "look for a crash"]);
+        assert!(first_line(&outcome).contains("no rank is waiting in MPI; rank 1 is dead"), "{outcome:?}");
+    }
+}
+
+/// Without the recorder, Intel MPI does not show whether it has ended.
+#[test]
+fn a_rank_that_may_have_finished_is_not_said_to_have_crashed() {
+    let mpi = Mpi::intel();
+    let program = mpi.compile("outside.c", &["-O0", "-fopenmp"]);
+    let job = Job::spawn(&mut launch(&mpi, &[], 2, &[text(&program), "outlast_mpi", "all"])).ready(2);
+    eventually("the end of MPI", || (job.path("ended").exists() && !procfs::is_alive(job.pids[1])).then_some(()));
+    let outcome = job.ask(&["why"]).exits(4).says(&["rank 1 has exited, and may have either crashed or finished"]);
+    assert!(!first_line(&outcome).contains("rank 1") && !outcome.stdout.contains("Try:"), "{outcome:?}");
 }

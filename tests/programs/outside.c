@@ -89,10 +89,21 @@ static void nap(void) { sleep(1000); }
 
 static void stop(void) { raise(SIGSTOP); }
 
+/* All ranks end MPI properly, and only rank 0 lives on. It then makes the file "ended". */
+static void outlast_mpi(void)
+{
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Finalize();
+    if (rank == 0 && creat("ended", 0600) >= 0)
+        pause();
+    exit(0);
+}
+
 #define WAY(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } ways[] = {
     WAY(spin), WAY(nap), WAY(read_named_pipe), WAY(read_input), WAY(read_socket), WAY(wait_for_lock),
-    WAY(lock_twice), WAY(nest_sections), WAY(stop),
+    WAY(lock_twice), WAY(nest_sections), WAY(stop), WAY(outlast_mpi),
 };
 
 /* With a second argument, all ranks go that way. */

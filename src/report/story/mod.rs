@@ -9,6 +9,7 @@ pub use states::tells_of_all_outside;
 
 use super::words;
 use crate::analysis::{Detail, Diagnosis, Finding, State, Verdict};
+use states::is_early_death;
 
 pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
@@ -23,7 +24,6 @@ pub fn verdict(verdict: Verdict) -> &'static str {
 
 /// What follows the verdict on the first line.
 pub fn headline(diagnosis: &Diagnosis) -> String {
-    let has = |state| diagnosis.overview.classes.iter().any(|class| class.state == state);
     let text = match (diagnosis.verdict, diagnosis.findings.first()) {
         (Verdict::Progressing, _) => "operations completed between two looks".into(),
         (Verdict::Finished, _) => "MPI has ended in every rank".into(),
@@ -32,16 +32,26 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
             let mpi = if diagnosis.lacks_mpi { "this job uses no MPI" } else { "no rank is waiting in MPI" };
             format!("{mpi}; {}", summary(diagnosis, finding))
         }
-        (Verdict::Unknown, _) if let Some(sentence) = wait_across_jobs(diagnosis) => sentence,
-        (Verdict::Unknown, _) if has(State::InMpi) => "what the ranks wait for cannot be seen".into(),
-        (Verdict::Unknown, _) if !diagnosis.unread.0.is_empty() => {
-            "the answer depends on ranks that were not read".into()
+        (Verdict::Unknown, Some(finding)) if is_early_death(diagnosis, finding) => {
+            format!("{}; {}", why_unknown(diagnosis), summary(diagnosis, finding))
         }
-        (Verdict::Unknown, _) => "no rank is waiting in MPI".into(),
+        (Verdict::Unknown, _) => why_unknown(diagnosis),
         (_, Some(finding)) => summary(diagnosis, finding),
         (_, None) => "ranks wait, and nothing moves".into(),
     };
     format!("{text} ({} of {} ranks read)", u64::from(diagnosis.size) - diagnosis.unread.count(), diagnosis.size)
+}
+
+fn why_unknown(diagnosis: &Diagnosis) -> String {
+    if let Some(sentence) = wait_across_jobs(diagnosis) {
+        sentence
+    } else if diagnosis.overview.classes.iter().any(|class| class.state == State::InMpi) {
+        "what the ranks wait for cannot be seen".into()
+    } else if !diagnosis.unread.0.is_empty() {
+        "the answer depends on ranks that were not read".into()
+    } else {
+        "no rank is waiting in MPI".into()
+    }
 }
 
 fn wait_across_jobs(diagnosis: &Diagnosis) -> Option<String> {
@@ -52,7 +62,10 @@ fn wait_across_jobs(diagnosis: &Diagnosis) -> Option<String> {
 
 /// Whether the headline is the first finding's sentence.
 pub fn heads_the_report(diagnosis: &Diagnosis, first: &Finding) -> bool {
-    diagnosis.verdict != Verdict::Unknown || tells_of_all_outside(diagnosis) || matches!(first.detail, Detail::Stopped)
+    diagnosis.verdict != Verdict::Unknown
+        || tells_of_all_outside(diagnosis)
+        || is_early_death(diagnosis, first)
+        || matches!(first.detail, Detail::Stopped)
 }
 
 /// Whether a finding's sentence sets its ranks against its victims.

@@ -1,8 +1,9 @@
 //! Findings about ranks that are not waiting in MPI, or cannot run, in sentences.
 
-use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, State};
+use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, State, Verdict};
 use crate::report::threads;
 use crate::report::words::{self, is_or_are, rank_list};
+use crate::snapshot::Phase;
 
 pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> String {
     let (ranks, victims) = (rank_list(&finding.ranks), rank_list(&finding.victims));
@@ -29,6 +30,9 @@ pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> String {
                 if finding.victims.is_empty() { String::new() } else { format!(", and others still wait for {it}") };
             format!("{ranks} {has} reached {}{others}", ending_call(diagnosis, finding))
         }
+        (_, FindingKind::Dead) if diagnosis.verdict == Verdict::Unknown && !is_early_death(diagnosis, finding) => {
+            format!("{ranks} {has} exited, and may have either crashed or finished")
+        }
         (_, FindingKind::Dead) => format!("{ranks} {is} dead"),
         (_, FindingKind::OutsideMpi) => outside(diagnosis, finding),
         _ => format!("the operations of {ranks} match, but do not complete"),
@@ -39,6 +43,12 @@ pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> String {
 pub fn tells_of_all_outside(diagnosis: &Diagnosis) -> bool {
     let is_whole = diagnosis.unread.0.is_empty() || diagnosis.lacks_mpi;
     is_whole && diagnosis.overview.classes.iter().all(|class| matches!(class.state, State::Outside | State::Unread))
+}
+
+/// Ranks that are gone may just have finished, unless MPI is known to be still running in another.
+pub fn is_early_death(diagnosis: &Diagnosis, finding: &Finding) -> bool {
+    let is_mpi_running = diagnosis.snapshot.ranks.iter().any(|rank| !rank.dead && rank.phase == Some(Phase::Running));
+    finding.kind == FindingKind::Dead && is_mpi_running
 }
 
 /// Where the first of some ranks is, if they all are there.
