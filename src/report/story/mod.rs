@@ -28,12 +28,9 @@ pub fn headline(diagnosis: &Diagnosis) -> String {
         (Verdict::Progressing, _) => "operations completed between two looks".into(),
         (Verdict::Finished, _) => "MPI has ended in every rank".into(),
         (_, Some(finding)) if matches!(finding.detail, Detail::Stopped) => summary(diagnosis, finding),
-        (Verdict::Unknown, Some(finding)) if tells_of_all_outside(diagnosis) => {
-            let mpi = if diagnosis.lacks_mpi { "this job uses no MPI" } else { "no rank is waiting in MPI" };
-            format!("{mpi}; {}", summary(diagnosis, finding))
-        }
-        (Verdict::Unknown, Some(finding)) if is_early_death(diagnosis, finding) => {
-            format!("{}; {}", why_unknown(diagnosis), summary(diagnosis, finding))
+        (Verdict::Unknown, Some(finding)) if heads_the_report(diagnosis, finding) => {
+            let reason = if diagnosis.lacks_mpi { "this job uses no MPI".into() } else { why_unknown(diagnosis) };
+            format!("{reason}; {}", summary(diagnosis, finding))
         }
         (Verdict::Unknown, _) => why_unknown(diagnosis),
         (_, Some(finding)) => summary(diagnosis, finding),
