@@ -3,9 +3,8 @@
 use crate::common::posted::{self, Keeps};
 use crate::common::{mpiq, shell, text};
 use crate::dump::check_job;
-use crate::job::{Job, eventually, launch, signal, under_run};
+use crate::job::{Job, launch, under_run};
 use crate::mpi::Mpi;
-use mpiq::internal::target::procfs;
 use nix::sys::signal::Signal;
 use serde_json::json;
 use std::path::PathBuf;
@@ -20,8 +19,7 @@ pub fn gcore(job: &Job, rank: usize) -> PathBuf {
 
 /// Has a rank write a core file, and returns that.
 pub fn abort(job: &Job, rank: usize, fatal: Signal, prefix: &str) -> PathBuf {
-    signal(job.pids[rank], fatal);
-    eventually("the core file", || (!procfs::is_alive(job.pids[rank])).then_some(()));
+    job.end_rank(rank, fatal);
     let is_core = |path: &PathBuf| path.is_file() && path.file_name().unwrap().to_string_lossy().starts_with(prefix);
     std::fs::read_dir(job.at())
         .unwrap()

@@ -2,9 +2,8 @@
 
 use crate::common::{mpiq, text};
 use crate::extent::Extent;
-use crate::job::{Job, eventually, launch, signal, under_run};
+use crate::job::{Job, OUTLIVING_WRAPPER, eventually, launch, under_run};
 use crate::mpi::Mpi;
-use mpiq::internal::target::procfs;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -113,13 +112,11 @@ fn ranks(roles: &[usize], shift: usize, size: usize) -> Value {
 fn check(mpi: &Mpi, before: &[&str], case: &Case, shift: usize) -> Result<(), String> {
     let size = if shift % 4 == 3 && case.name != "partly_stuck" { 6 } else { 4 };
     let (program, shift_text) = (mpi.compile("hangs.c", &[]), shift.to_string());
-    // A wrapper that outlives its rank keeps the launcher from ending the job.
-    let wrapper: &[&str] = if case.name == "dead" { &["sh", "-c", "\"$@\"; sleep 600", "sh"] } else { &[] };
+    let wrapper: &[&str] = if case.name == "dead" { &OUTLIVING_WRAPPER } else { &[] };
     let arguments = [wrapper, &[text(&program), case.name, &shift_text]].concat();
     let job = Job::spawn(&mut launch(mpi, before, size, &arguments)).ready(size);
     if case.name == "dead" {
-        signal(job.pids[shift % size], Signal::SIGKILL);
-        eventually("the death", || (!procfs::is_alive(job.pids[shift % size])).then_some(()));
+        job.end_rank(shift % size, Signal::SIGKILL);
     }
     let saved = job.path("snapshot.json");
     // On a busy machine the ranks may still be on their way into the hang.

@@ -15,6 +15,9 @@ use tempfile::TempDir;
 /// For ranks to get from saying that they are about to block to being blocked.
 pub const SETTLING: Duration = Duration::from_millis(500);
 
+/// Goes before a program. A wrapper that outlives its rank keeps the launcher from ending the job.
+pub const OUTLIVING_WRAPPER: [&str; 4] = ["sh", "-c", "\"$@\"; sleep 600", "sh"];
+
 pub fn signal(pid: u32, signal: Signal) {
     let _ = kill(Pid::from_raw(pid as i32), signal);
 }
@@ -126,6 +129,13 @@ impl Job {
 
     pub fn rank_pid(&self, rank: usize) -> String {
         self.pids[rank].to_string()
+    }
+
+    /// Returns once the rank has died.
+    #[track_caller]
+    pub fn end_rank(&self, rank: usize, fatal: Signal) {
+        signal(self.pids[rank], fatal);
+        eventually("the rank's death", || (!procfs::is_alive(self.pids[rank])).then_some(()));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 //! What a rank outside MPI is doing.
 
 use crate::common::{Outcome, mark, marked_line, text};
-use crate::job::{Job, eventually, launch, signal, under_run};
+use crate::job::{Job, OUTLIVING_WRAPPER, eventually, launch, under_run};
 use crate::mpi::Mpi;
 use mpiq::internal::target::procfs;
 use nix::sys::signal::Signal;
@@ -59,12 +59,10 @@ fn a_job_with_no_rank_in_mpi_gets_an_answer() {
 fn a_dead_rank_is_in_the_first_line_before_any_other_waits_for_it() {
     let mpi = Mpi::debian_mpich();
     let program = mpi.compile("outside.c", &["-O0", "-fopenmp"]);
-    // A wrapper that outlives its rank keeps the launcher from ending the job.
-    let arguments = ["sh", "-c", "\"$@\"; sleep 600", "sh", text(&program), "nap", "all"];
+    let arguments = [OUTLIVING_WRAPPER.as_slice(), &[text(&program), "nap", "all"]].concat();
     for before in [Vec::new(), under_run(&[])] {
         let job = Job::spawn(&mut launch(&mpi, &before, 2, &arguments)).ready(2);
-        signal(job.pids[1], Signal::SIGKILL);
-        eventually("the death", || (!procfs::is_alive(job.pids[1])).then_some(()));
+        job.end_rank(1, Signal::SIGKILL);
         let outcome = job.ask(&["why"]).exits(4).says(&["rank 0 is outside MPI, sleeping", "look for a crash"]);
         assert!(first_line(&outcome).contains("no rank is waiting in MPI; rank 1 is dead"), "{outcome:?}");
     }
