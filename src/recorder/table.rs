@@ -8,11 +8,14 @@
 /// The name of the [`Anchor`] in the recorder. In version 1 it is the table's own.
 pub const SYMBOL: &str = "mpiq_recorder_table";
 pub const MAGIC: u64 = u64::from_be_bytes(*b"mpiq-rec");
-/// The reader also knows version 5, whose [`LaneCall`] says less, 4, whose [`Lane`] ends before `counted`,
-/// 3, which has no collectives there either, and 1, whose records begin as these do.
-pub const VERSION: u32 = 6;
+/// The reader also knows version 6, which has no [`Repeat`]s, 5, whose [`LaneCall`] says less, 4, whose [`Lane`]
+/// ends before `counted`, 3, which has no collectives there either, and 1, whose records begin as these do.
+pub const VERSION: u32 = 7;
 
 pub const HISTORY: usize = 16;
+/// More than the history holds, so that the next [`Repeat`] is filled in where no reader looks.
+pub const REPEATS: usize = 2 * HISTORY;
+pub const PATTERNS: usize = 256;
 /// A prime, since programs like tags that are multiples of 2 or 10.
 pub const TAG_CLASSES: usize = 13;
 pub const CALL_NAME_SIZE: usize = 40;
@@ -112,6 +115,9 @@ pub struct Table {
     pub brief_peers: u64,
     /// Address of the [`Lane`].
     pub lane: u64,
+    /// Address of the [`LaneState`].
+    /// Up to version 5 it is a [`lane_state`] itself, with the address of a frame for `IN_CALL`.
+    pub lane_state: u64,
     pub lane_call: LaneCall,
     /// How many scopes the program has freed.
     pub freed_count: u64,
@@ -123,6 +129,10 @@ pub struct Table {
     /// Address of the names that [`Data::datatype`] counts, from 1. Each is as long as a call's.
     pub datatype_names: u64,
     pub datatype_count: u64,
+    /// Address of the first of [`PATTERNS`] [`Pattern`]s, and the distance between two. Version 6 ends before this.
+    pub patterns: u64,
+    pub pattern_size: u32,
+    pub reserved: u32,
 }
 
 /// The last error that MPI has returned to the program.
@@ -246,18 +256,20 @@ pub struct Taken {
     pub tag: i32,
 }
 
-/// The call of the [`Lane`]'s thread, which its [`ThreadRecord`] does not show.
+/// The call of the [`Lane`]'s thread, which its [`ThreadRecord`] does not show. It holds only during a call.
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub struct LaneCall {
-    /// Address of the [`LaneState`]. The fields below hold only during a call.
-    /// Up to version 5 it is a [`lane_state`] itself, with the address of a frame for `IN_CALL`.
-    pub state: u64,
     pub site: u64,
     pub call: u16,
     /// The records that it waits for, which may be outside the lane's requests.
     pub awaited: Span,
     /// If it is a collective: the number of the [`Scope`] whose last one it is. Otherwise 0.
     pub scope: u32,
+}
+
+impl LaneCall {
+    pub const NONE: Self = Self { site: 0, call: 0, awaited: Span::EMPTY, scope: 0 };
 }
 
 /// Records of the [`Lane`] that follow each other.
@@ -381,7 +393,7 @@ pub struct Scope {
     pub group: Group,
     pub remote_group: Group,
     pub collective_count: u64,
-    /// Collective `n` is at `n % HISTORY`.
+    /// Collective `n` is at `n % HISTORY`, unless it is among the `repeats`.
     pub history: [Collective; HISTORY],
     pub name: [u8; 128],
     /// The number of the last collective that returned an error, or 0. Version 1 ends before this.
@@ -404,11 +416,21 @@ pub struct Scope {
     /// Its ranks that this one receives from and sends to in neighbourhood collectives, once it has called one.
     pub sources: List,
     pub destinations: List,
+    /// The collectives after this one are among the `repeats`. Version 6 ends before this.
+    pub settled_count: u64,
+    /// Collective `n` is at `n % REPEATS`.
+    pub repeats: [Repeat; REPEATS],
+}
+
+/// The numbers of those of a scope's last [`HISTORY`] collectives that are [`Repeat`]s.
+pub fn unsettled(settled_count: u64, collective_count: u64) -> impl Iterator<Item = u64> {
+    let forgotten_count = collective_count.saturating_sub(HISTORY as u64);
+    (settled_count.max(forgotten_count)..collective_count).map(|earlier| earlier + 1)
 }
 
 impl Default for Scope {
     fn default() -> Self {
-        let (group, history, given, peer_counts, debuts, sources, destinations) = Default::default();
+        let (group, history, given, peer_counts, debuts, sources, destinations, repeats) = Default::default();
         Self {
             kind: 0,
             rank: 0,
@@ -434,6 +456,8 @@ impl Default for Scope {
             overlap: 0,
             sources,
             destinations,
+            settled_count: 0,
+            repeats,
         }
     }
 }
@@ -453,7 +477,7 @@ pub struct Group {
 #[repr(C)]
 #[derive(Default)]
 pub struct Collective {
-    /// Counted from 1. While it is rewritten, it is 0 or beyond its scope's count.
+    /// Counted from 1. While it is rewritten, it is 0 or beyond one of its scope's counts.
     pub number: u64,
     pub root: i32,
     pub call: u32,
@@ -469,6 +493,35 @@ pub struct Given {
     /// Or the only data that the call has.
     pub sent: Data,
     pub received: Data,
+}
+
+/// What the collectives of one line have in common. It stays the same for as long as a [`Repeat`] names it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Pattern {
+    pub call: LaneCall,
+    pub given: Given,
+}
+
+/// A collective that differs from its [`Pattern`] only in this.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Repeat {
+    /// Its index.
+    pub pattern: u32,
+    pub root: i32,
+    /// Each is the count of its [`Data`], if that is uniform.
+    pub sent: i32,
+    pub received: i32,
+}
+
+impl Repeat {
+    /// From what its pattern was given.
+    #[inline(always)]
+    pub fn given(&self, pattern: Given) -> Given {
+        let counted = |data, count| Data { count: i64::from(count) as u64, ..data };
+        Given { sent: counted(pattern.sent, self.sent), received: counted(pattern.received, self.received), ..pattern }
+    }
 }
 
 pub mod form {

@@ -4,9 +4,11 @@ use crate::common::{mark, marked_line, text};
 use crate::job::{Job, launch, under_run};
 use crate::mpi::Mpi;
 use serde_json::{Value, json};
+use std::ops::RangeInclusive;
 
 fn communicator<'a>(rank: &'a Value, name: &str) -> &'a Value {
-    rank["communicators"].as_array().unwrap().iter().find(|found| found["name"] == name).unwrap()
+    let lists = [&rank["communicators"], &rank["freed"]["latest"]];
+    lists.into_iter().filter_map(Value::as_array).flatten().find(|found| found["name"] == name).unwrap()
 }
 
 fn world(rank: &Value) -> &Value {
@@ -118,6 +120,44 @@ fn collectives_from_fortran_have_their_own_lines_and_counts() {
             assert_eq!(history_with_lines(&snapshot, 1), expected[..16], "{binding} on {}", mpi.name);
             let [refused, hung] = ["first", "last"].map(|name| mark("repeats.F90", name));
             job.ask(&["why"]).exits(3).says(&["Deadlock", &hung, &refused, "MPI_Bcast returned"]);
+        }
+    }
+}
+
+#[test]
+fn collectives_through_two_bindings_in_turn_have_their_own_lines() {
+    let call = |name, round| json!(["MPI_Bcast", marked_line("mixed_bindings.F90", name), round, false]);
+    let round = |round| ["older", "older", "newer", "newest"].map(|name| call(name, round));
+    for mpi in [Mpi::debian_openmpi(), Mpi::debian_mpich()] {
+        let program = mpi.compile("mixed_bindings.F90", &["-O0"]);
+        let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 1, &[text(&program)])).ready(1);
+        let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
+        assert_eq!(history_with_lines(&snapshot, 0), [1, 2, 3, 4].map(round).concat(), "{}", mpi.name);
+    }
+}
+
+#[test]
+fn repeats_keep_their_arguments_whatever_becomes_of_the_first_call() {
+    let sized = |counts: RangeInclusive<u64>, size: u64| counts.map(|count| [count, size]).collect::<Vec<_>>();
+    let on_any = [
+        ("crowded", sized(1..=10, 4)),
+        ("retyped", [sized(1..=5, 3), sized(6..=10, 5)].concat()),
+        ("freed", sized(25..=40, 4)),
+        ("long", sized(55..=70, 2)),
+    ];
+    let on_mpich = [
+        ("littered", [sized(1..=3, 2), sized(4..=6, 4)].concat()),
+        ("large", vec![[1, 1], [1 << 16, 1], [1 << 32, 1]]),
+    ];
+    for (mpi, own) in [(Mpi::debian_openmpi(), &[][..]), (Mpi::debian_mpich(), &on_mpich)] {
+        let program = mpi.compile("outlived_repeats.c", &[]);
+        let job = Job::spawn(&mut launch(&mpi, &under_run(&[]), 1, &[text(&program)])).ready(1);
+        let snapshot = job.ask(&["dump", "--json"]).exits(0).json();
+        for (name, expected) in on_any.iter().chain(own) {
+            let calls = communicator(&snapshot["ranks"][0], name)["collectives"].as_array().unwrap();
+            let sent = calls.iter().map(|call| &call["given"]["sent"]);
+            let found: Value = sent.map(|sent| json!([sent["length"]["count"], sent["size"]])).collect();
+            assert_eq!(found, json!(expected), "{name} on {}", mpi.name);
         }
     }
 }

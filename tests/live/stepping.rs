@@ -3,13 +3,16 @@
 use crate::common::{mpiq, shell};
 use crate::job::{Job, eventually};
 use serde_json::{Value, json};
-use std::process::Command;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 const BUILD: &str = r#"
     gcc -O1 -shared -fPIC "$PROJECT/tests/programs/libmock_mpi.c" -o libmock_mpi.so
-    gcc -O1 $(mpicc.mpich -show | grep -o -- '-I[^ ]*') "$PROJECT/tests/programs/stepping.c" -o stepping \
-        -pthread "$PWD/libmock_mpi.so"
+    for name in stepping stepped_history; do
+        gcc -O1 $(mpicc.mpich -show | grep -o -- '-I[^ ]*') "$PROJECT/tests/programs/$name.c" -o $name \
+            -pthread "$PWD/libmock_mpi.so"
+    done
 "#;
 
 /// What mpiq reads of the rank, for each step at which `intruder` can call MPI.
@@ -59,4 +62,45 @@ fn a_signal_handlers_call_leaves_exact_counts_or_stops_the_recorder() {
     let (stopped, recorded): (Vec<_>, Vec<_>) = (1..).zip(&ranks).partition(|(_, rank)| has_stopped(rank));
     assert!(!stopped.is_empty() && !recorded.is_empty());
     recorded.into_iter().for_each(|(step, rank)| assert_exact(step, rank));
+}
+
+/// Returns how many collectives the rank has made.
+#[track_caller]
+fn assert_whole_history(step: usize, rank: &Value) -> u64 {
+    let world = &rank["communicators"][0];
+    let (count, calls) = (world["collective_count"].as_u64().unwrap(), world["collectives"].as_array().unwrap());
+    let facts = |call: &Value| json!([call["number"], call["call"], call["root"], call["given"]["sent"]["length"]]);
+    let found: Vec<_> = calls.iter().map(facts).collect();
+    let first = count + 1 - calls.len() as u64;
+    let mut expected: Vec<_> =
+        (first..=count).map(|number| json!([number, "MPI_Bcast", 0, {"count": number}])).collect();
+    // A line's first call is shown before its arguments are, and takes the oldest one's place before that.
+    const FROM_NEW_LINE: u64 = 45;
+    if count == FROM_NEW_LINE {
+        expected.last_mut().unwrap()[3] = found.last().unwrap()[3].clone();
+    }
+    let least_length = if count == FROM_NEW_LINE - 1 { 15 } else { 16 };
+    assert!((least_length..=16).contains(&found.len()), "after instruction {step}: {world}");
+    assert_eq!(found, expected, "after instruction {step}");
+    count
+}
+
+#[test]
+fn the_history_is_whole_at_every_instruction() {
+    let folder = TempDir::new().unwrap();
+    shell(folder.path(), BUILD);
+    let recorder = mpiq(["path", "recorder"]).exits(0).stdout;
+    let mut command = Command::new(folder.path().join("stepped_history"));
+    command.env("LD_PRELOAD", recorder.trim_end()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut program = command.spawn().unwrap();
+    let (mut dots, mut orders) = (program.stdout.take().unwrap(), program.stdin.take().unwrap());
+    let mut counts = Vec::new();
+    while dots.read(&mut [0]).unwrap() == 1 {
+        let snapshot = mpiq(["dump", "--json", &program.id().to_string()]).json();
+        counts.push(assert_whole_history(counts.len() + 1, &snapshot["ranks"][0]));
+        orders.write_all(b".").unwrap();
+    }
+    assert!(program.wait().unwrap().success());
+    counts.dedup();
+    assert_eq!(counts, [40, 41, 42, 43, 44, 45, 46]);
 }

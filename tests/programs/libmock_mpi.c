@@ -52,6 +52,7 @@ FUNCTION(Type_size_x, int type, long *size) { return *size = type >> 8 & 0xff, 0
 FUNCTION(Type_free, int *type) { return 0; }
 FUNCTION(Test_cancelled, status_t *status, int *flag) { return *flag = 0; }
 FUNCTION(Barrier, int communicator) { return 0; }
+FUNCTION(Bcast, void *data, int count, int type, int root, int communicator) { return 0; }
 FUNCTION(Ibarrier, int communicator, int *request) { return *request = FIRST_REQUEST + take(requests), 0; }
 FUNCTION(Cancel, int *request) { return 0; }
 FUNCTION(Send, MESSAGE) { return 0; }

@@ -95,11 +95,11 @@ impl Scope {
         counts.number = number;
         in_order();
         if call.implied_sending(known.is_in_place) == Some(Implied::AsReceived) {
-            refill(sent, known.list_lengths[0], &known.given.sent, abi, call, &RECEIVED)?;
+            refill(sent, known.list_lengths[0], &known.shown.given.sent, abi, call, &RECEIVED)?;
         } else {
-            refill(sent, known.list_lengths[0], &known.given.sent, abi, call, &SENT)?;
+            refill(sent, known.list_lengths[0], &known.shown.given.sent, abi, call, &SENT)?;
         }
-        refill(received, known.list_lengths[1], &known.given.received, abi, call, &RECEIVED)?;
+        refill(received, known.list_lengths[1], &known.shown.given.received, abi, call, &RECEIVED)?;
         self.amounts_count += 1;
         Some(())
     }

@@ -16,23 +16,15 @@ pub enum Fate {
 }
 
 impl Scope {
-    /// Begins the entry of the next collective, and returns its number. Readers pass over it, as that is
-    /// beyond the count. Its arguments are still an older one's.
+    /// Fills in an entry of the history. Readers pass over it, as its number is not settled yet.
     #[inline(always)]
-    pub(super) fn draft_collective(&mut self, call: u16, root: i32) -> u64 {
-        let number = self.shown.collective_count + 1;
+    pub(super) fn draft_collective(&mut self, number: u64, call: u16, root: i32, given: Given) {
         let slot = number as usize % HISTORY;
         self.shown.history[slot].number = number;
         in_order();
         self.shown.history[slot].root = root;
         self.shown.history[slot].call = call.into();
-        number
-    }
-
-    #[inline(always)]
-    pub(super) fn show_collective(&mut self) {
-        in_order();
-        self.shown.collective_count += 1;
+        self.shown.given[slot] = given;
     }
 
     /// Of one of the last collectives.
@@ -47,9 +39,13 @@ impl Book {
     #[inline(always)]
     pub(super) fn count_collective(&mut self, id: ScopeId, call: u16, root: i32, site: u64) -> u64 {
         let scope = &mut self.scopes[id];
-        let number = scope.draft_collective(call, root);
-        *scope.given(number) = Given { site, ..Given::default() };
-        scope.show_collective();
+        scope.settle_repeats(&self.known_calls);
+        let number = scope.shown.collective_count + 1;
+        scope.draft_collective(number, call, root, Given { site, ..Given::default() });
+        in_order();
+        scope.shown.settled_count = number;
+        in_order();
+        scope.shown.collective_count = number;
         self.note_debut(id, Debut { number, site, root, call: call.into() });
         number
     }
@@ -67,6 +63,7 @@ impl Book {
 
     /// Shows a scope's last collective, which the first thread has begun in the lane, as the general way would.
     pub(super) fn adopt_collective(&mut self, scope: ScopeId) -> Option<OperationId> {
+        self.scopes[scope].settle_repeats(&self.known_calls);
         let shown = &self.scopes[scope].shown;
         let number = shown.collective_count;
         let root = shown.history[number as usize % HISTORY].root;
@@ -113,6 +110,8 @@ impl Book {
             Fate::Finished => {}
             Fate::Refused if scope.collective_count == number => {
                 scope.collective_count -= 1;
+                in_order();
+                scope.settled_count = scope.collective_count;
                 // The next collective has the same number.
                 scope
                     .peer_counts

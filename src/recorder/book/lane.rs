@@ -6,7 +6,6 @@
 
 use super::lane_state::LANE_STATE;
 use super::pool::in_order;
-use super::records::ScopeId;
 use super::state::Book;
 use super::threads::CallSite;
 use crate::system::Frame;
@@ -18,15 +17,6 @@ pub type Place = u32;
 
 /// A blocking call has the last record, so that its address is a constant.
 const BLOCKING: Place = LANE_LENGTH - 1;
-
-impl LaneCall {
-    /// It is not shown yet.
-    #[inline(always)]
-    pub(super) fn draft(&mut self, call: CallSite, awaited: Span, collectives_scope: Option<ScopeId>) {
-        self.site = call.frame.return_address as u64;
-        (self.call, self.awaited, self.scope) = (call.function, awaited, collectives_scope.map_or(0, ScopeId::number));
-    }
-}
 
 impl Book {
     /// Must be true before a call is begun.
@@ -43,7 +33,8 @@ impl Book {
 
     #[inline(always)]
     pub(super) fn enter_lane(&mut self, call: CallSite, awaited: Span, state: u64) {
-        self.table.lane_call.draft(call, awaited, None);
+        let site = call.frame.return_address as u64;
+        self.table.lane_call = LaneCall { site, call: call.function, awaited, scope: 0 };
         self.show_lane_call(call.frame, state);
     }
 

@@ -33,6 +33,6 @@ impl Book {
     /// Its handle may now be given to another datatype.
     pub fn forget_datatype(&mut self, handle: usize) {
         self.last_datatype = LastDatatype::NONE;
-        self.known_calls.forget_datatype(handle as u64);
+        self.known_calls.forget_datatype(&mut self.scopes, handle as u64);
     }
 }

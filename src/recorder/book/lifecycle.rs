@@ -36,7 +36,8 @@ impl Book {
         table.threads = self.threads.shown_address();
         table.detailed_peers = self.peers.detailed.shown_address();
         table.brief_peers = self.peers.brief.shown_address();
-        (table.lane, table.lane_call.state) = (address(&self.lane), address(&LANE_STATE));
+        (table.lane, table.lane_state) = (address(&self.lane), address(&LANE_STATE));
+        (table.patterns, table.pattern_size) = self.known_calls.shown_address();
         (table.operators, table.datatype_names) =
             (abi.operators.map(|handle| handle as u64), address(&self.datatype_names));
         let header = &mut table.header;
@@ -96,7 +97,7 @@ impl Book {
         self.set_phase(phase::FINISHED);
         let report = self.unfinished_requests();
         // A later session may be given the same handles.
-        self.known_calls.forget(|_| true);
+        self.known_calls.forget(&mut self.scopes, |_| true);
         self.last_datatype = LastDatatype::NONE;
         for id in self.operations.ids() {
             let Operation { shown, location, .. } = self.operations[id];

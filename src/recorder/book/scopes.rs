@@ -136,7 +136,7 @@ impl Book {
             self.scopes_by_handle.remove(&handle);
             self.last_used_scope = None;
             self.known_peers.forget(handle);
-            self.known_calls.forget_communicator(handle);
+            self.known_calls.forget_communicator(&mut self.scopes, handle);
         }
         hints.into_iter().for_each(|hints| self.free_scope(hints));
         epochs.into_iter().for_each(|epoch| self.retire(epoch));

@@ -10,7 +10,7 @@ use super::records::{Operation, OperationId, Scope, ScopeId, Thread};
 use super::request_index::RequestIndex;
 use super::traffic::Peers;
 use crate::mpi::queries::World;
-use crate::table::{self, LaneCall, Span, Table, gap};
+use crate::table::{self, LaneCall, Table, gap};
 
 const EMPTY_LANE: table::Lane = {
     let unused = table::Recent {
@@ -109,13 +109,17 @@ impl Book {
             detailed_peers: 0,
             brief_peers: 0,
             lane: 0,
-            lane_call: LaneCall { state: 0, site: 0, call: 0, awaited: Span::EMPTY, scope: 0 },
+            lane_state: 0,
+            lane_call: LaneCall::NONE,
             freed_count: 0,
             freed: [table::Freed { identity: 0, collective_count: 0 }; table::FREED],
             last_error: table::LastError { call: 0, code: 0, site: 0, text: [0; _] },
             operators: [0; _],
             datatype_names: 0,
             datatype_count: 0,
+            patterns: 0,
+            pattern_size: 0,
+            reserved: 0,
         };
         Self {
             table,

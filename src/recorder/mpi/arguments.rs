@@ -5,6 +5,7 @@ use super::constants::MAX_STATUS_SIZE;
 use super::library::invoke;
 use super::side::{Implied, RECEIVED, SENT, Side};
 use super::signature::{Flow, MAX_ARGUMENTS, Role, Signature};
+use crate::table::NOBODY;
 use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
@@ -133,6 +134,19 @@ impl Arguments {
     #[inline(always)]
     pub fn int(&self, role: Role) -> i32 {
         self.word(role) as i32
+    }
+
+    /// In the table's terms.
+    #[inline(always)]
+    pub fn root(&self, abi: &Abi) -> i32 {
+        match self.int(Role::Root) {
+            _ if !self.has(Role::Root) => NOBODY,
+            rank @ 0.. => rank,
+            special => {
+                std::hint::cold_path();
+                abi.peer(special)
+            }
+        }
     }
 
     #[inline(always)]

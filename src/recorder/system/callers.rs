@@ -8,7 +8,7 @@ use super::{Frame, loaded};
 use crate::hash::spread;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const WORD: usize = size_of::<usize>();
 /// Each of a frame's two measures, in words, takes this many bits below the return address in a slot.
@@ -16,7 +16,6 @@ const MEASURE_BITS: u32 = 8;
 
 static BINDINGS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
 static SHAPES: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
-static HAS_SHAPES: AtomicBool = AtomicBool::new(false);
 
 /// In words above the stack pointer. A size of 0 stands for a frame that could not be unwound.
 #[derive(Clone, Copy, Default)]
@@ -50,40 +49,85 @@ pub fn programs_site(frame: Frame) -> usize {
     if is_in_binding(frame.return_address) { beyond_bindings(frame) } else { frame.return_address }
 }
 
-/// The same without unwinding, through the places in bindings that have been seen before. So the result
-/// may still be in a binding. `None` if there are no such places, as in a program in C.
-#[inline(always)]
-pub fn site_beyond_known_bindings(frame: Frame) -> Option<usize> {
-    if !HAS_SHAPES.load(Relaxed) {
-        return None;
-    }
-    std::hint::cold_path();
-    Some(climb(frame, known_shape))
-}
-
 #[inline(never)]
 fn beyond_bindings(frame: Frame) -> usize {
     let shape_of = |caller| known_shape(caller).unwrap_or_else(|| learn_shape(caller));
-    climb(frame, |caller| is_in_binding(caller.return_address).then(|| shape_of(caller)))
-}
-
-/// Gives the return address into the first caller that has no shape.
-#[inline(always)]
-fn climb(frame: Frame, shape_of: impl Fn(Caller) -> Option<Shape>) -> usize {
-    // Where the caller's frame truly begins matters not, so long as each call here measures from the same word.
-    let mut caller = Caller { return_address: frame.return_address, stack_pointer: frame.address };
+    let mut caller = caller_of(frame);
     // Fortran 2008's binding calls the older one, which calls C's.
-    while let Some(shape @ Shape { size: 1.., .. }) = shape_of(caller) {
-        let stack_pointer = caller.stack_pointer + WORD * usize::from(shape.size);
-        caller = Caller { return_address: word_above(caller, shape.return_slot), stack_pointer };
+    while is_in_binding(caller.return_address)
+        && let Some(outer) = shape_of(caller).outer(caller)
+    {
+        caller = outer;
     }
     caller.return_address
 }
 
+/// Where the caller's frame truly begins matters not, so long as each call here measures from the same word.
 #[inline(always)]
-fn word_above(caller: Caller, slot: u8) -> usize {
+fn caller_of(frame: Frame) -> Caller {
+    Caller { return_address: frame.return_address, stack_pointer: frame.address }
+}
+
+impl Shape {
+    fn outer(self, inner: Caller) -> Option<Caller> {
+        let stack_pointer = inner.stack_pointer + WORD * usize::from(self.size);
+        (self.size > 0).then(|| Caller { return_address: word_above(inner, self.return_slot.into()), stack_pointer })
+    }
+}
+
+/// One way from a wrapper to the program, which takes few instructions and registers to follow.
+#[derive(Clone, Copy)]
+pub struct Ascent([Step; 3]);
+
+#[derive(Clone, Copy)]
+struct Step {
+    /// A return address in a binding, or 0.
+    place: usize,
+    /// Where that place's function keeps its own, in words above the wrapper's frame.
+    return_slot: usize,
+}
+
+impl Ascent {
+    pub const NONE: Self = Self([Step { place: 0, return_slot: 0 }; _]);
+
+    /// Those that [`programs_site`] has seen. `None` if the caller is in none.
+    #[inline(always)]
+    pub fn through_known_bindings(frame: Frame) -> Option<Self> {
+        known_shape(caller_of(frame))?;
+        let (mut ascent, mut caller) = (Self::NONE, caller_of(frame));
+        for step in &mut ascent.0 {
+            let Some(shape) = known_shape(caller) else { break };
+            let Some(outer) = shape.outer(caller) else { break };
+            let height = (caller.stack_pointer - frame.address) / WORD;
+            *step = Step { place: caller.return_address, return_slot: height + usize::from(shape.return_slot) };
+            caller = outer;
+        }
+        Some(ascent)
+    }
+
+    #[inline(always)]
+    pub fn begins_at(&self, frame: Frame) -> bool {
+        self.0[0].place == frame.return_address
+    }
+
+    /// Follows it for as long as the callers of this frame, which is under way, are its places.
+    #[inline(always)]
+    pub fn site_above(&self, frame: Frame) -> usize {
+        let mut site = frame.return_address;
+        for step in &self.0 {
+            if site != step.place {
+                break;
+            }
+            site = word_above(caller_of(frame), step.return_slot);
+        }
+        site
+    }
+}
+
+#[inline(always)]
+fn word_above(caller: Caller, slot: usize) -> usize {
     // SAFETY: it is at most 2 KiB above a frame that has the program's frames and its thread's start above it.
-    unsafe { std::ptr::with_exposed_provenance::<usize>(caller.stack_pointer).add(slot.into()).read_volatile() }
+    unsafe { std::ptr::with_exposed_provenance::<usize>(caller.stack_pointer).add(slot).read_volatile() }
 }
 
 #[inline(always)]
@@ -103,14 +147,13 @@ fn learn_shape(caller: Caller) -> Shape {
     let shape = measure(caller).unwrap_or_default();
     let measures = usize::from(shape.size) << MEASURE_BITS | usize::from(shape.return_slot);
     slot_of(caller).store(caller.return_address << (2 * MEASURE_BITS) | measures, Relaxed);
-    HAS_SHAPES.store(true, Relaxed);
     shape
 }
 
 fn measure(caller: Caller) -> Option<Shape> {
     let outer = unwind_past(caller.return_address)?;
     let size = u8::try_from(outer.stack_pointer.checked_sub(caller.stack_pointer)? / WORD).ok()?;
-    let return_slot = (0..size).rfind(|&slot| word_above(caller, slot) == outer.return_address)?;
+    let return_slot = (0..size).rfind(|&slot| word_above(caller, slot.into()) == outer.return_address)?;
     Some(Shape { size, return_slot })
 }
 

@@ -98,11 +98,16 @@ impl Call {
         unsafe { self.pass_into(routes::as_known(self.signature.number, self.entry.name), status.address()) }
     }
 
+    #[inline(always)]
+    pub fn site(&self) -> CallSite {
+        CallSite { function: self.signature.number, frame: self.entry.frame }
+    }
+
     /// Shows the call, and runs `before` on the book. `None` if it is not one to record.
     #[inline(always)]
     pub fn enter<T>(&self, before: impl Fn(&mut Book, ThreadId) -> T) -> Option<(Turn, T)> {
         let Entry { name, frame, .. } = self.entry;
-        let site = CallSite { function: self.signature.number, frame };
+        let site = self.site();
         loop {
             let attempt = with_thread(
                 #[inline(always)]

@@ -9,18 +9,6 @@ use crate::mpi::signature::Role;
 use crate::table::NOBODY;
 
 #[inline(always)]
-pub fn root(call: &Call) -> i32 {
-    match call.int(Role::Root) {
-        _ if !call.has(Role::Root) => NOBODY,
-        rank @ 0.. => rank,
-        _ => {
-            std::hint::cold_path();
-            call.peer(Role::Root)
-        }
-    }
-}
-
-#[inline(always)]
 pub fn fate(abi: &Abi, result: i32) -> Fate {
     match result {
         0 => Fate::Finished,
@@ -72,7 +60,7 @@ pub fn enter(call: &Call) -> i32 {
 
 #[inline(always)]
 fn enter_and_wait(call: &Call) -> i32 {
-    let root = root(call);
+    let root = call.root(call.abi);
     let entered = call.enter_from_program(
         #[inline(always)]
         |book, thread| {
@@ -81,6 +69,7 @@ fn enter_and_wait(call: &Call) -> i32 {
             if !call.has(Role::Comm) {
                 return Some((operation, true));
             }
+            book.learn_ascent(call.site());
             let likeness = given::likeness(call, book.site_of(thread));
             Some((operation, book.recall_given(operation, &likeness, call.abi, call).is_some()))
         },
@@ -97,7 +86,9 @@ fn enter_and_wait(call: &Call) -> i32 {
 
 #[inline(never)]
 fn without_blocking(call: &Call) -> i32 {
-    let Some((turn, ())) = call.enter_from_program(|_, _| {}) else { return call.forward() };
+    let Some((turn, ())) = call.enter_from_program(|book, _| book.learn_ascent(call.site())) else {
+        return call.forward();
+    };
     end_without_blocking(call, turn, call.forward())
 }
 
@@ -115,7 +106,7 @@ pub fn end_without_blocking(call: &Call, turn: Turn, result: i32) -> i32 {
 /// Notes a non-blocking one that MPI has accepted.
 pub fn begin(call: &Call, book: &mut Book, thread: ThreadId) -> Option<OperationId> {
     let scope = book.used_scope(call.object());
-    let operation = scope.and_then(|scope| book.enter_collective(thread, scope, root(call), 0));
+    let operation = scope.and_then(|scope| book.enter_collective(thread, scope, call.root(call.abi), 0));
     messages::file(call, book, operation);
     operation
 }

@@ -40,7 +40,7 @@ fn alike(call: &Call) -> Given {
 /// Arguments that MPI ignores are only compared.
 #[inline(always)]
 pub fn likeness(call: &Call, site: usize) -> Likeness {
-    let handle = |role| call.has(role).then_some(call.handle(role) as u64);
+    let handle = |role| call.has(role).then_some(call.word(role) as u64);
     let (root_matters, may_be_in_place) = match call.signature.flow {
         Flow::Alike => (false, None),
         Flow::FromRoot => (true, Some(RECEIVED)),
@@ -50,7 +50,7 @@ pub fn likeness(call: &Call, site: usize) -> Likeness {
     Likeness {
         function: call.signature.number,
         site: site as u64,
-        communicator: call.object() as u64,
+        communicator: call.word(Role::Comm) as u64,
         sent_datatype: handle(SENT.datatype),
         received_datatype: handle(RECEIVED.datatype),
         operator: handle(Role::Operator),
@@ -86,7 +86,7 @@ pub fn note(call: &Call, turn: Turn, collective: OperationId) -> Option<()> {
         book.note_given(collective, given);
         // A persistent collective is never looked up.
         if !call.has(Role::Info) {
-            book.learn_collective(collective, likeness(call, book.site_of(thread)), given, peers);
+            book.learn_collective(collective, &likeness(call, book.site_of(thread)), call.abi, given, peers);
         }
     })
 }

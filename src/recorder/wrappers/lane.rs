@@ -6,12 +6,12 @@
 use super::call::{Call, Turn};
 use super::messages::{Direction, Mode};
 use super::{collectives, given};
-use crate::book::{Book, CallSite, Envelopes, Fate, LANE_STATE, ThreadId, in_order};
+use crate::book::{CallSite, Envelopes, Fate, LANE_STATE, ThreadId, in_order};
 use crate::mpi::abi;
 use crate::mpi::arguments::{Status, StatusSpace};
 use crate::mpi::signature::Role;
 use crate::shared::InLane;
-use crate::system::{Frame, callers};
+use crate::system::Frame;
 use crate::table::{ANY, LANE_LENGTH, Recent, flag};
 
 #[inline(always)]
@@ -196,25 +196,14 @@ fn leave_in_pool(frame: Frame, result: i32) -> i32 {
     std::hint::black_box(result)
 }
 
-/// A collective is known by its line, which for Fortran is beyond MPI's binding. The book keeps the true frame.
-#[inline(always)]
-fn credited_site(call: &Call, book: &mut Book) -> CallSite {
-    let own = site(call);
-    match callers::site_beyond_known_bindings(own.frame) {
-        Some(programs) => book.credit_lane_call(own, programs),
-        None => own,
-    }
-}
-
-/// A blocking one on a communicator.
+/// A blocking one on a communicator. It is known by its line, which for Fortran is beyond MPI's binding.
 #[inline(always)]
 pub fn collective(call: &Call) -> Option<i32> {
     let (lane, ()) = InLane::begin(
         #[inline(always)]
         |book| {
-            let site = credited_site(call, book);
-            let likeness = given::likeness(call, site.frame.return_address);
-            book.begin_collective(site, collectives::root(call), &likeness, call.abi, call)
+            let likeness = given::likeness(call, book.credit_lane_call(site(call)));
+            book.begin_collective(&likeness, call.abi, call)
         },
     )?;
     let result = call.forward_afresh();
@@ -228,24 +217,15 @@ pub fn begin_collective(call: &Call) -> Option<i32> {
     let (lane, slot) = InLane::begin(
         #[inline(always)]
         |book| {
-            let site = credited_site(call, book);
-            let likeness = given::likeness(call, site.frame.return_address);
-            book.begin_collective_request(site, collectives::root(call), &likeness, call.word(Role::Request))
+            let likeness = given::likeness(call, book.credit_lane_call(site(call)));
+            book.begin_collective_request(&likeness, call.abi, call)
         },
     )?;
     let result = call.forward_afresh();
     let is_shown = result == 0
         && lane.end_with(
             #[inline(always)]
-            |book| {
-                book.show_collective_request(
-                    slot,
-                    collectives::root(call),
-                    call.abi,
-                    call,
-                    call.handle_at(Role::Request),
-                )
-            },
+            |book| book.show_collective_request(slot, call.abi, call),
         );
     if is_shown {
         return Some(0);

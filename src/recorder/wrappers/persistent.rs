@@ -36,7 +36,7 @@ pub fn collective(call: &Call) -> i32 {
     let result = call.forward();
     collectives::leave(call, turn, entered.map(|entered| entered.operation), result, |book, thread| {
         let Some(parent) = entered.filter(|_| result == 0) else { return };
-        let operation = book.add_persistent_collective(thread, parent.scope, parent.lineage, collectives::root(call));
+        let operation = book.add_persistent_collective(thread, parent.scope, parent.lineage, call.root(call.abi));
         messages::file(call, book, operation);
     });
     result

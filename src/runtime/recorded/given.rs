@@ -40,23 +40,37 @@ impl Scan<'_> {
         memory.read(at!(record, LastError.text), error.text.as_flattened_mut())
     }
 
+    pub fn given(&self, record: u64) -> Result<table::Given> {
+        let memory = self.memory;
+        let data = |record: u64| {
+            let form = memory.uint(at!(record, Data.form), 2)? as u16;
+            let count = if form == form::UNIFORM { memory.uint(at!(record, Data.count), 8)? } else { 0 };
+            let datatype = memory.uint(at!(record, Data.datatype), 2)? as u16;
+            Ok(table::Data { count, size: memory.u32(at!(record, Data.size))?, datatype, form })
+        };
+        Ok(table::Given {
+            site: memory.uint(at!(record, Given.site), 8)?,
+            operator: memory.uint(at!(record, Given.operator), 8)?,
+            sent: data(at!(record, Given.sent))?,
+            received: data(at!(record, Given.received))?,
+        })
+    }
+
     /// `scope` is the address of the communicator's record.
-    pub fn add_given(&self, scope: u64, communicator: &mut Communicator, collective: &mut Collective) -> Result<()> {
-        let slot = collective.number % table::HISTORY as u64;
-        let given = at!(scope, Scope.given) + slot * size_of::<table::Given>() as u64;
-        collective.site = self.memory.uint(at!(given, Given.site), 8)?;
-        collective.operator = self.operator(self.memory.uint(at!(given, Given.operator), 8)?);
+    pub fn add_given(
+        &self,
+        scope: u64,
+        given: table::Given,
+        communicator: &mut Communicator,
+        collective: &mut Collective,
+    ) -> Result<()> {
+        (collective.site, collective.operator) = (given.site, self.operator(given.operator));
         let lists = self.peer_counts(scope, collective.number)?;
         let limit = if collective.root == model::UNKNOWN { MAX_STRETCHES } else { usize::MAX };
         let stretches = &mut communicator.stretches;
-        collective.sent =
-            self.data(at!(given, Given.sent), lists.map(|lists| at!(lists, PeerCounts.sent)), limit, stretches)?;
-        collective.received = self.data(
-            at!(given, Given.received),
-            lists.map(|lists| at!(lists, PeerCounts.received)),
-            limit,
-            stretches,
-        )?;
+        collective.sent = self.data(given.sent, lists.map(|lists| at!(lists, PeerCounts.sent)), limit, stretches)?;
+        collective.received =
+            self.data(given.received, lists.map(|lists| at!(lists, PeerCounts.received)), limit, stretches)?;
         Ok(())
     }
 
@@ -77,18 +91,17 @@ impl Scan<'_> {
         Ok(None)
     }
 
-    fn data(&self, record: u64, list: Option<u64>, limit: usize, all: &mut Vec<Stretch>) -> Result<Data> {
-        let memory = self.memory;
-        let datatype = match memory.uint(at!(record, Data.datatype), 2)? as usize {
+    fn data(&self, data: table::Data, list: Option<u64>, limit: usize, all: &mut Vec<Stretch>) -> Result<Data> {
+        let datatype = match usize::from(data.datatype) {
             0 => 0,
             number => (self.names.first_datatype + number - 1) as CallIndex,
         };
-        let item = Data { datatype, size: memory.u32(at!(record, Data.size))?, ..Data::default() };
+        let item = Data { datatype, size: data.size, ..Data::default() };
         // The lane notes a datatype even if no item of it is exchanged, and then it need not match another's.
         let item_unless = |is_empty| if is_empty { Data::default() } else { item };
-        Ok(match (memory.uint(at!(record, Data.form), 2)? as u16, list) {
+        Ok(match (data.form, list) {
             (form::UNIFORM, _) => {
-                let count = unless_negative(memory.uint(at!(record, Data.count), 8)?);
+                let count = unless_negative(data.count);
                 Data { form: Form::Uniform, count, ..item_unless(count == 0) }
             }
             (form::PER_PEER, Some(list)) => {

@@ -44,7 +44,7 @@ impl Scan<'_> {
     pub fn lane(&mut self) -> Result<Vec<Posted>> {
         let field = match self.version {
             Version::First => self.table + offset_of!(first_table::Table, lane) as u64,
-            Version::Third | Version::Fifth | Version::Current => at!(self.table, Table.lane),
+            _ => at!(self.table, Table.lane),
         };
         let (memory, lane) = (self.memory, address(self.memory, field)?);
         if lane == 0 {

@@ -9,6 +9,7 @@ use std::ops::Range;
 pub struct LaneCall<'a> {
     memory: &'a Memory<'a>,
     version: Version,
+    table: u64,
     /// The address of the table's record of it.
     pub record: u64,
     state: u64,
@@ -16,14 +17,13 @@ pub struct LaneCall<'a> {
 
 impl<'a> LaneCall<'a> {
     pub fn read(memory: &'a Memory<'a>, table: u64, version: Version) -> Result<Self> {
-        let record = at!(table, Table.lane_call);
-        let field = at!(record, LaneCall.state);
+        let (record, field) = (at!(table, Table.lane_call), at!(table, Table.lane_state));
         let state = match version {
             Version::First => lane_state::CLOSED,
             Version::Third | Version::Fifth => memory.uint(field, 8)?.min(lane_state::IN_CALL),
-            Version::Current => memory.uint(at!(address(memory, field)?, LaneState.state), 8)?,
+            Version::Sixth | Version::Current => memory.uint(at!(address(memory, field)?, LaneState.state), 8)?,
         };
-        Ok(Self { memory, version, record, state })
+        Ok(Self { memory, version, table, record, state })
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -44,7 +44,7 @@ impl<'a> LaneCall<'a> {
     /// The indices of the records that it waits for.
     pub fn awaited(&self, lane: u64) -> Result<Range<u32>> {
         let memory = self.memory;
-        if self.version != Version::Current {
+        if self.version < Version::Sixth {
             let start = memory.u32(at!(lane, Lane.awaited_start))?;
             return Ok(start..start.saturating_add(memory.u32(at!(lane, Lane.awaited_count))?));
         }
@@ -55,17 +55,17 @@ impl<'a> LaneCall<'a> {
 
     /// The handle of the request that is at this index and this address.
     pub fn handle(&self, index: u32, recent: u64) -> Result<u64> {
-        if self.version != Version::Current {
+        if self.version < Version::Sixth {
             return self.memory.uint(at!(recent, Recent.request), 8);
         }
-        let state = address(self.memory, at!(self.record, LaneCall.state))?;
+        let state = address(self.memory, at!(self.table, Table.lane_state))?;
         self.memory.uint(at!(state, LaneState.requests) + 8 * u64::from(index), 8)
     }
 
     /// Where the blocking send or receive whose record is at this address was called.
     pub fn blocking_site(&self, recent: u64) -> Result<u64> {
         let field =
-            if self.version == Version::Current { at!(self.record, LaneCall.site) } else { at!(recent, Recent.site) };
+            if self.version >= Version::Sixth { at!(self.record, LaneCall.site) } else { at!(recent, Recent.site) };
         self.memory.uint(field, 8)
     }
 }

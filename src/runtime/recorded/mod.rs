@@ -9,6 +9,7 @@ macro_rules! at {
 
 mod first_table;
 mod given;
+mod history;
 mod lane;
 mod lane_call;
 mod native;
@@ -72,6 +73,7 @@ impl Recorded {
             1 => return Ok((self.anchor, Version::First)),
             3 | 4 => Version::Third,
             5 => Version::Fifth,
+            6 => Version::Sixth,
             table::VERSION => Version::Current,
             _ => return Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
         };

@@ -16,6 +16,7 @@ pub enum Version {
     /// And the fourth, which is read in the same way.
     Third,
     Fifth,
+    Sixth,
     Current,
 }
 
@@ -84,7 +85,7 @@ impl<'a> Scan<'a> {
         };
         match self.version {
             Version::First => Ok(first.map(|offset| base + offset as u64)),
-            Version::Third | Version::Fifth | Version::Current => address(self.memory, current).map(Some),
+            _ => address(self.memory, current).map(Some),
         }
     }
 

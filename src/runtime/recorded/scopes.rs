@@ -1,6 +1,6 @@
-//! Communicators, windows, files and the like, with their collectives and their counts of traffic.
+//! Communicators, windows, files and the like, with their counts of traffic.
 
-use super::scan::{Pool, Scan, Version, address, world_root};
+use super::scan::{Pool, Scan, Version, address};
 use crate::ranks::RankList;
 use crate::recorder_table::{self as table, TAG_CLASSES, purpose};
 use crate::runtime::model::{self, Communicator, Kind, Purpose};
@@ -86,19 +86,7 @@ impl Scan<'_> {
         if communicator.rank >= communicator.size {
             return Err(Error::Damaged("a communicator's rank is beyond its size"));
         }
-        for slot in 0..table::HISTORY {
-            let entry = at!(record, Scope.history) + (slot * size_of::<table::Collective>()) as u64;
-            let number = memory.uint(at!(entry, Collective.number), 8)?;
-            if (1..=communicator.collective_count).contains(&number) {
-                let root = world_root(&communicator, memory.i32(at!(entry, Collective.root))?);
-                let call = self.call(at!(entry, Collective.call), 4)?;
-                let mut collective = model::Collective { number, root, call, ..Default::default() };
-                if self.version != Version::First {
-                    self.add_given(record, &mut communicator, &mut collective)?;
-                }
-                communicator.collectives.push(collective);
-            }
-        }
+        self.add_history(record, &mut communicator)?;
         if memory.u32(at!(record, Scope.freed))? != 0 {
             self.freed_scopes.insert(self.process.communicators.len());
         }
