@@ -10,7 +10,7 @@ mod flags;
 mod ranks;
 // The recorder uses parts of the definition that a reader has no need of.
 #[allow(dead_code)]
-#[path = "recorder/table.rs"]
+#[path = "recorder/table/mod.rs"]
 mod recorder_table;
 mod runtime;
 
