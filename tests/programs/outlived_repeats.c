@@ -31,8 +31,11 @@ static __attribute__((noinline)) void repeat(int first, int last, MPI_Datatype d
 static void repeat_with_litter(MPI_Comm comm)
 {
     int (*volatile broadcast)(void *, int, long, int, long) = (void *)MPI_Bcast;
-    for (volatile long number = 1; number <= 6; number++)
-        broadcast(data, number, number << 32 | (unsigned)(number > 3 ? MPI_INT : MPI_SHORT), 0, number << 40 | (unsigned)comm);
+    for (volatile long number = 1; number <= 6; number++) {
+        long litter = number << 32;
+        unsigned datatype = number > 3 ? MPI_INT : MPI_SHORT;
+        broadcast(data, number, litter | datatype, 0, litter | (unsigned)comm);
+    }
 }
 
 /* A broadcast to nobody does not read its buffer. */
