@@ -65,14 +65,22 @@ impl Row<'_> {
         });
     }
 
+    /// With the cores far apart, MPI takes twice as long or more, and the recorder's share is smaller.
+    fn ratios_on_close_cores(&self) -> Vec<f64> {
+        let quickest = self.runs.iter().map(|run| run.straight_nanoseconds).fold(f64::INFINITY, f64::min);
+        self.runs.iter().filter(|run| run.straight_nanoseconds < 1.5 * quickest).map(|run| run.ratio).collect()
+    }
+
     fn report(&self) {
         let all = |value: fn(&Turns) -> f64| self.runs.iter().map(value).collect::<Vec<_>>();
         let [low, ratio, high] = quantiles(all(|run| run.ratio), [0.1, 0.5, 0.9]);
         let straight = median(all(|run| run.straight_nanoseconds));
         let added = median(all(|run| (run.ratio - 1.0) * run.straight_nanoseconds));
-        let (mpi, name) = (&self.mpi.name, self.name);
+        let (mpi, name, close) = (&self.mpi.name, self.name, self.ratios_on_close_cores());
+        let (close_runs, close_ratio) = (close.len(), median(close));
         println!(
-            "recorder, {mpi}, {name}: ratio {ratio:.3} ({low:.3} to {high:.3}), {added:.0} ns more than {straight:.0}"
+            "recorder, {mpi}, {name}: ratio {ratio:.3} ({low:.3} to {high:.3}), {added:.0} ns more than {straight:.0}; \
+             {close_ratio:.3} in {close_runs} runs on close cores"
         );
     }
 }
