@@ -76,8 +76,8 @@ fn assert_whole_history(step: usize, rank: &Value) -> u64 {
         (first..=count).map(|number| json!([number, "MPI_Bcast", 0, {"count": number}])).collect();
     // A line's first call is shown before its arguments are, and takes the oldest one's place before that.
     const FROM_NEW_LINE: u64 = 45;
-    if count == FROM_NEW_LINE {
-        expected.last_mut().unwrap()[3] = found.last().unwrap()[3].clone();
+    if count == FROM_NEW_LINE && found.last().unwrap()[3].is_null() {
+        expected.last_mut().unwrap()[3] = Value::Null;
     }
     let least_length = if count == FROM_NEW_LINE - 1 { 15 } else { 16 };
     assert!((least_length..=16).contains(&found.len()), "after instruction {step}: {world}");
