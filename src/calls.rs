@@ -177,6 +177,12 @@ pub fn has_one_count(call: &str) -> bool {
     ["Bcast", "Reduce", "Allreduce", "Scan", "Exscan", "Reduce_scatter_block"].contains(&stem(call))
 }
 
+/// Whether it runs the program's operators or attribute callbacks, if there are any.
+pub fn may_call_back(call: &str) -> bool {
+    let name = stem(call).to_lowercase();
+    ["reduce", "scan", "finalize", "_dup", "_free", "_disconnect", "_attr"].iter().any(|part| name.contains(part))
+}
+
 pub fn is_open_ended(call: &str) -> bool {
     OPEN_ENDED.contains(&stem(call))
 }

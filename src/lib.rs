@@ -32,6 +32,9 @@ mod observe;
 #[path = "recorder/gate.rs"]
 mod recorder_gate;
 #[cfg(feature = "cli")]
+#[path = "recorder/notices.rs"]
+mod recorder_notices;
+#[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
 mod snapshot;

@@ -26,6 +26,8 @@ bitflags! {
         const LIST_WINDOWS_AND_FILES = 2;
         /// Only [`ProcessFacts`] is wanted, so communicators may be left out.
         const PROCESS_ONLY = 4;
+        /// The host sees from the stacks whether a blocking send is under way that the MPI does not list.
+        const HOST_SEES_CALLS = 8;
     }
 }
 

@@ -1,5 +1,6 @@
-//! Pure functions from snapshots to a diagnosis, in three steps.
+//! Pure functions from snapshots to a diagnosis, in four steps.
 //!
+//! [`tie`] finds the requests that each blocked call waits for.
 //! [`waits`] makes each rank a node of a wait-for graph, and notes what each wait takes for granted.
 //! [`proof`] finds the ranks that cannot go on, and what stands between that and a deadlock.
 //! [`blame`] tells the causes of a hang from its victims.
@@ -13,6 +14,7 @@ mod occupation;
 mod parting;
 mod proof;
 mod terms;
+mod tie;
 mod variables;
 mod waits;
 
@@ -21,10 +23,13 @@ pub use occupation::{Holder, Occupation};
 pub use parting::{Parting, Way};
 pub use proof::Doubt;
 pub use terms::*;
+pub use tie::{tie, tie_requests};
 pub use variables::{FunctionVariables, Variable};
 
 use crate::calls;
-use crate::snapshot::{Activity, Collective, Communicator, Peer, QueueKind, Rank, RankRanges, Request, Snapshot};
+use crate::snapshot::{
+    Activity, Collective, Communicator, Peer, QueueKind, Rank, RankRanges, Request, Snapshot, Source,
+};
 use history::History;
 use job::Job;
 use proof::{Standstill, Strength};
@@ -206,6 +211,10 @@ fn parting<'a>(job: &Job<'a>, waits: &Waits, findings: &[Finding]) -> Option<Par
     }
 }
 
+fn is_tied_by_stack(status: &RankStatus) -> bool {
+    status.thread.and_then(|thread| thread.blocked.as_deref()).is_some_and(|call| call.source == Source::StackScan)
+}
+
 fn caveats(job: &Job, waits: &Waits, verdict: Verdict, findings: &[Finding]) -> Vec<Caveat> {
     let mut caveats = Vec::new();
     if verdict.is_hang() && job.ranks.iter().any(|rank| rank.from_core) {
@@ -224,6 +233,13 @@ fn caveats(job: &Job, waits: &Waits, verdict: Verdict, findings: &[Finding]) -> 
         if stopped.count() > 0 && !is_told {
             caveats.push(Caveat::Stopped(stopped));
         }
+        let scanned =
+            job.ranges(|index| waits.statuses[index].candidates > 1 && is_tied_by_stack(&waits.statuses[index]));
+        caveats.extend((scanned.count() > 0).then_some(Caveat::AmbiguousRequests(scanned)));
+        let calls = job.ranks.iter().flat_map(|rank| &rank.threads).filter_map(|thread| thread.blocked.as_deref());
+        caveats.extend(calls.filter_map(|call| call.layer.clone()).next().map(Caveat::Layer));
+        let bypassing = job.ranges(|index| job.ranks[index].bypasses_recorder);
+        caveats.extend((bypassing.count() > 0).then_some(Caveat::BypassedRecorder(bypassing)));
         if not_kept.count() > 0 {
             caveats.push(Caveat::NotKept(not_kept));
         }

@@ -1,6 +1,6 @@
 //! What a thread is doing, if it does not wait in MPI.
 
-use crate::snapshot::{Snapshot, Spin, Stack, SystemCall, Thread};
+use crate::snapshot::{KernelWork, Snapshot, Spin, Stack, SystemCall, Thread};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Occupation<'a> {
@@ -8,6 +8,7 @@ pub enum Occupation<'a> {
     Stopped,
     /// In state D. Without a system call, it is in a page fault.
     Uninterruptible(Option<&'a SystemCall>),
+    Served(KernelWork),
     /// With its loop, if it was sampled.
     Running(Option<&'a Spin>),
     Sleeping,
@@ -46,6 +47,9 @@ const FUNCTIONS: [(Occupation, &str); 5] = [
 impl<'a> Occupation<'a> {
     /// `None` if neither the stack nor the kernel tells, as is usual in a core file.
     pub fn of(snapshot: &Snapshot, thread: &'a Thread) -> Option<Self> {
+        if let Some(work) = thread.kernel_work.filter(|_| !thread.is_uninterruptible()) {
+            return Some(Self::Served(work));
+        }
         let (state, call) = (thread.schedule.map(|schedule| schedule.state), thread.system_call.as_deref());
         let by_stack = snapshot.stack(thread.stack).and_then(by_function);
         match (state, by_stack) {

@@ -246,4 +246,9 @@ pub enum Caveat {
     NotKept(RankRanges),
     /// Members may leave this collective early, and nothing tells those from one that skipped it.
     Uncounted(Name),
+    /// Their stacks point to several requests, of which some may be left over from earlier calls.
+    AmbiguousRequests(RankRanges),
+    /// Collectives go through this part of MPI, and pass none of the messages that it lists.
+    Layer(Name),
+    BypassedRecorder(RankRanges),
 }

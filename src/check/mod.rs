@@ -27,6 +27,8 @@ pub struct Observations {
     pub reliefs: Vec<Relief>,
     /// Of each job that was ended.
     pub hangs: Vec<Snapshot>,
+    /// The ranks that were seen in calls that the recorder has missed.
+    pub bypassing: RankRanges,
 }
 
 /// Something that was not checked.
@@ -34,12 +36,16 @@ pub enum Gap {
     NoRank,
     /// They wrote no notes, though others of their job did.
     Silent(RankRanges),
-    /// They did not get through `MPI_Finalize`, or had a session open then.
+    /// They did not get through `MPI_Finalize`, or could not write all their notes.
     Unfinished(RankRanges),
+    /// They had a session open in `MPI_Finalize`.
+    OpenSession(RankRanges),
+    /// The recorder has missed calls of theirs, so what the ranks have noted cannot be trusted.
+    Bypassed(RankRanges),
     LostTrack(RankRanges),
     Threaded(RankRanges),
     OtherJob(RankRanges),
-    /// This call's added wait gave way with no diagnosis.
+    /// This call's added wait gave way with no deadlock proven.
     Undiagnosed(Account),
 }
 
@@ -58,19 +64,25 @@ impl Outcome<'_> {
     pub fn finding_count(&self) -> usize {
         self.faults.len() + self.hangs.len()
     }
+
+    /// Whether a fault in some rank could have gone unnoted altogether.
+    pub fn has_unchecked_ranks(&self) -> bool {
+        self.gaps.iter().any(|gap| matches!(gap, Gap::NoRank | Gap::Silent(_) | Gap::Unfinished(_) | Gap::Bypassed(_)))
+    }
 }
 
 /// `folder` has the ranks' notes.
 pub fn conclude<'a>(
-    folder: &Path,
+    folder: Option<&Path>,
     seen: &'a Observations,
     ignored: &[String],
     inspector: &mut Inspector,
 ) -> std::io::Result<Outcome<'a>> {
-    let jobs = notes::read(folder)?;
+    let jobs = folder.map(notes::read).transpose()?.unwrap_or_default();
     let (mut faults, mut gaps) = (Faults::new(ignored), Vec::from_iter(jobs.is_empty().then_some(Gap::NoRank)));
     let mut hangs: Vec<_> = seen.hangs.iter().map(diagnose).collect();
-    for job in &jobs {
+    gaps.extend((seen.bypassing.count() > 0).then(|| Gap::Bypassed(seen.bypassing.clone())));
+    for job in jobs.iter().filter(|_| seen.bypassing.count() == 0) {
         let mut namer = Namer::new(job, &mut inspector.libraries);
         let is_hung = |hang: &Diagnosis| job.ranks.values().any(|own| own.is_in(hang.snapshot));
         let has_hung = hangs.iter().any(is_hung);
@@ -78,7 +90,7 @@ pub fn conclude<'a>(
         standstills::add(&mut faults, job, &mut namer, &seen.reliefs, &hangs);
         // A hang that follows from a disagreement is the same fault.
         hangs.retain(|hang| !(is_hung(hang) && found == faults::Found::CauseOfHang));
-        gaps.extend(gaps_of(job, &mut namer));
+        gaps.extend(gaps_of(job, &mut namer, &seen.reliefs));
     }
     let (faults, ignored) = faults.finish();
     let (checked_ranks, size) =
@@ -86,7 +98,7 @@ pub fn conclude<'a>(
     Ok(Outcome { faults, hangs, ignored, gaps, checked_ranks, size })
 }
 
-fn gaps_of(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Gap> {
+fn gaps_of(job: &notes::JobNotes, namer: &mut Namer, reliefs: &[Relief]) -> Vec<Gap> {
     let ranks_that = |fit: &dyn Fn(&RankNotes) -> bool| -> RankRanges {
         job.ranks.iter().filter(|(_, own)| fit(own)).map(|(&rank, _)| rank).collect()
     };
@@ -94,19 +106,21 @@ fn gaps_of(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Gap> {
     let mut gaps = Vec::new();
     let mut add = |gap: fn(RankRanges) -> Gap, ranks: RankRanges| gaps.extend((ranks.count() > 0).then(|| gap(ranks)));
     add(Gap::Silent, ranks_that(&|_| true).complement(job.size));
-    add(Gap::Unfinished, ranks_that(&|own| !own.has_ended_whole()));
+    add(Gap::Unfinished, ranks_that(&|own| !own.has_ended()));
+    add(Gap::OpenSession, ranks_that(&|own| own.has_ended() && !own.has_ended_whole()));
     add(Gap::LostTrack, noting(|note| matches!(note, Note::LostTrack {})));
     add(Gap::Threaded, noting(|note| matches!(note, Note::Threaded {})));
     add(Gap::OtherJob, noting(|note| matches!(note, Note::OtherJob {})));
-    gaps.extend(undiagnosed_calls(job, namer).into_iter().map(Gap::Undiagnosed));
+    gaps.extend(undiagnosed_calls(job, namer, reliefs).into_iter().map(Gap::Undiagnosed));
     gaps
 }
 
-/// One for each place whose added wait has given way by itself.
-fn undiagnosed_calls(job: &notes::JobNotes, namer: &mut Namer) -> Vec<Account> {
+/// One for each place whose added wait has given way by itself, or without proof.
+fn undiagnosed_calls(job: &notes::JobNotes, namer: &mut Namer, reliefs: &[Relief]) -> Vec<Account> {
+    let is_proven = |round: u32| reliefs.iter().any(|relief| relief.round == round && relief.is_proven);
     let calls = job.all().filter_map(|(_, note)| match note {
         // One that synchronises anyway has only waited for a slow rank.
-        Note::GaveWay { round: 0, call } => Some(call).filter(|call| !crate::calls::synchronises(&call.call)),
+        Note::GaveWay { round, call } if !is_proven(*round) && !crate::calls::synchronises(&call.call) => Some(call),
         _ => None,
     });
     let mut accounts: Vec<Account> = Vec::new();

@@ -15,5 +15,7 @@ pub enum Reliance {
 pub struct Relief {
     pub round: u32,
     pub reliance: Reliance,
+    /// Otherwise the ranks were only let go, and nothing follows from it.
+    pub is_proven: bool,
     pub snapshot: Snapshot,
 }

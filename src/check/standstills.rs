@@ -40,7 +40,7 @@ pub fn add<'a>(
     reliefs: &'a [Relief],
     hangs: &[Diagnosis],
 ) {
-    for relief in reliefs {
+    for relief in reliefs.iter().filter(|relief| relief.is_proven) {
         let gave_way: Vec<_> = relied_on(job, relief.round).map(|call| namer.account(call)).collect();
         let diagnosis = Rc::new(diagnose(&relief.snapshot));
         let accounts_of =

@@ -1,7 +1,7 @@
 //! What the DLL remembers of one process: its reader, its last scan, and two cursors.
 
 use crate::abi::extension::{Extent, Kind, Options, Purpose};
-use crate::runtime::model::{Communicator, Operation, Process, QueueKind};
+use crate::runtime::model::{Capabilities, Communicator, Operation, Process, QueueKind};
 use crate::runtime::{Error, Reader, Result, Target, awaited};
 
 #[derive(Default)]
@@ -80,8 +80,10 @@ impl Session {
 
     fn queue(&self, kind: QueueKind) -> Result<Option<&[Operation]>> {
         let communicator = self.communicator()?.ok_or(Error::Misuse("there is no current communicator"))?;
+        let may_miss_send = !self.process()?.capabilities.contains(Capabilities::BLOCKING_SENDS)
+            && !self.options.contains(Options::HOST_SEES_CALLS);
         Ok(match kind {
-            QueueKind::Sends => communicator.sends.as_deref(),
+            QueueKind::Sends => communicator.sends.as_deref().filter(|sends| !(may_miss_send && sends.is_empty())),
             QueueKind::Receives => communicator.receives.as_deref(),
             QueueKind::Unexpected => communicator.unexpected.as_deref(),
         })

@@ -29,8 +29,8 @@ pub enum Unfit {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ScanError {
     /// The DLL has a message for this very case.
-    #[error("{0}")]
-    Explained(String),
+    #[error("{message}")]
+    Explained { code: c_int, message: String },
     #[error("the DLL says: {summary} (code {code})")]
     Code { code: c_int, summary: String },
     #[error("the DLL lists communicators without end")]
@@ -39,4 +39,10 @@ pub enum ScanError {
     EndlessOperations,
     #[error("the DLL lost its communicator")]
     LostCommunicator,
+}
+
+impl ScanError {
+    pub fn code(&self) -> Option<c_int> {
+        if let Self::Explained { code, .. } | Self::Code { code, .. } = self { Some(*code) } else { None }
+    }
 }

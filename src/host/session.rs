@@ -67,7 +67,8 @@ impl<'a> Session<'a> {
     /// Adds to those that this host always sets. A vendor's DLL has none.
     pub fn set_options(&self, more: Options) {
         if let Some(extension) = &self.dll.extension {
-            let options = Options::HOST_HAS_ALL_TYPES | Options::LIST_WINDOWS_AND_FILES | more;
+            let options =
+                Options::HOST_HAS_ALL_TYPES | Options::HOST_SEES_CALLS | Options::LIST_WINDOWS_AND_FILES | more;
             // SAFETY: see the module.
             unsafe { (extension.mpiq_set_options)(self.handle.as_opaque(), options) };
         }
@@ -90,14 +91,18 @@ impl<'a> Session<'a> {
         let detail = detailed.map(|extension| text(unsafe { (extension.mpiq_last_error)(self.handle.as_opaque()) }));
         // SAFETY: see the module.
         let summary = text(unsafe { (self.dll.standard.mqs_dll_error_string)(code) });
-        Err(detail.filter(|detail| !detail.is_empty()).map_or(ScanError::Code { code, summary }, ScanError::Explained))
+        match detail.filter(|detail| !detail.is_empty()) {
+            Some(message) => Err(ScanError::Explained { code, message }),
+            None => Err(ScanError::Code { code, summary }),
+        }
     }
 
     /// The message is a printf format, which is never given to printf.
     fn check_message(&self, code: c_int, message: *const c_char) -> Result<(), ScanError> {
         match self.check(code) {
             Err(_) if !message.is_null() => {
-                Err(ScanError::Explained(text(message).replace("%s", "the process").replace('\n', " ")))
+                let message = text(message).replace("%s", "the process").replace('\n', " ");
+                Err(ScanError::Explained { code, message })
             }
             result => result,
         }

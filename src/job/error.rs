@@ -1,7 +1,7 @@
 //! Why a job could not be found or read.
 
-use super::slurm;
-use super::world::Sighting;
+use super::locate::slurm;
+use super::locate::world::Sighting;
 use crate::snapshot::RepeatedRank;
 use crate::snapshot::select::NotFound;
 

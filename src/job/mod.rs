@@ -1,41 +1,18 @@
-//! Finding a job's ranks, launching one, and gathering looks from its nodes.
+//! A whole job: where its ranks are, how they are looked at, and how it is launched and watched.
 
-mod absent;
-pub mod agent;
-mod blind_spots;
-mod episodes;
 mod error;
-pub mod events;
-mod exports;
-pub mod files;
-mod gather;
-mod host_names;
-mod hosts;
-mod launcher;
-mod local;
+mod launch;
 mod locate;
-mod mpir;
-mod read_options;
-mod remote;
-mod reply;
-pub mod run;
-mod signals;
-mod slurm;
-mod suspension;
-mod time_limit;
-mod via;
-mod wanted;
-mod watch;
-mod watchdog;
-mod watches;
-mod wire;
-mod world;
+mod nodes;
+pub mod supervise;
 
 pub use error::Error;
-pub use gather::Job;
-pub use locate::{Extent, JobLocation, find_jobs};
-pub use read_options::ReadOptions;
-pub use remote::{Progress, RemoteOptions};
-pub use slurm::SlurmJob;
-pub use via::Via;
-pub use world::Sighting;
+pub use launch::{files, group_signals};
+pub use locate::location::{Extent, JobLocation, find_jobs};
+pub use locate::slurm::SlurmJob;
+pub use locate::world::Sighting;
+pub use nodes::agent;
+pub use nodes::gather::Job;
+pub use nodes::read_options::ReadOptions;
+pub use nodes::remote::{Progress, RemoteOptions};
+pub use nodes::via::Via;

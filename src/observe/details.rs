@@ -64,6 +64,7 @@ impl Described<'_> {
         let mut functions = self.stack.frames.iter().take(4).filter_map(|frame| frame.function.as_deref());
         let is_in_mutex = functions.any(|name| name.contains("pthread_mutex_") && name.contains("lock"));
         call.holder = call.holder.filter(|holder| is_in_mutex && tids.contains(holder));
+        call.joins = call.joins.filter(|other| self.stack.place == Place::Joining && tids.contains(other));
         if let Provenance::Live(pid) = self.process.provenance
             && self.stack.place == Place::Program
         {

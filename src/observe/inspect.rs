@@ -13,9 +13,10 @@ use crate::debuginfo::locate::Search;
 use crate::host::Dll;
 use crate::snapshot::{Builder, Name, Rank, Snapshot};
 use crate::target::modules::Libraries;
-use crate::target::stop::{Held, TRACER_NAME};
-use crate::target::{self, core_file, procfs};
+use crate::target::stop::{Deferral, Held, TRACER_NAME};
+use crate::target::{self, core_file, movers, procfs};
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -37,18 +38,9 @@ pub enum Depth {
     Samples,
 }
 
-/// Whose layouts are learned, if the cache lacks them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Learning {
-    AllRanks,
-    /// A recorded rank's verdict needs none, and the helper takes time and cores from the job.
-    UnrecordedRanks,
-}
-
 pub struct Inspector {
     pub libraries: Libraries,
     pub host: Name,
-    pub learning: Learning,
     dll: Dll,
     tools: StackTools,
     layouts: Layouts,
@@ -58,7 +50,7 @@ impl Inspector {
     pub fn new(search: Search, dll: Dll) -> Self {
         let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into();
         let (tools, layouts) = Default::default();
-        Self { libraries: Libraries::new(search), host, learning: Learning::AllRanks, dll, tools, layouts }
+        Self { libraries: Libraries::new(search), host, dll, tools, layouts }
     }
 
     pub fn look_at_processes(&mut self, pids: &[u32], depth: Depth) -> Snapshot {
@@ -102,8 +94,7 @@ impl Inspector {
         for &pid in pids {
             match MpiProcess::open(pid, &mut self.libraries) {
                 Ok(process) => {
-                    let may_learn = self.learning == Learning::AllRanks || !process.has_recorder();
-                    let account = procfs::account(pid).filter(|_| may_learn && depth == Depth::Everything);
+                    let account = procfs::account(pid).filter(|_| depth == Depth::Everything);
                     processes.push((pid, self.layouts.provide(&process, account), process));
                 }
                 Err(error) => {
@@ -175,7 +166,9 @@ fn may_load_as(user: u32, holder: Option<u32>, process: &MpiProcess) -> bool {
 fn read_in_turn(mut unread: Vec<&mut (u32, RankReader)>, builder: &mut Builder) {
     let start = Instant::now();
     while !unread.is_empty() {
-        let requests: Vec<_> = unread.iter().map(|(pid, _)| Held::request(*pid)).collect();
+        let movers = find_movers(&unread);
+        let deferral = Deferral::begin();
+        let requests: Vec<_> = unread.iter().map(|(pid, _)| Held::request(*pid, &movers)).collect();
         let mut later = Vec::new();
         for (entry, request) in unread.into_iter().zip(requests) {
             let (_, reader) = &mut *entry;
@@ -192,6 +185,7 @@ fn read_in_turn(mut unread: Vec<&mut (u32, RankReader)>, builder: &mut Builder) 
                 }
             }
         }
+        drop(deferral);
         unread = later;
         if !unread.is_empty() {
             // Unequal pauses keep two that wait for each other from meeting again.
@@ -200,13 +194,26 @@ fn read_in_turn(mut unread: Vec<&mut (u32, RankReader)>, builder: &mut Builder) 
     }
 }
 
+fn find_movers(ranks: &[&mut (u32, RankReader)]) -> HashSet<u32> {
+    let in_mpi: Vec<_> = ranks.iter().map(|(_, reader)| |address| reader.process.is_mpis_code(address)).collect();
+    let subjects = ranks.iter().zip(&in_mpi).map(|((pid, _), is_tolerant)| movers::Subject { pid: *pid, is_tolerant });
+    movers::find(&Vec::from_iter(subjects))
+}
+
 fn read_held(mut held: Held, reader: &mut RankReader, builder: &mut Builder) -> Result<(), target::Error> {
-    for _ in 0..MAX_READS {
+    let mut earlier = None;
+    for reads in 1..=MAX_READS {
         held.wait()?;
         reader.read(builder, held.threads(reader.process));
-        if !held.has_been_disturbed() {
+        // What a running thread may be changing holds only if it is read alike twice.
+        let now = held.has_running_thread().then(|| (reader.rank.progress, reader.rank.communicators.clone()));
+        let is_steady = now.is_none() || now == earlier;
+        if is_steady && !held.has_been_disturbed() {
             break;
+        } else if !is_steady && reads == MAX_READS {
+            reader.drop_queues("they keep changing, and it cannot be stopped while it moves data; try again");
         }
+        earlier = now;
     }
     reader.rank.stopped_us = Some(held.since.elapsed().as_micros() as u64);
     Ok(())

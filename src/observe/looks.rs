@@ -1,9 +1,8 @@
 //! Compares looks at a live job. One look proves nothing, as messages in flight are invisible.
 
-use super::awaited::tie_requests;
 use super::same_queues::have_same_queues;
 use crate::calls::{self, CallKind};
-use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, Rank, Snapshot, Stay, Thread};
+use crate::snapshot::{Activity, BlockedCall, Engagement, Frame, KernelWork, Pending, Rank, Snapshot, Stay, Thread};
 
 /// A spinning thread has had its chance after this much processor time, or this many turns.
 const ENOUGH_TICKS: u64 = 2;
@@ -30,6 +29,8 @@ pub fn compare(first: &Snapshot, previous: &Snapshot, last: &mut Snapshot) -> Op
         let activity = if has_moved((first, before), (last, now)) { Activity::Moved } else { stillness(before, now) };
         let (just_before, now) = (same_rank(previous, now), &mut last.ranks[index]);
         now.activity = Some(activity);
+        now.bypasses_recorder |= before.bypasses_recorder || just_before.is_some_and(|rank| rank.bypasses_recorder);
+        now.pending |= pending_since(just_before.unwrap_or(before), now);
         let is_recorded = now.is_recorded();
         for thread in &mut now.threads {
             if let Some(past) = same_thread(before, thread) {
@@ -41,9 +42,17 @@ pub fn compare(first: &Snapshot, previous: &Snapshot, last: &mut Snapshot) -> Op
             }
             has_changed_work |= settle_call(thread, just_before.and_then(|rank| same_thread(rank, thread)));
         }
-        tie_requests(now);
     }
     reason_to_look_again(last, has_changed_work)
+}
+
+fn pending_since(before: &Rank, now: &Rank) -> Pending {
+    let mut pending = before.pending & Pending::PAGE_FAULT;
+    if let Some((before, now)) = before.counters.as_deref().zip(now.counters.as_deref()) {
+        pending.set(Pending::PAGE_FAULT, !pending.is_empty() || before.major_faults != now.major_faults);
+        pending.set(Pending::SOCKET_DATA, before.socket_bytes != now.socket_bytes);
+    }
+    pending
 }
 
 /// An awaited request is on the stack at both looks, and a left-over pointer often is not.
@@ -92,7 +101,7 @@ fn reason_to_look_again(snapshot: &Snapshot, has_changed_work: bool) -> Option<&
 
 /// Only catching such a rank elsewhere, or watching its call's return, shows that it moves.
 pub fn may_be_looping(rank: &Rank) -> bool {
-    let is_unproven = |thread: &Thread| thread.stay == Stay::Unwatched && !rank.shows_same_call(thread);
+    let is_unproven = |thread: &Thread| thread.stay == Stay::Unwatched && !rank.counts_call_of(thread);
     rank.threads.iter().any(|thread| (is_in_blocking_call(thread) || thread.polling) && is_unproven(thread))
 }
 
@@ -138,7 +147,10 @@ fn has_moved((earlier, before): (&Snapshot, &Rank), (later, now): (&Snapshot, &R
         return true;
     }
     // The recorder counts everything. An MPI's own count misses what bypasses its messages.
-    !now.is_recorded() && (calls(earlier, before) != calls(later, now) || !have_same_queues(before, now))
+    let is_all_recorded = now.is_recorded() && !before.bypasses_recorder && !now.bypasses_recorder;
+    let has_stacks = |rank: &Rank| rank.threads.iter().all(|thread| thread.kernel_work != Some(KernelWork::MovingData));
+    let has_other_calls = || has_stacks(before) && has_stacks(now) && calls(earlier, before) != calls(later, now);
+    !is_all_recorded && (has_other_calls() || !have_same_queues(before, now))
 }
 
 fn stillness(before: &Rank, now: &Rank) -> Activity {

@@ -2,15 +2,17 @@
 //! changed between looks. It notes what was seen and how, and draws no conclusion.
 
 mod arguments;
-mod awaited;
 pub mod capture;
+pub mod counters;
 mod details;
 pub mod environment;
+mod from_frames;
 mod inspect;
+mod layers;
 mod layouts;
 pub mod looks;
 mod mpi_process;
-mod named;
+mod notices;
 mod openmpi_types;
 mod python;
 mod python_core;
@@ -21,14 +23,12 @@ pub mod samples;
 mod sends;
 mod signatures;
 mod threads;
-mod tie;
 mod unread;
 mod unwound;
 mod upgrade;
 mod variables;
 
-pub use awaited::tie_requests;
-pub use inspect::{Depth, Inspector, Learning};
+pub use inspect::{Depth, Inspector};
 pub use mpi_process::MpiProcess;
 pub use rank::STATIC_MPI;
 pub use sends::complete_sends;

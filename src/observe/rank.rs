@@ -1,17 +1,18 @@
 //! One rank, between the steps of a look.
 
 use super::Variables;
-use super::awaited::tie_requests;
 use super::environment::Environment;
+use super::from_frames::add_what_no_list_has;
 use super::layouts::Gaps;
 use super::mpi_process::MpiProcess;
+use super::notices;
 use super::python::{self, Interpreter, PythonThread};
 use super::threads::{StackTools, ThreadReader};
 use super::unread::{self, Unread, missing_file};
 use super::unwound::Unwound;
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
-use crate::snapshot::{Builder, Name, Phase, REBUILT, REVISION, Rank, Stack};
+use crate::snapshot::{Builder, Name, Pending, Phase, REVISION, Rank, Stack};
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
 use std::collections::HashMap;
@@ -96,6 +97,11 @@ impl<'a> RankReader<'a> {
         (self.sites, self.threads, self.python) = Default::default();
     }
 
+    pub fn drop_queues(&mut self, reason: &str) {
+        (self.rank.error, self.rank.communicators) =
+            (Some(format!("its queues cannot be read: {reason}").into()), None);
+    }
+
     fn scan(&mut self, builder: &mut Builder) -> Result<(), Unread> {
         self.forget_queues();
         let mut indices = HashMap::new();
@@ -127,14 +133,15 @@ impl<'a> RankReader<'a> {
         // If a stack in use is not known, the DLL is better left to its own search.
         let stacks: Option<Vec<_>> = threads.iter().map(Unwound::extent).collect();
         self.session.iter().for_each(|session| session.set_stacks(stacks.as_deref().unwrap_or_default()));
-        self.rank.error = self.scan(builder).err().map(told);
+        let unread = self.scan(builder).err();
+        let has_no_lists = unread.as_ref().is_some_and(Unread::needs_recorder);
+        self.rank.error = unread.map(told);
         self.rank.notes.extend(self.gaps.ucx.as_ref().map(told));
         if self.rank.phase == Some(Phase::NotStarted) {
             let error = "it has not yet returned from MPI_Init, so it has no queues; try again once it has";
             (self.rank.error, self.rank.communicators) = (Some(error.into()), None);
         }
-        let has_no_lists = self.rank.error.as_deref().is_some_and(|error| error.contains("`mpiq run"));
-        let is_unseen = self.rank.phase == Some(Phase::NotStarted) && self.rank.runtime.as_deref() == Some("recorder");
+        let is_unseen = self.rank.phase == Some(Phase::NotStarted) && self.process.has_recorder();
         if self.process.has_static_mpi() && (has_no_lists || is_unseen) {
             (self.rank.phase, self.rank.error) = (None, Some(STATIC_MPI.into()));
         }
@@ -152,7 +159,10 @@ impl<'a> RankReader<'a> {
             (Some(Err(error)), _) => self.rank.unread_python = Some(told(error)),
             _ => {}
         }
+        let has_timer = self.live_pid().is_some_and(|pid| notices::may_have_timer(self.process, pid));
         let (process, rank) = (self.process, &mut self.rank);
+        rank.pending.set(Pending::TIMER, has_timer);
+        rank.calls_by_handle = notices::calls_by_handle(process);
         let modules = &process.process.modules;
         rank.rank = rank.rank.or(self.environment.rank());
         builder.snapshot.size = builder.snapshot.size.max(self.scanned.world_size.or(self.environment.size()));
@@ -179,8 +189,7 @@ impl<'a> RankReader<'a> {
             let frames = || self.threads.iter().flat_map(|unwound| &unwound.trace.frames);
             let is_on_stack = |module: &&Module| frames().any(|frame| module.addresses.contains(&frame.address()));
             let rebuilt = modules.iter().skip(1).filter(|module| module.is_rebuilt()).filter(is_on_stack);
-            let note = |module: &Module| format!("{} {REBUILT}", module.path.display());
-            rank.notes.extend(rebuilt.map(note).map(Name::from));
+            rank.rebuilt_library = rebuilt.map(|module| module.path.to_string_lossy().into()).next();
             let mut reader = ThreadReader {
                 process,
                 session: self.session.as_ref().ok(),
@@ -191,7 +200,7 @@ impl<'a> RankReader<'a> {
             };
             reader.add_threads(rank, &self.scanned.sites, self.threads);
             rank.revision = REVISION;
-            tie_requests(rank);
+            add_what_no_list_has(rank);
         }
         log::debug!(
             "pid {}: rank {}, MPI library {}, read as {}",

@@ -3,8 +3,7 @@
 //! Without a count of operations, a call that is made over and over looks like one that hangs.
 
 use crate::snapshot::Stay;
-use crate::target::breakpoint::Breakpoint;
-use nix::sys::resource::{Resource, getrlimit};
+use crate::target::breakpoint::{Breakpoint, has_room_beside};
 use std::collections::HashMap;
 
 /// Where a thread goes on when its call returns.
@@ -28,8 +27,7 @@ impl Returns {
             _ => Stay::Unwatched,
         };
         let kept = watched.filter(|_| stay == Stay::Stayed);
-        // Each holds a descriptor, and reading ranks needs some too.
-        let has_room = getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(limit, _)| (self.0.len() as u64) < limit / 2);
+        let has_room = has_room_beside(self.0.len());
         let next = kept.or_else(|| Some((now.filter(|_| has_room)?, Breakpoint::set(tid, now?.address)?)));
         self.0.extend(next.map(|next| (tid, next)));
         stay

@@ -1,12 +1,11 @@
 //! Many quick looks at ranks that compute or poll, which show the loop that they are in.
 
-use super::tie_requests;
 use crate::calls::{self, CallKind};
 use crate::snapshot::{Activity, Frame, Rank, RankRanges, Snapshot, Spin, Stack, Thread};
 use std::time::Duration;
 
 const COUNT: usize = 16;
-const PAUSE: Duration = Duration::from_millis(10);
+const PAUSE: Duration = Duration::from_millis(5);
 /// Each sample stops a rank for a moment, so only a few ranks are sampled.
 const MAX_RANKS: usize = 8;
 
@@ -55,7 +54,6 @@ pub fn add_loops(snapshot: &mut Snapshot, samples: &Snapshot) {
                 thread.call = Some(poll);
             }
         }
-        tie_requests(&mut snapshot.ranks[index]);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Fills in what a sender does not keep of its sends, from the messages that wait at their receivers.
 
-use super::awaited::tie_requests;
+use super::from_frames::add_what_no_list_has;
 use crate::snapshot::{Communicator, Identity, Operation, OperationFlags, Peer, Queue, QueueKind, Snapshot};
 use std::collections::HashMap;
 
@@ -49,7 +49,7 @@ pub fn complete_sends(snapshot: &mut Snapshot) {
             }
         }
         if has_changed {
-            tie_requests(rank);
+            add_what_no_list_has(rank);
         }
     }
 }

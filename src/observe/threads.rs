@@ -7,9 +7,12 @@ use super::mpi_process::MpiProcess;
 use super::python::{Interpreter, PythonThread};
 use super::returns::{ReturnPoint, Returns};
 use super::unwound::Unwound;
+use super::{layers, signatures};
 use crate::calls::{self, CallKind};
 use crate::host::Session;
-use crate::snapshot::{BlockedCall, Builder, Capabilities, Engagement, Operation, OperationFlags, Place};
+use crate::snapshot::{
+    BlockedCall, Builder, Capabilities, Engagement, KernelWork, Name, Operation, OperationFlags, Pending, Place,
+};
 use crate::snapshot::{Queue, QueueKind, Rank, Status, Thread};
 use crate::stack::arguments::{ArgumentFinder, Frames};
 use crate::stack::{self, Innermost, Position, Seniority, Symbolizer};
@@ -64,7 +67,7 @@ impl ThreadReader<'_, '_> {
     }
 
     /// `thread` and `site` are what the recorder has of it, if anything.
-    fn describe(&mut self, rank: &Rank, mut thread: Thread, site: u64, unwound: Unwound, tids: &[i32]) -> Thread {
+    fn describe(&mut self, rank: &mut Rank, mut thread: Thread, site: u64, unwound: Unwound, tids: &[i32]) -> Thread {
         let MpiProcess { process, owners, .. } = self.process;
         let position = stack::position(process, owners, &unwound.trace);
         let python = self.python.iter().find(|python| python.tid == thread.tid);
@@ -79,18 +82,26 @@ impl ThreadReader<'_, '_> {
         let described = Described { process, unwound: &unwound, python, stack: &stack };
         thread.details = described.details(symbolizer, basis, self.tools.variables);
         thread.system_call = described.system_call(tids);
+        let layer = layers::on(&stack).map(Name::from);
         thread.stack = Some(self.builder.stack(stack));
-        thread.schedule = unwound.state.schedule;
+        (thread.schedule, thread.kernel_work) = (unwound.state.schedule, unwound.state.kernel_work);
+        if thread.kernel_work == Some(KernelWork::PageFault) {
+            rank.pending |= Pending::PAGE_FAULT;
+        }
+        rank.bypasses_recorder |= rank.is_recorded() && self.is_past_recorder(&position, &unwound);
         // The recorder's call stays set while MPI runs a callback of the program's.
         let is_called_back = matches!(position.place, Place::Program | Place::Joining);
         let call = thread.call.take().or(position.call.clone()).or(position.outer_call.clone());
         if call.is_some() || position.place == Place::Mpi {
             let kind = call.as_deref().map_or(CallKind::Other, calls::kind);
-            let mut blocked = BlockedCall { kind, ..BlockedCall::default() };
+            let mut blocked =
+                BlockedCall { kind, layer: layer.filter(|_| kind.is_collective()), ..BlockedCall::default() };
             if is_called_back || position.innermost == Innermost::Program {
                 (blocked.engagement, blocked.outer_call) = (Engagement::Callback, call);
             } else {
-                (blocked.engagement, thread.call) = (self.engagement(&thread, kind, position.innermost), call);
+                let may_call_back =
+                    call.as_deref().is_none_or(calls::may_call_back) || rank.has_background_collective();
+                (blocked.engagement, thread.call) = (self.engagement(&thread, may_call_back, position.innermost), call);
             }
             thread.blocked = Some(Box::new(blocked));
         }
@@ -100,7 +111,7 @@ impl ThreadReader<'_, '_> {
             self.add_what_frames_hold(&mut thread, &unwound, &position, rank);
         }
         if let Some((returns, tid)) =
-            self.tools.returns.as_mut().zip(unwound.state.live_tid).filter(|_| rank.progress.is_none())
+            self.tools.returns.as_mut().zip(unwound.state.live_tid).filter(|_| !rank.counts_call_of(&thread))
         {
             let may_block =
                 |call: &BlockedCall| call.engagement == Engagement::Waiting && call.kind.returns_on_progress();
@@ -112,6 +123,17 @@ impl ThreadReader<'_, '_> {
                 .look(tid, caller.map(|frame| ReturnPoint { address: frame.pc, stack_pointer: frame.stack_pointer }));
         }
         thread
+    }
+
+    /// Whether the thread is in a call that the recorder wraps, and has not come by way of it.
+    fn is_past_recorder(&self, position: &Position, unwound: &Unwound) -> bool {
+        let Some((call, inside)) = position.call.as_deref().zip(position.program_frame) else { return false };
+        let frames = &unwound.trace.frames[..inside];
+        signatures::roles(call).is_some()
+            && calls::kind(call).moves_messages()
+            && position.innermost == Innermost::Mpi
+            && frames.iter().any(|frame| self.process.mpi().is_some_and(|mpi| mpi.addresses.contains(&frame.address())))
+            && !unwound.trace.frames.iter().any(|frame| self.process.is_in_recorder(frame.address()))
     }
 
     /// The call's arguments and, unless those name its requests, whichever requests its frames point to.
@@ -135,15 +157,15 @@ impl ThreadReader<'_, '_> {
         }
     }
 
-    fn engagement(&self, thread: &Thread, kind: CallKind, innermost: Innermost) -> Engagement {
+    fn engagement(&self, thread: &Thread, may_call_back: bool, innermost: Innermost) -> Engagement {
         let is_mpi_in_program = self.process.owners.mpi == Some(0);
         match innermost {
             Innermost::Program | Innermost::TailCalled => Engagement::Callback,
             Innermost::Tool => Engagement::Tool,
-            _ if is_in_file_io(thread) => Engagement::FileIo,
+            _ if is_in_file_io(thread) || thread.kernel_work == Some(KernelWork::MovingData) => Engagement::FileIo,
             Innermost::Unknown => Engagement::Unseen,
-            // A callback that `MPI_Finalize` runs would look like MPI's own code.
-            Innermost::Mpi if is_mpi_in_program && kind == CallKind::Finalize => Engagement::Unseen,
+            // A user's operator or another callback would look like MPI's own code.
+            Innermost::Mpi if is_mpi_in_program && may_call_back => Engagement::Unseen,
             Innermost::Mpi => Engagement::Waiting,
         }
     }

@@ -25,6 +25,17 @@ pub enum Unread {
     Dll(#[from] ScanError),
 }
 
+impl Unread {
+    /// Whether only the recorder could show the queues.
+    pub fn needs_recorder(&self) -> bool {
+        match self {
+            Self::NoLayout(_) | Self::Stripped { .. } => true,
+            Self::Dll(error) => error.code().is_some_and(runtime::Error::is_lack_of_lists),
+            Self::MissingFile { .. } | Self::NotMpi => false,
+        }
+    }
+}
+
 pub fn missing_file(module: &Module) -> Option<Unread> {
     let problem = module.library.as_ref().err()?;
     Some(Unread::MissingFile { path: module.path.clone(), problem })

@@ -3,7 +3,6 @@
 //! That release kept no blocked calls, took any thread without a frame of the program's for a
 //! helper, and took a callback in a library for MPI's own code. The names in its stacks tell better.
 
-use super::awaited::tie_requests;
 use super::threads::is_in_file_io;
 use crate::calls::{self, CallKind};
 use crate::snapshot::{BlockedCall, Engagement, Frame, Place, REVISION, Snapshot, Stack, StackId, Thread};
@@ -21,7 +20,6 @@ pub fn upgrade(snapshot: &mut Snapshot) {
             add_call(thread, place, found.map_or(Engagement::Unseen, |(_, engagement)| engagement));
         }
         rank.revision = REVISION;
-        tie_requests(rank);
     }
 }
 
@@ -70,6 +68,6 @@ fn is_known_helper(frames: &[Frame]) -> bool {
             let called = innermost.checked_sub(1).map(|inner| frames[inner].function.as_deref().unwrap_or_default());
             owner(&frames[innermost]) == Owner::TaskPool && is_idle_pool_call(called)
         }
-        owner => owner == Owner::Numerics || owner.works_for_mpi(),
+        owner => owner == Owner::Numerics || frames.iter().any(|frame| self::owner(frame).is_mpis_runtime()),
     }
 }

@@ -4,7 +4,7 @@ use super::rows::{has_script_ended, runs_python_code};
 use super::threads;
 use super::words::{self, rank_list};
 use crate::analysis::{Caveat, Detail, Diagnosis, Doubt};
-use crate::snapshot::{Name, Phase, REBUILT, Rank, RankRanges, Snapshot};
+use crate::snapshot::{Name, Phase, Rank, RankRanges, Snapshot};
 use std::collections::{BTreeMap, HashMap};
 
 const MAX_NOTES_OF_A_KIND: usize = 2;
@@ -39,6 +39,12 @@ pub fn doubt(doubt: Doubt, ranks: &RankRanges) -> String {
         Doubt::FailedCollective => {
             format!("an earlier collective failed on some ranks only, so {ranks} may count them differently")
         }
+        Doubt::PageFault => format!("a page of the memory of {ranks} is slow to come in"),
+        Doubt::Timer => format!("a timer may yet run a signal handler in {ranks}, and that may call MPI"),
+        Doubt::ChildProcess => {
+            format!("a child process of {ranks} is at work, and may yet have a signal handler call MPI")
+        }
+        Doubt::BypassedRecorder => format!("the recorder does not see all the calls of {ranks}"),
     };
     format!("no proof: {reason}")
 }
@@ -58,6 +64,9 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::CoreFiles => "core files give one look, so this assumes that the job was hung when they were written, with no message in flight".into(),
         Caveat::Stopped(ranks) => format!("{}: stopped by a signal; SIGCONT resumes a process", words::ranks(ranks)),
         Caveat::NotKept(ranks) => format!("cannot see what the calls of {} wait for, as that is not kept", words::ranks(ranks)),
+        Caveat::AmbiguousRequests(ranks) => format!("cannot tell which of several requests the calls of {} wait for, so such a rank may be only held up; `mpiq run` can tell", words::ranks(ranks)),
+        Caveat::Layer(layer) => format!("collectives go through {layer}, whose messages cannot be seen"),
+        Caveat::BypassedRecorder(ranks) => format!("some MPI calls of {} bypass the recorder, so a message or collective that seems to be missing may not be", words::ranks(ranks)),
         Caveat::Uncounted(call) => format!("this MPI does not count collectives, so the fault may be in a rank that skipped {call} while others finished it; `mpiq run` tells them apart"),
     }
 }
@@ -124,7 +133,12 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
             || (is_starting && (rank.absent || !rank.threads.is_empty()))
     };
     notes.extend(few(by_text(&snapshot.ranks, |rank| if is_told(rank) { &[] } else { rank.error.as_slice() })));
-    notes.extend(few(by_text(&snapshot.ranks, rebuilt_library)));
+    let rebuilt = few(by_text(&snapshot.ranks, |rank| rank.rebuilt_library.as_slice()));
+    notes.extend(
+        rebuilt
+            .iter()
+            .map(|library| format!("{library} has been rebuilt since it was loaded, so its lines cannot be shown")),
+    );
     let is_held = |rank: &&Rank| rank.phase == Some(Phase::Held);
     let held: Vec<_> = snapshot.ranks.iter().filter(is_held).filter_map(|rank| rank.rank).collect();
     notes.extend(
@@ -138,10 +152,6 @@ pub fn of_diagnosis(diagnosis: &Diagnosis) -> Vec<String> {
         notes.extend(can_be_recorded.then(|| "start the job with `mpiq run -- mpiexec ...` to see more".into()));
     }
     notes
-}
-
-fn rebuilt_library(rank: &Rank) -> &[Name] {
-    rank.notes.iter().find(|note| note.ends_with(REBUILT)).map_or(&[], std::slice::from_ref)
 }
 
 fn aborting(snapshot: &Snapshot) -> Option<String> {

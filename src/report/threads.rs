@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::analysis::{Holder, Occupation};
-use crate::snapshot::{Engagement, Frame, Place, Rank, Snapshot, Spin, SystemCall, Thread};
+use crate::snapshot::{Engagement, Frame, KernelWork, Place, Rank, Snapshot, Spin, SystemCall, Thread};
 
 const STANDARD_INPUT: i32 = 0;
 
@@ -37,6 +37,7 @@ fn occupation(occupation: Occupation) -> String {
     match occupation {
         Occupation::Stopped => "stopped by a signal".into(),
         Occupation::Uninterruptible(call) => in_state_d(call),
+        Occupation::Served(work) => kernel_work(work).into(),
         Occupation::Running(Some(spin)) => format!("spinning or computing in {}", span(spin)),
         Occupation::Running(None) => "computing".into(),
         Occupation::Sleeping => "sleeping".into(),
@@ -47,6 +48,13 @@ fn occupation(occupation: Occupation) -> String {
         Occupation::OtherThread => "waiting for another thread or a lock".into(),
         Occupation::ChildProcess => "waiting for a child process".into(),
         Occupation::Kernel(call) => in_kernel(call),
+    }
+}
+
+fn kernel_work(work: KernelWork) -> &'static str {
+    match work {
+        KernelWork::PageFault => "waiting for a page of memory",
+        KernelWork::MovingData => "moving data in the kernel",
     }
 }
 
@@ -93,6 +101,7 @@ fn system_call(call: &SystemCall) -> String {
 pub fn other_work(thread: &Thread) -> Option<String> {
     let blocked = thread.blocked.as_ref()?;
     Some(match blocked.engagement {
+        _ if thread.kernel_work == Some(KernelWork::MovingData) => kernel_work(KernelWork::MovingData).into(),
         Engagement::Callback => {
             format!("in a callback from {}", blocked.outer_call.as_deref().or(thread.call.as_deref()).unwrap_or("MPI"))
         }

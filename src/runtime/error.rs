@@ -1,6 +1,6 @@
 //! Why a process's queues could not be read.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -46,6 +46,12 @@ impl Error {
             Self::Internal => 7,
             Self::Unlearned(_) => 8,
         }
+    }
+
+    /// Whether the DLL's code means that it knows no way to this MPI's queues.
+    pub fn is_lack_of_lists(code: c_int) -> bool {
+        let lacks = [Self::NoLists, Self::Missing(String::new()), Self::Unlearned("")];
+        lacks.iter().any(|lack| code == crate::abi::FIRST_USER_CODE + lack.index() as c_int)
     }
 
     pub fn summary(index: usize) -> Option<&'static CStr> {

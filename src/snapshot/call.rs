@@ -25,6 +25,9 @@ pub struct BlockedCall {
     /// Its thread's `requests` are those in the array that the call was given.
     #[serde(skip_serializing_if = "is_default")]
     pub has_exact_requests: bool,
+    /// The part of MPI that carries out its collective without the messages that MPI lists and counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub layer: Option<Name>,
 }
 
 /// What survives of a call's arguments in its frames.

@@ -305,6 +305,20 @@ impl Operation {
     pub fn lacks_peer_or_tag(&self) -> bool {
         self.flags.contains(OperationFlags::TAG_UNKNOWN) || self.peer == Peer::Unknown
     }
+
+    /// Whether it is unfinished, with the peer and tag that a call was given.
+    pub fn has_envelope_of(&self, given: &Self) -> bool {
+        let is_probe = |operation: &Self| operation.flags.contains(OperationFlags::PROBE);
+        (self.peer, self.tag, is_probe(self)) == (given.peer, given.tag, is_probe(given))
+            && !self.flags.contains(OperationFlags::TAG_UNKNOWN)
+            && self.status != Status::Complete
+    }
+
+    /// Whether it has lost a part of its envelope, and could be the one that a call was given.
+    pub fn may_be(&self, given: &Self) -> bool {
+        let has_tag = self.flags.contains(OperationFlags::TAG_UNKNOWN) || self.tag == given.tag;
+        self.lacks_peer_or_tag() && has_tag && [Peer::Unknown, given.peer].contains(&self.peer)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,15 +1,12 @@
 //! One rank: its process, its threads and its communicators.
 
 use super::encoding::{exact, exact_or_none, flag_names, is_default};
-use super::{BlockedCall, CallKind, List, Request, Source, Stay, Thread};
-use super::{Capabilities, Communicator, Freed, Identity, Name, OperationFlags, Queue, StackId};
+use super::{BlockedCall, Counters, List, Pending, Request, Thread};
+use super::{Capabilities, Communicator, Freed, Identity, Name, Queue, StackId};
 use serde::{Deserialize, Serialize};
 
 /// Rises when a release sorts threads by new rules. The first release wrote none, which is 0.
 pub const REVISION: u8 = 1;
-
-/// How a rank's note about such a library ends.
-pub const REBUILT: &str = "has been rebuilt since it was loaded, so its lines cannot be shown";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,9 +46,18 @@ pub struct Rank {
     /// It has loaded the recorder, whose table could not be used.
     #[serde(skip_serializing_if = "is_default")]
     pub unused_recorder: bool,
+    /// It was seen in a call that the recorder has missed, so the recorder's lists and counts may lack others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bypasses_recorder: bool,
+    /// It calls MPI through the library's handle. The recorder follows such calls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_by_handle: bool,
     /// What cannot be seen, and why.
     #[serde(skip_serializing_if = "is_default")]
     pub notes: Vec<Name>,
+    /// The path of one on its stacks that has been rebuilt since it was loaded, and so has no lines.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rebuilt_library: Option<Name>,
     /// Why its stacks lack their Python frames.
     #[serde(skip_serializing_if = "is_default")]
     pub unread_python: Option<Name>,
@@ -63,6 +69,13 @@ pub struct Rank {
     /// `None` after a single look.
     #[serde(skip_serializing_if = "is_default")]
     pub activity: Option<Activity>,
+    /// Seconds for which the watchdog has seen its count of progress stand.
+    #[serde(skip_serializing_if = "is_default")]
+    pub still_for: u32,
+    #[serde(with = "flag_names", skip_serializing_if = "is_default")]
+    pub pending: Pending,
+    #[serde(skip_serializing_if = "is_default")]
+    pub counters: Option<Box<Counters>>,
     /// Microseconds for which looking kept it stopped.
     #[serde(skip_serializing_if = "is_default")]
     pub stopped_us: Option<u64>,
@@ -138,29 +151,21 @@ impl Rank {
         self.error.is_some() || self.scopes().any(|scope| [&scope.sends, &scope.receives].contains(&&Queue::Unknown))
     }
 
-    /// Whether a call that looks the same as before is known to be the very same, and not one of many.
-    pub fn shows_same_call(&self, thread: &Thread) -> bool {
-        let Some(call) = thread.blocked.as_deref() else { return false };
-        // It may go round a loop of its own without returning.
-        let takes_finite_steps = call.kind != CallKind::FileCollective;
-        // Any other tie may be to requests that the call has nothing to do with.
-        let is_sure_of_requests = match call.kind {
-            CallKind::WaitAny | CallKind::Poll => false,
-            CallKind::Collective => call.source == Source::List,
-            _ => call.source == Source::Arguments,
-        };
-        // A later receive would have raised the count, and a send cannot end while its message waits.
-        let is_unique = |request: &Request| match request {
-            Request::Operation { operation, .. } => {
-                operation.flags.intersects(OperationFlags::COUNTED | OperationFlags::ARRIVED)
-            }
-            Request::Collective { .. } => false,
-        };
-        let has_unique_requests =
-            || self.requests_of(call).is_some_and(|requests| !requests.is_empty() && requests.iter().all(is_unique));
-        self.progress.is_some()
-            || (thread.stay == Stay::Stayed && takes_finite_steps)
-            || (self.posted_count.is_some() && is_sure_of_requests && has_unique_requests())
+    /// Whether its MPI lists messages of a non-blocking collective, on which it works in any call.
+    pub fn has_background_collective(&self) -> bool {
+        let traffic = self.scopes().filter_map(|scope| scope.collective_traffic.as_deref());
+        traffic.flat_map(|traffic| traffic.sends.iter().chain(&traffic.receives)).any(|message| message.call.is_none())
+    }
+
+    /// Whether its count of progress would have changed, had the thread returned from its call.
+    pub fn counts_call_of(&self, thread: &Thread) -> bool {
+        if self.is_recorded() {
+            return !self.bypasses_recorder;
+        }
+        // An MPI counts messages, and a collective need not pass any.
+        let has_messages = || self.scopes().any(|scope| scope.collective_traffic.is_some());
+        let collective = thread.blocked.as_deref().filter(|call| call.kind.is_collective());
+        self.progress.is_some() && collective.is_none_or(|call| call.layer.is_none() && has_messages())
     }
 
     /// `None` if the call names what the rank does not hold, as in a damaged file.

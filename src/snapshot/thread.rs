@@ -18,6 +18,8 @@ pub struct Thread {
     #[serde(skip_serializing_if = "is_default")]
     pub system_call: Option<Box<SystemCall>>,
     #[serde(skip_serializing_if = "is_default")]
+    pub kernel_work: Option<KernelWork>,
+    #[serde(skip_serializing_if = "is_default")]
     pub stay: Stay,
     /// It computes outside MPI, and does not just sleep or spin in a pool of threads.
     #[serde(skip_serializing_if = "is_default")]
@@ -40,6 +42,16 @@ pub struct Thread {
     pub schedule: Option<Schedule>,
     #[serde(skip_serializing_if = "is_default")]
     pub details: Option<Box<ThreadDetails>>,
+}
+
+/// What the kernel does for a thread, which was not stopped for that reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KernelWork {
+    PageFault,
+    /// It has no stack.
+    #[serde(other)]
+    MovingData,
 }
 
 /// What few threads have.
@@ -105,6 +117,12 @@ pub struct SystemCall {
     /// The thread that holds the mutex that it waits for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub holder: Option<i32>,
+    /// The thread whose end it waits for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub joins: Option<i32>,
+    /// It has no deadline, and only a thread of the same process can end it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_private: bool,
 }
 
 /// The kernel's account of a live thread.

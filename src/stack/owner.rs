@@ -14,6 +14,8 @@ pub enum Owner {
     MpiPart,
     /// A library that MPI runs on, and that a program may also use by itself.
     Transport,
+    /// Any other library that MPI links to. Its code is MPI's only under a call of MPI's.
+    Support,
     /// A pool of threads that run the program's code, such as OpenMP's.
     TaskPool,
     /// A library whose threads only ever run its own code, such as a BLAS.
@@ -25,14 +27,17 @@ pub enum Owner {
 }
 
 /// By a library's name without its version. A final `*` stands for any rest.
-const NAMES: [(Owner, &str); 6] = [
+const NAMES: [(Owner, &str); 7] = [
     (Owner::MpiPart, "mca_* libmca_* libopen-pal libopen-rte libopen-orted-mpir libopen_mpi"),
     (
         Owner::Transport,
         "libucp libuct libuct_* libucs libucs_* libucm libucm_* libucc libucc_* libfabric libpmi libpmi2 libpmix \
-         libevent libevent_core libevent_pthreads libpsm2 libpsm_infinipath libibverbs librdmacm libhwloc \
-         libhcoll libmlx4 libmlx5 libefa libcxi libxpmem libnuma libnl libnl-route libgdrapi libocoms \
-         libsharp libsharp_coll libugni libpals",
+         libpsm2 libpsm_infinipath libhcoll libocoms libsharp libsharp_coll libpals",
+    ),
+    (
+        Owner::Support,
+        "libevent libevent_core libevent_pthreads libibverbs librdmacm libhwloc libmlx4 libmlx5 libefa libcxi \
+         libxpmem libnuma libnl libnl-route libgdrapi libugni",
     ),
     (Owner::TaskPool, "libgomp libomp libiomp5 libnvomp libtbb"),
     (Owner::Numerics, "libopenblas* libscipy_openblas* libmkl_* libblis"),
@@ -78,7 +83,7 @@ impl Owner {
         }
     }
 
-    pub fn works_for_mpi(self) -> bool {
+    pub fn is_mpis_runtime(self) -> bool {
         matches!(self, Self::Mpi | Self::MpiPart | Self::Transport)
     }
 }
@@ -139,15 +144,17 @@ impl Owners {
     }
 }
 
-/// What MPI and its transports are linked to is theirs too, whatever its name.
+/// Finds what MPI and its transports are linked to, whatever its name.
 fn add_dependencies(modules: &[Module], owners: &mut [Owner]) {
-    let mut open: Vec<_> = (0..modules.len()).filter(|&index| owners[index].works_for_mpi()).collect();
+    let mut open: Vec<_> = (0..modules.len())
+        .filter(|&index| owners[index].is_mpis_runtime() || owners[index] == Owner::Support)
+        .collect();
     while let Some(index) = open.pop() {
         let Ok(library) = &modules[index].library else { continue };
         for needed in library.elf.needed() {
             let is_it = |other: &usize| modules[*other].name.as_bytes().starts_with(needed);
             if let Some(other) = (1..modules.len()).find(is_it).filter(|&other| owners[other] == Owner::Program) {
-                owners[other] = Owner::Transport;
+                owners[other] = Owner::Support;
                 open.push(other);
             }
         }
@@ -168,8 +175,8 @@ mod tests {
             ("librt-2.17.so", Owner::System),
             ("ld-linux-x86-64.so.2", Owner::System),
             ("libgomp-a34b3233.so.1.0.0", Owner::TaskPool),
-            ("libevent_core-2.1.so.7", Owner::Transport),
-            ("libmlx5-rdmav34.so", Owner::Transport),
+            ("libevent_core-2.1.so.7", Owner::Support),
+            ("libmlx5-rdmav34.so", Owner::Support),
             ("libhsa-runtime64.so.1", Owner::Gpu),
         ] {
             assert_eq!(Owner::by_name(name), owner, "{name}");

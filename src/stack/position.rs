@@ -122,6 +122,7 @@ impl<'a> Walk<'a> {
         let inside = match (self.owner(index), &named) {
             (Owner::System | Owner::TaskPool | Owner::Numerics | Owner::Gpu, _) => return,
             (_, Some((_, whose))) => *whose,
+            (Owner::Support, None) if self.innermost != Innermost::Mpi => return,
             (Owner::Transport, None) if self.innermost == Innermost::Program => return,
             // A tool may use a library that MPI uses too.
             (Owner::Transport, None) if self.innermost == Innermost::Tool => return,
@@ -129,7 +130,7 @@ impl<'a> Walk<'a> {
                 Some(whose) => whose,
                 None => return self.enter_program(index),
             },
-            (Owner::Mpi | Owner::MpiPart | Owner::Transport, None) => Innermost::Mpi,
+            (Owner::Mpi | Owner::MpiPart | Owner::Transport | Owner::Support, None) => Innermost::Mpi,
         };
         self.innermost = inside;
         // A tool made that call, or a callback that has left no frame, and more may follow it.
@@ -197,17 +198,25 @@ impl<'a> Walk<'a> {
         name.is_some_and(|name| name.contains("pthread_join") || name == "_ZNSt6thread4joinEv")
     }
 
+    fn is_in_public_function(&self, index: usize) -> bool {
+        let name = self.function(index).unwrap_or_default();
+        let is_of_api =
+            ["ucp_worker_", "ucp_ep_", "ucs_event_set_", "PMIx_", "fi_"].iter().any(|start| name.starts_with(start));
+        is_of_api && !name.contains("thread")
+    }
+
     /// Of a thread that has no frame of the program's. That alone shows nothing: its function may
     /// have ended in a tail call, or the C library may be about to run one, as for a timer.
     fn is_known_helper(&self) -> bool {
-        let outermost =
-            (0..self.frames.len()).rev().map(|index| self.owner(index)).find(|&owner| owner != Owner::System);
-        match (outermost, self.last_caller()) {
+        let outermost = (0..self.frames.len()).rev().find(|&index| self.owner(index) != Owner::System);
+        match (outermost.map(|index| self.owner(index)), self.last_caller()) {
             (Some(Owner::TaskPool), Some((index, inner))) => {
                 let is_own_call = inner.is_none() || !self.calls_through_pointer(index);
                 self.owner(index) == Owner::TaskPool && is_own_call && is_idle_pool_call(inner)
             }
-            (Some(owner), _) => owner == Owner::Numerics || owner.works_for_mpi(),
+            // A program that uses a transport by itself may end a thread's function with a call of it.
+            (Some(Owner::Transport), _) => !outermost.is_some_and(|index| self.is_in_public_function(index)),
+            (Some(owner), _) => owner == Owner::Numerics || owner.is_mpis_runtime(),
             (None, _) => false,
         }
     }

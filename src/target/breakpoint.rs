@@ -2,10 +2,11 @@
 //!
 //! It sends no signal, switches itself off at its first hit, and ends with its descriptor.
 
-use perf_event_open_sys::bindings as perf;
+pub use super::perf::has_room_beside;
+use super::perf::{self, bindings};
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
 pub struct Breakpoint(File);
@@ -30,27 +31,12 @@ impl Breakpoint {
     }
 
     fn open(tid: u32, address: u64) -> io::Result<Self> {
-        let mut event = perf::perf_event_attr::default();
-        event.size = size_of_val(&event) as u32;
-        (event.type_, event.bp_type) = (perf::PERF_TYPE_BREAKPOINT, perf::HW_BREAKPOINT_X);
+        let mut event = bindings::perf_event_attr::default();
+        (event.type_, event.bp_type) = (bindings::PERF_TYPE_BREAKPOINT, bindings::HW_BREAKPOINT_X);
         (event.bp_addr, event.bp_len) = (address, if cfg!(target_arch = "x86_64") { 8 } else { 4 });
         event.sample_period = 1;
         event.set_disabled(1);
-        event.set_exclude_kernel(1);
-        event.set_exclude_hv(1);
-        // SAFETY: `event` is a whole description, and a descriptor that comes back is ours alone.
-        let file = unsafe {
-            match perf_event_open_sys::perf_event_open(
-                &mut event,
-                tid as i32,
-                -1,
-                -1,
-                perf::PERF_FLAG_FD_CLOEXEC.into(),
-            ) {
-                ..0 => return Err(io::Error::last_os_error()),
-                descriptor => File::from_raw_fd(descriptor),
-            }
-        };
+        let file = perf::open(tid, event)?;
         // SAFETY: the descriptor is an event's. This enables it for one hit.
         match unsafe { perf_event_open_sys::ioctls::REFRESH(file.as_raw_fd(), 1) } {
             0 => Ok(Self(file)),
@@ -59,7 +45,6 @@ impl Breakpoint {
     }
 
     pub fn was_hit(&self) -> io::Result<bool> {
-        let mut count = [0; 8];
-        (&self.0).read_exact(&mut count).map(|()| count != [0; 8])
+        perf::count(&self.0).map(|hits| hits > 0)
     }
 }

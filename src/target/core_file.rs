@@ -84,6 +84,7 @@ impl Notes {
                         schedule: None,
                         registers: Registers::All(registers.to_vec()),
                         system_call: None,
+                        kernel_work: None,
                     }));
                 }
                 // Counted from the end, since user ids differ in width.

@@ -1,6 +1,7 @@
 //! A running process on this host. Reading it does not stop it; `stop` does that.
 
 use super::modules::{Libraries, Module, Placement};
+use super::pages::Pages;
 use super::{Error, Memory, Process, Provenance, procfs};
 use crate::debuginfo::Library;
 use crate::debuginfo::elf::{Bytes, ElfFile};
@@ -12,7 +13,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+#[derive(Clone, Copy)]
 pub struct LiveMemory(pub u32);
+
+/// The same, for pages that may be swapped out, on a slow file system, or the program's own to provide.
+struct GuardedMemory {
+    memory: LiveMemory,
+    pages: Pages,
+    /// In order.
+    readable: Vec<Range<u64>>,
+}
 
 impl LiveMemory {
     fn try_read(&self, address: u64, into: &mut [u8]) -> nix::Result<bool> {
@@ -27,9 +37,20 @@ impl LiveMemory {
     }
 }
 
-impl Memory for LiveMemory {
+impl Memory for GuardedMemory {
     fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        self.try_read(address, into) == Ok(true)
+        let (memory, length) = (self.memory, into.len());
+        if self.pages.are_present(address..address.saturating_add(length as u64)) {
+            return memory.try_read(address, into) == Ok(true);
+        }
+        // Most words that are tried as pointers are none, and are not worth a thread.
+        let below = self.readable[..self.readable.partition_point(|mapped| mapped.start <= address)].last();
+        let read = move || {
+            let mut bytes = vec![0; length];
+            (memory.try_read(address, &mut bytes) == Ok(true)).then_some(bytes)
+        };
+        let bytes = below.filter(|mapped| mapped.contains(&address)).and_then(|_| self.pages.within_patience(read));
+        bytes.map(|bytes| into.copy_from_slice(&bytes)).is_some()
     }
 }
 
@@ -56,10 +77,12 @@ pub fn explain(pid: u32, error: io::Error) -> Error {
 
 pub fn open(pid: u32, libraries: &mut Libraries) -> Result<Process, Error> {
     let thread = procfs::live_thread(pid).ok_or(Error::NoProcess(pid))?;
-    let memory = LiveMemory(thread);
-    let mappings = procfs::mappings(pid).map_err(|error| explain(pid, error))?;
+    let mut mappings = procfs::mappings(pid).map_err(|error| explain(pid, error))?;
+    let readable = mappings.iter().map(|mapping| mapping.addresses.clone()).collect();
+    let memory = GuardedMemory { memory: LiveMemory(thread), pages: Pages::of(thread), readable };
+    mappings.retain(|mapping| !mapping.path.as_os_str().is_empty());
     // Yama lets anyone of the same user read the maps, but not the memory.
-    let probe = mappings.first().map_or(Err(Errno::ESRCH), |first| memory.try_read(first.addresses.start, &mut [0]));
+    let probe = if mappings.is_empty() { Err(Errno::ESRCH) } else { memory.memory.try_read(0, &mut [0]) };
     if let Err(errno @ (Errno::EPERM | Errno::ESRCH)) = probe {
         return Err(explain(pid, errno.into()));
     }

@@ -6,19 +6,25 @@ pub mod core_file;
 pub mod live;
 mod memory;
 pub mod modules;
+pub mod movers;
+mod pages;
+mod perf;
 mod process;
 pub mod procfs;
+pub mod signals;
 pub mod simulated;
 pub mod sockets;
 pub mod stop;
-mod system_call;
+mod stop_signals;
+pub mod system_call;
 mod tracee;
+pub mod traffic;
 pub mod unwind;
 
 pub use memory::{AddressSpace, Inferior, Memory};
 pub use process::{Process, Provenance};
 
-use crate::snapshot::{Schedule, SystemCall};
+use crate::snapshot::{KernelWork, Schedule, SystemCall};
 
 /// One thread at one moment.
 pub struct ThreadState {
@@ -30,6 +36,7 @@ pub struct ThreadState {
     pub schedule: Option<Schedule>,
     pub registers: Registers,
     pub system_call: Option<SystemCall>,
+    pub kernel_work: Option<KernelWork>,
 }
 
 pub enum Registers {
@@ -37,6 +44,8 @@ pub enum Registers {
     All(Vec<u8>),
     /// The few that can be had without a stop.
     OfSleeper(system_call::Sleep),
+    /// It runs, and may not be stopped.
+    Unknown,
 }
 
 #[derive(Debug, thiserror::Error)]

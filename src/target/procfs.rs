@@ -1,7 +1,7 @@
 //! What /proc says about processes and threads.
 
 use crate::snapshot::Schedule;
-use ::procfs::process::{Stat, Status};
+use ::procfs::process::{Io, Stat, Status};
 use ::procfs::{Current, FromBufRead, FromRead};
 use std::ffi::OsStr;
 use std::fs;
@@ -42,7 +42,16 @@ fn entry(pid: u32, name: &str) -> String {
     format!("/proc/{}/{name}", live_thread(pid).unwrap_or(pid))
 }
 
-fn status(pid: u32, tid: u32) -> Option<Status> {
+pub fn thread_stat(pid: u32, tid: u32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/task/{tid}/stat")).ok()
+}
+
+/// Those that a thread has read and written, or 0 if the kernel does not say.
+pub fn io_bytes(pid: u32, tid: u32) -> u64 {
+    Io::from_file(format!("/proc/{pid}/task/{tid}/io")).map_or(0, |io| io.rchar.wrapping_add(io.wchar))
+}
+
+pub fn status(pid: u32, tid: u32) -> Option<Status> {
     let bytes = fs::read(format!("/proc/{pid}/task/{tid}/status")).ok()?;
     // The kernel may cut a name in the middle of a character.
     Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()).ok()
@@ -55,7 +64,7 @@ pub fn tracer(pid: u32, tid: u32) -> Option<u32> {
 
 /// A thread's id as its own process knows it, which differs in a container, and its schedule.
 pub fn thread(pid: u32, tid: u32) -> Option<(i32, Schedule)> {
-    let stat = Stat::from_file(format!("/proc/{pid}/task/{tid}/stat")).ok()?;
+    let stat = thread_stat(pid, tid)?;
     let status = status(pid, tid)?;
     let switches = status.voluntary_ctxt_switches? + status.nonvoluntary_ctxt_switches?;
     let innermost_id = status.nspid.and_then(|ids| ids.last().copied()).unwrap_or(tid as i32);
@@ -134,7 +143,7 @@ pub fn mappings(pid: u32) -> io::Result<Vec<Mapping>> {
         let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
         let hex = |text: &str| u64::from_str_radix(text, 16).ok();
         let (start, end) = str::from_utf8(fields[0]).ok()?.split_once('-')?;
-        let path = Some(fields.get(5)?.trim_ascii_start()).filter(|path| !path.is_empty())?;
+        let path = fields.get(5)?.trim_ascii_start();
         Some(Mapping::new(
             hex(start)?..hex(end)?,
             hex(str::from_utf8(fields[2]).ok()?)?,

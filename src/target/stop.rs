@@ -1,14 +1,15 @@
 //! Holds a process still for a moment, in a way that it cannot notice.
 //!
 //! Threads that run are stopped. One that sleeps in a call that a stop would disturb, or that cannot
-//! be stopped, is left asleep and read through /proc.
+//! be stopped, is left asleep and read through /proc. One that moves data in the kernel is left running.
 
-use super::system_call::Sleep;
+pub use super::stop_signals::Deferral;
+use super::system_call::{RawCall, Sleep};
 use super::tracee::Tracee;
 use super::{AddressSpace, Error, Registers, ThreadState, live, procfs};
-use crate::snapshot::Schedule;
+use crate::snapshot::{KernelWork, Schedule};
 use nix::errno::Errno;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,19 +25,23 @@ struct HeldThread {
     tracee: Option<Tracee>,
     /// Set while it is known to be asleep in the kernel, and not stopped.
     sleep: Option<Sleep>,
+    /// The call that it slept in when it was asked to stop.
+    interrupted: Option<RawCall>,
 }
 
 /// A process that runs on when this is dropped. See [`Tracee`] for the thread to use it on.
-pub struct Held {
+pub struct Held<'a> {
     pid: u32,
+    /// From [`super::movers::find`].
+    movers: &'a HashSet<u32>,
     threads: BTreeMap<u32, HeldThread>,
     pub since: Instant,
 }
 
-impl Held {
+impl<'a> Held<'a> {
     /// Asks threads to stop. On a busy host, many processes stop sooner if all are asked first.
-    pub fn request(pid: u32) -> Result<Self, Error> {
-        let mut held = Self { pid, threads: BTreeMap::new(), since: Instant::now() };
+    pub fn request(pid: u32, movers: &'a HashSet<u32>) -> Result<Self, Error> {
+        let mut held = Self { pid, movers, threads: BTreeMap::new(), since: Instant::now() };
         held.add_new_threads()?;
         Ok(held)
     }
@@ -65,11 +70,19 @@ impl Held {
             'D' => true,
             _ => !sleep.survives_a_stop(),
         };
-        if let Some(sleep) = Sleep::of(self.pid, tid).filter(is_left_alone) {
-            log::debug!("pid {}: thread {tid} is left asleep, in state {}", self.pid, schedule.state);
-            return Ok(Some(HeldThread { own_tid, schedule, tracee: None, sleep: Some(sleep) }));
+        let sleep = Sleep::of(self.pid, tid);
+        if sleep.as_ref().map_or(self.movers.contains(&tid), is_left_alone) {
+            log::debug!("pid {}: thread {tid} is left alone, in state {}", self.pid, schedule.state);
+            return Ok(Some(HeldThread { own_tid, schedule, tracee: None, sleep, interrupted: None }));
         }
-        Ok(self.interrupt(tid)?.map(|tracee| HeldThread { own_tid, schedule, tracee: Some(tracee), sleep: None }))
+        let interrupted = sleep.and_then(|sleep| sleep.call);
+        Ok(self.interrupt(tid)?.map(|tracee| HeldThread {
+            own_tid,
+            schedule,
+            tracee: Some(tracee),
+            sleep: None,
+            interrupted,
+        }))
     }
 
     /// `None` if the thread has ended.
@@ -132,29 +145,35 @@ impl Held {
                 let switches = procfs::thread(pid, tid).map(|(_, schedule)| schedule.switches);
                 Sleep::of(pid, tid) == thread.sleep && switches == Some(thread.schedule.switches)
             };
-            thread.tracee.is_some() || has_slept_on()
+            thread.tracee.is_some() || thread.sleep.is_none() || has_slept_on()
         });
         self.threads.len() < known
+    }
+
+    /// Whether a thread was left running, and so may change what is read.
+    pub fn has_running_thread(&self) -> bool {
+        self.threads.values().any(|thread| thread.tracee.is_none() && thread.sleep.is_none())
     }
 
     /// The main thread comes first.
     pub fn threads(&self, memory: &dyn AddressSpace) -> Vec<ThreadState> {
         let state = |(&tid, thread): (&u32, &HeldThread)| {
-            let (registers, call) = match (thread.sleep, &thread.tracee) {
-                (Some(sleep), _) => (Registers::OfSleeper(sleep), sleep.call),
-                (None, tracee) => (Registers::All(tracee.as_ref()?.registers()), tracee.as_ref()?.system_call()),
+            let (registers, call, kernel_work) = match (thread.sleep, &thread.tracee) {
+                (Some(sleep), _) => {
+                    let page_fault = sleep.is_page_fault(self.pid, tid).then_some(KernelWork::PageFault);
+                    (Registers::OfSleeper(sleep), sleep.call, page_fault)
+                }
+                (None, Some(tracee)) => {
+                    (Registers::All(tracee.registers()), tracee.system_call().or(thread.interrupted), None)
+                }
+                (None, None) => (Registers::Unknown, None, Some(KernelWork::MovingData)),
             };
             let system_call = call.map(|call| call.describe(self.pid, tid, memory));
-            Some(ThreadState {
-                tid: thread.own_tid,
-                live_tid: Some(tid),
-                schedule: Some(thread.schedule),
-                registers,
-                system_call,
-            })
+            let (live_tid, schedule) = (Some(tid), Some(thread.schedule));
+            ThreadState { tid: thread.own_tid, live_tid, schedule, registers, system_call, kernel_work }
         };
         let (main, others): (Vec<_>, Vec<_>) = self.threads.iter().partition(|(tid, _)| **tid == self.pid);
-        main.into_iter().chain(others).filter_map(state).collect()
+        main.into_iter().chain(others).map(state).collect()
     }
 }
 
@@ -187,7 +206,7 @@ mod tests {
         }
         // As when the detach fails, because the thread has not stopped yet.
         std::mem::forget(Tracee::interrupt(child.id()).unwrap());
-        let second_try = Held::request(child.id()).and_then(|mut held| held.wait());
+        let second_try = Held::request(child.id(), &HashSet::new()).and_then(|mut held| held.wait());
         let tracer = procfs::tracer(child.id(), child.id());
         child.kill().and_then(|()| child.wait()).unwrap();
         assert!(second_try.is_ok() && tracer.is_none(), "{second_try:?}, traced by {tracer:?}");

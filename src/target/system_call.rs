@@ -25,6 +25,8 @@ enum Kind {
     Resumable,
     /// Its first argument is a file descriptor.
     OnDescriptor,
+    /// The same, and it moves data.
+    Transfer,
     /// This argument is a path.
     OnPath(usize),
     Other,
@@ -38,9 +40,10 @@ macro_rules! calls {
 
 const CALLS: &[(i64, &str, Kind)] = calls! {
     Kind::Resumable => [SYS_futex SYS_nanosleep SYS_clock_nanosleep SYS_restart_syscall SYS_wait4 SYS_waitid SYS_rt_sigsuspend],
-    Kind::OnDescriptor => [SYS_read SYS_readv SYS_pread64 SYS_preadv SYS_write SYS_writev SYS_pwrite64 SYS_pwritev],
+    Kind::Transfer => [SYS_read SYS_readv SYS_pread64 SYS_preadv SYS_write SYS_writev SYS_pwrite64 SYS_pwritev],
+    Kind::Transfer => [SYS_recvfrom SYS_recvmsg SYS_sendto SYS_sendmsg SYS_splice SYS_vmsplice SYS_copy_file_range],
     Kind::OnDescriptor => [SYS_close SYS_fsync SYS_fdatasync SYS_fcntl SYS_flock SYS_ftruncate SYS_fallocate SYS_ioctl],
-    Kind::OnDescriptor => [SYS_lseek SYS_fstat SYS_getdents64 SYS_recvfrom SYS_recvmsg SYS_sendto SYS_sendmsg],
+    Kind::OnDescriptor => [SYS_lseek SYS_fstat SYS_getdents64],
     Kind::OnDescriptor => [SYS_accept SYS_accept4 SYS_connect],
     Kind::OnPath(0) => [SYS_statfs],
     Kind::OnPath(1) => [SYS_openat SYS_newfstatat SYS_statx SYS_unlinkat SYS_mkdirat SYS_faccessat],
@@ -52,6 +55,7 @@ const CALLS: &[(i64, &str, Kind)] = calls! {
 const OLDER_CALLS: &[(i64, &str, Kind)] = calls! {
     Kind::Resumable => [SYS_poll SYS_pause],
     Kind::OnPath(0) => [SYS_open SYS_stat SYS_lstat SYS_access SYS_unlink SYS_rename SYS_mkdir],
+    Kind::Transfer => [SYS_sendfile],
     Kind::Other => [SYS_epoll_wait SYS_select SYS_vfork],
 };
 #[cfg(not(target_arch = "x86_64"))]
@@ -67,6 +71,31 @@ impl Sleep {
         let (arguments, &[stack_pointer, pc]) = words.split_last_chunk()?;
         let call = number.parse().ok().zip(arguments.try_into().ok());
         Some(Self { call: call.map(|(number, arguments)| RawCall { number, arguments }), stack_pointer, pc })
+    }
+
+    /// The kernel too may wait for a page, in a call that copies to or from it.
+    pub fn is_page_fault(&self, pid: u32, tid: u32) -> bool {
+        let function = || fs::read_to_string(format!("/proc/{pid}/task/{tid}/wchan")).unwrap_or_default();
+        self.call.is_none() || (!self.survives_a_stop() && function().contains("fault"))
+    }
+
+    /// Whether its call may have moved a part of its data, and go on with the rest once it wakes.
+    pub fn moves_data(&self) -> bool {
+        self.call.and_then(|call| call.entry()).is_some_and(|(_, kind)| kind == Kind::Transfer)
+    }
+
+    /// Whether it will wake by itself.
+    pub fn has_deadline(&self) -> bool {
+        let Some((call, (name, _))) = self.call.and_then(|call| Some((call, call.entry()?))) else { return true };
+        match name {
+            "nanosleep" | "clock_nanosleep" | "restart_syscall" => true,
+            "futex" | "semtimedop" => call.arguments[3] != 0,
+            "poll" => call.arguments[2] as i32 >= 0,
+            "epoll_wait" | "epoll_pwait" => call.arguments[3] as i32 >= 0,
+            "ppoll" | "rt_sigtimedwait" => call.arguments[2] != 0,
+            "select" | "pselect6" | "io_getevents" => call.arguments[4] != 0,
+            _ => false,
+        }
     }
 
     /// Other calls would fail with `EINTR`, return short, or wait for longer than they were told to.
@@ -86,7 +115,7 @@ impl RawCall {
             return SystemCall { name: format!("system call {}", self.number).into(), ..SystemCall::default() };
         };
         let descriptor = match name {
-            _ if kind == Kind::OnDescriptor => Some(self.arguments[0] as i32),
+            _ if matches!(kind, Kind::OnDescriptor | Kind::Transfer) => Some(self.arguments[0] as i32),
             "poll" | "ppoll" if self.arguments[1] == 1 => memory.uint(self.arguments[0], 4).map(|only| only as i32),
             _ => None,
         };
@@ -98,7 +127,18 @@ impl RawCall {
                 .and_then(|descriptor| fs::read_link(format!("/proc/{pid}/task/{tid}/fd/{descriptor}")).ok())
                 .map(|path| path.to_string_lossy().into()),
         };
-        SystemCall { name: name.into(), file, descriptor, address: None, holder: self.holder(memory) }
+        let [_, operation, expected, deadline, ..] = self.arguments;
+        let is_endless_wait = name == "futex" && deadline == 0;
+        SystemCall {
+            name: name.into(),
+            file,
+            descriptor,
+            address: None,
+            holder: self.holder(memory),
+            // The kernel clears a word that holds the thread's id when that thread ends.
+            joins: is_endless_wait.then_some(expected as i32),
+            is_private: is_endless_wait && operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0,
+        }
     }
 
     /// The owner, if the word that a futex waits on is the start of one of glibc's mutexes.

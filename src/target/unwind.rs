@@ -115,6 +115,7 @@ fn innermost_frame(process: &Process, machine: &Architecture, given: &Registers)
             registers[machine.stack_pointer] = Some(sleep.stack_pointer);
             sleep.pc
         }
+        Registers::Unknown => return None,
     };
     Some(RawFrame { pc, stack_pointer: registers[machine.stack_pointer]?, is_return: false, registers })
 }

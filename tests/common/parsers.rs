@@ -67,7 +67,7 @@ pub fn notes(bytes: &[u8]) -> bool {
         std::fs::write(folder.path().join(rank.to_string()), text).unwrap();
     }
     let seen = check::Observations::default();
-    let outcome = check::conclude(folder.path(), &seen, &[], &mut ReadOptions::default_inspector()).unwrap();
+    let outcome = check::conclude(Some(folder.path()), &seen, &[], &mut ReadOptions::default_inspector()).unwrap();
     report::check::write(&mut sink(), &outcome, report::Style::PLAIN).unwrap();
     report::check::json(&outcome, 0);
     outcome.finding_count() > 0

@@ -1,7 +1,7 @@
 //! Snapshots of recorded jobs that never ran, of any size.
 
+use mpiq::internal::analysis::tie_requests;
 use mpiq::internal::calls;
-use mpiq::internal::observe::tie_requests;
 use mpiq::internal::snapshot::*;
 
 pub const TID: i32 = 1;

@@ -4,7 +4,9 @@ use crate::analysis::graph::NodeId;
 use crate::analysis::job::Job;
 use crate::analysis::terms::State;
 use crate::analysis::waits::{Premise, Reliance, Waits, waiting_call};
-use crate::snapshot::{Activity, BlockedCall, CallKind, Engagement, Phase, Source};
+use crate::snapshot::{
+    Activity, BlockedCall, CallKind, Engagement, OperationFlags, Pending, Phase, Rank, Request, Source, Stay, Thread,
+};
 use serde::Serialize;
 
 /// No working network takes as long as the usual time between looks for this many bytes.
@@ -42,6 +44,14 @@ pub enum Doubt {
     FailedCollective,
     /// Its queues cannot be seen, so what it waits for may be on its way.
     HiddenQueues,
+    /// It waits for a page of its memory.
+    PageFault,
+    /// A signal's handler may call MPI.
+    Timer,
+    /// The same, if a child process sends one.
+    ChildProcess,
+    /// Its call may have ended its wait for a reason that the recorder has missed.
+    BypassedRecorder,
 }
 
 /// A doubt about a rank, which keeps a node's wait from being proven.
@@ -60,14 +70,37 @@ pub fn objections(job: &Job, waits: &Waits) -> Vec<Objection> {
     for &Reliance { node, rank, premise } in &waits.premises {
         found.extend(about_premise(job, rank, premise).map(|doubt| Objection { node, rank, doubt }));
     }
+    add_unstuck_candidates(waits, &mut found);
     found
+}
+
+/// Each rank that is doubted for this may free another's candidate in turn.
+fn add_unstuck_candidates(waits: &Waits, found: &mut Vec<Objection>) {
+    const MAX_ROUNDS: usize = 16;
+    let other_node =
+        |reliance: &Reliance| if let Premise::AlsoStuck(other) = reliance.premise { Some(other) } else { None };
+    let mut open: Vec<_> =
+        waits.premises.iter().filter_map(|one| Some((one.node, one.rank, other_node(one)?))).collect();
+    for round in 1..=MAX_ROUNDS {
+        if open.is_empty() {
+            return;
+        }
+        let (stuck, known) = (waits.graph.stuck(found.iter().map(|objection| objection.node)), found.len());
+        let doubted = open.extract_if(.., |&mut (_, _, other)| !stuck[other as usize] || round == MAX_ROUNDS);
+        let doubted = doubted.filter(|&(node, ..)| stuck[node as usize]);
+        found.extend(doubted.map(|(node, rank, _)| Objection { node, rank, doubt: Doubt::UnknownRequests }));
+        if found.len() == known {
+            return;
+        }
+    }
 }
 
 /// A core file is taken to be of a job that stood still.
 fn about_stillness(job: &Job, index: usize) -> Option<Doubt> {
     let rank = &job.ranks[index];
     match rank.activity {
-        Some(Activity::Still) => None,
+        _ if rank.pending.contains(Pending::PAGE_FAULT) => Some(Doubt::PageFault),
+        Some(Activity::Still) => rank.pending.contains(Pending::SOCKET_DATA).then_some(Doubt::InFlight),
         None => (!rank.from_core).then_some(Doubt::SingleLook),
         Some(Activity::Moved) => Some(Doubt::Moved),
         Some(Activity::Starved) => Some(Doubt::Starved),
@@ -85,6 +118,32 @@ fn about_call(call: &BlockedCall, is_from_core: bool) -> Option<Doubt> {
     }
 }
 
+/// Whether a call that looks the same as before is known to be the very same, and not one of many.
+fn is_same_call(rank: &Rank, thread: &Thread) -> bool {
+    let Some(call) = thread.blocked.as_deref() else { return false };
+    // It may go round a loop of its own without returning.
+    let takes_finite_steps = call.kind != CallKind::FileCollective;
+    // Any other tie may be to requests that the call has nothing to do with.
+    let is_sure_of_requests = match call.kind {
+        CallKind::WaitAny | CallKind::Poll => false,
+        CallKind::Collective => call.source == Source::List,
+        _ => call.source == Source::Arguments,
+    };
+    // A later receive would have raised the count, and a send cannot end while its message waits.
+    let is_unique = |request: &Request| match request {
+        Request::Operation { operation, .. } => {
+            operation.flags.intersects(OperationFlags::COUNTED | OperationFlags::ARRIVED)
+        }
+        Request::Collective { .. } => false,
+    };
+    let has_unique_requests =
+        || rank.requests_of(call).is_some_and(|requests| !requests.is_empty() && requests.iter().all(is_unique));
+    let is_listed = call.source != Source::Arguments || !call.kind.is_collective();
+    (rank.counts_call_of(thread) && is_listed)
+        || (thread.stay == Stay::Stayed && takes_finite_steps)
+        || (rank.posted_count.is_some() && is_sure_of_requests && has_unique_requests())
+}
+
 fn about_rank(job: &Job, waits: &Waits, index: usize) -> Vec<Doubt> {
     let (rank, status) = (&job.ranks[index], &waits.statuses[index]);
     let if_so = |holds: bool, doubt| holds.then_some(doubt);
@@ -96,23 +155,33 @@ fn about_rank(job: &Job, waits: &Waits, index: usize) -> Vec<Doubt> {
         State::Finalizing => if_so(rank.is_recorded() && rank.phase == Some(Phase::Running), Doubt::OpenSession),
         State::Blocked | State::Polling => {
             let mut waiting = rank.threads.iter().filter(|thread| waiting_call(thread).is_some());
-            if_so(!rank.from_core && !waiting.all(|thread| rank.shows_same_call(thread)), Doubt::NoProgressCount)
+            if_so(!rank.from_core && !waiting.all(|thread| is_same_call(rank, thread)), Doubt::NoProgressCount)
         }
         _ => return Vec::new(),
     };
     let calls = rank.threads.iter().filter_map(waiting_call).map(|call| about_call(call, rank.from_core));
-    let others = [own, about_stillness(job, index), if_so(status.outside.is_some(), Doubt::OtherThread)];
+    let others = [
+        own,
+        about_stillness(job, index),
+        if_so(status.outside.is_some(), Doubt::OtherThread),
+        if_so(rank.pending.contains(Pending::TIMER), Doubt::Timer),
+        if_so(rank.pending.contains(Pending::CHILD_SIGNAL), Doubt::ChildProcess),
+        if_so(rank.bypasses_recorder, Doubt::BypassedRecorder),
+    ];
     calls.chain(others).flatten().collect()
 }
 
 fn about_premise(job: &Job, index: usize, premise: Premise) -> Option<Doubt> {
     let rank = &job.ranks[index];
+    let share = job.snapshot.interval.map_or(1.0, |interval| (interval / USUAL_INTERVAL).min(1.0));
     match premise {
         Premise::TransferHangs => Some(Doubt::Transfer),
-        Premise::Arrived(bytes) => {
-            let share = job.snapshot.interval.map_or(1.0, |interval| (interval / USUAL_INTERVAL).min(1.0));
-            (bytes as f64 > SURE_TO_ARRIVE * share).then_some(Doubt::InFlight)
+        Premise::Arrived(bytes) => (bytes as f64 > SURE_TO_ARRIVE * share).then_some(Doubt::InFlight),
+        // Over a long time, half the rate is taken for sure.
+        Premise::CollectiveArrived(bytes) => {
+            (bytes as f64 > SURE_TO_ARRIVE * share.max(rank.still_for.into())).then_some(Doubt::InFlight)
         }
+        Premise::AlsoStuck(_) => None,
         Premise::Attends => about_stillness(job, index).or_else(|| {
             let mut calls = rank.threads.iter().filter_map(waiting_call);
             calls.find_map(|call| about_call(call, rank.from_core).filter(|&doubt| doubt != Doubt::UnknownRequests))

@@ -18,6 +18,21 @@ fn most_bytes(given: &Given) -> Option<u64> {
     [&given.sent, &given.received].into_iter().flatten().filter_map(most).max()
 }
 
+/// Stands for the bytes of a collective between two groups, which are not recorded.
+const UNKNOWN_VOLUME: u64 = 1 << 30;
+
+/// The most that a member sends or receives in all.
+fn volume(scope: &Communicator, collective: &Collective) -> u64 {
+    let name = calls::stem(&collective.call).to_lowercase();
+    let has_data = ["bcast", "gather", "scatter", "reduce", "alltoall"].iter().any(|part| name.contains(part));
+    let peers = if calls::has_one_count(&collective.call) { 1 } else { scope.size as u64 };
+    match collective.given.as_deref().and_then(most_bytes) {
+        Some(bytes) => bytes.saturating_mul(peers),
+        None if scope.kind == Kind::Inter && has_data => UNKNOWN_VOLUME,
+        None => 0,
+    }
+}
+
 impl<'a> Builder<'a, '_> {
     pub(super) fn collective(&mut self, scope: &'a Communicator, collective: &'a Collective) -> Need {
         let key = (scope.id, collective.number);
@@ -32,6 +47,9 @@ impl<'a> Builder<'a, '_> {
         let need = self.need_of_collective(scope, collective, &attendance, dispute.as_ref());
         match need {
             Need::Certain(node) | Need::Possible(node) => {
+                if matches!(need, Need::Possible(_)) && dispute.is_none() {
+                    self.rely_on_arrival(node, scope, collective, &attendance);
+                }
                 self.rely_on_members(node, scope, collective, &attendance);
                 self.waits.collectives.push(AwaitedCollective { node, scope, collective, attendance, dispute });
             }
@@ -70,6 +88,27 @@ impl<'a> Builder<'a, '_> {
             Need::Unknown
         } else {
             Need::Transfer { peer: None, bytes: u64::MAX }
+        }
+    }
+
+    /// Those that have entered a collective may be passing its data on, and leave it without the others.
+    fn rely_on_arrival(
+        &mut self,
+        node: NodeId,
+        scope: &Communicator,
+        collective: &Collective,
+        attendance: &Attendance,
+    ) {
+        let name = calls::stem(&collective.call).to_lowercase();
+        let is_from_root = name.contains("bcast") || name.contains("scatter");
+        let root = collective.root.and_then(|root| self.job.index(root));
+        let lacks_source = is_from_root && root.is_some_and(|root| attendance.missing.contains(&root));
+        if attendance.entered.len() < 2 || lacks_source || attendance.mismatch.is_some() {
+            return;
+        }
+        for &member in &attendance.inside {
+            let own = self.job.scope(member, scope.id).and_then(|own| own.collective(collective.number));
+            self.rely(node, member, Premise::CollectiveArrived(own.map_or(0, |own| volume(scope, own))));
         }
     }
 

@@ -75,6 +75,8 @@ struct Builder<'a, 'b> {
     job: &'b Job<'a>,
     matches: Matches<'a>,
     in_flight: Vec<u64>,
+    /// In any rank.
+    is_recorder_bypassed: bool,
     waits: Waits<'a>,
     wildcards: HashMap<Option<GroupId>, NodeId>,
     /// By the group that a matched wildcard's message comes from.
@@ -107,6 +109,7 @@ impl<'a> Waits<'a> {
             job,
             matches,
             in_flight,
+            is_recorder_bypassed: job.ranks.iter().any(|rank| rank.bypasses_recorder),
             waits,
             wildcards: HashMap::new(),
             unknown_senders: HashMap::new(),

@@ -34,6 +34,10 @@ pub enum Premise {
     TransferHangs,
     /// This many bytes that were on their way have arrived, or never will.
     Arrived(u64),
+    /// So have this many bytes of a collective, which may have been moving for as long as the rank has been still.
+    CollectiveArrived(u64),
+    /// This node cannot go on either. The rank may be waiting for it, in place of what its stack points to.
+    AlsoStuck(NodeId),
     /// The rank has worked on its messages all through the looks.
     Attends,
     /// The rank did not finish a collective on a communicator that it no longer knows.

@@ -13,17 +13,27 @@ pub fn waiting_call(thread: &Thread) -> Option<&BlockedCall> {
 }
 
 /// Whether a thread that does not wait in MPI is known to make no call unless another thread goes on.
-fn is_dormant(snapshot: &Snapshot, thread: &Thread) -> bool {
-    match snapshot.place(thread) {
-        Place::Helper => true,
-        // One that is runnable has seen the other thread end.
-        Place::Joining => thread.schedule.is_none_or(|schedule| schedule.state != 'R'),
-        _ => false,
-    }
+fn is_dormant(snapshot: &Snapshot, rank: &Rank, thread: &Thread) -> bool {
+    snapshot.place(thread) == Place::Helper || joins_waiting_thread(snapshot, rank, thread)
+}
+
+/// A program joins only threads of its own, so one that is joined is no helper, whatever its stack shows.
+fn joins_waiting_thread(snapshot: &Snapshot, rank: &Rank, thread: &Thread) -> bool {
+    // One that is runnable has seen the other thread end.
+    let joins = |thread: &Thread| {
+        snapshot.place(thread) == Place::Joining && thread.schedule.is_none_or(|own| own.state != 'R')
+    };
+    let joined = |thread: &&Thread| {
+        let tid = thread.system_call.as_ref().filter(|_| joins(thread))?.joins?;
+        rank.threads.iter().find(|other| other.tid == tid)
+    };
+    let last = std::iter::successors(Some(thread), joined).take(rank.threads.len() + 1).last().unwrap_or(thread);
+    // Where it is not known whom it joins, as in a core file, that thread is judged by itself.
+    joins(thread) && (joins(last) || waiting_call(last).is_some())
 }
 
 fn is_unknown(snapshot: &Snapshot, thread: &Thread) -> bool {
-    snapshot.place(thread) == Place::Unknown && thread.blocked.is_none()
+    snapshot.place(thread) == Place::Unknown && thread.blocked.is_none() && thread.kernel_work.is_none()
 }
 
 /// Of threads that do not wait in MPI, the one that is likeliest to hold its rank up.
@@ -63,7 +73,7 @@ pub fn status<'a>(snapshot: &Snapshot, rank: &'a Rank) -> RankStatus<'a> {
     let inside = rank.threads.iter().find_map(|thread| Some((thread, waiting_call(thread)?)));
     // A thread that never used MPI may yet, if the thread level lets it.
     let any_may_call = inside.is_none() || !rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME);
-    let is_free = |thread: &&Thread| waiting_call(thread).is_none() && !is_dormant(snapshot, thread);
+    let is_free = |thread: &&Thread| waiting_call(thread).is_none() && !is_dormant(snapshot, rank, thread);
     let may_call = |thread: &&Thread| thread.used_mpi || thread.blocked.is_some() || any_may_call;
     let outside = most_telling(snapshot, rank.threads.iter().filter(is_free).filter(may_call));
     let is_ending = |thread: &Thread, call: &BlockedCall| {

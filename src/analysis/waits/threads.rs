@@ -3,6 +3,7 @@
 use super::{Builder, Need, Premise, waiting_call};
 use crate::analysis::graph::{Condition, NodeId};
 use crate::analysis::terms::{RankStatus, State};
+use crate::analysis::tie;
 use crate::snapshot::{BlockedCall, CallKind, Completion, List, OperationFlags, Request, Source, Thread};
 
 type Needs<'a> = [(Need, Request<'a>)];
@@ -33,6 +34,9 @@ impl<'a> Builder<'a, '_> {
     /// `None` if what the thread waits for cannot be seen.
     fn thread(&mut self, index: usize, thread: &'a Thread, call: &'a BlockedCall) -> Option<Condition> {
         let mut needs = self.needs_of(index, call)?;
+        if call.source == Source::StackScan {
+            self.rely_on_other_candidates(index, thread, call);
+        }
         let is_transfer = |(need, _): &(Need, Request)| matches!(need, Need::Transfer { .. });
         // `MPI_Testall` goes on testing requests that have ended.
         if call.kind == CallKind::Poll && !needs.iter().all(is_transfer) {
@@ -56,6 +60,26 @@ impl<'a> Builder<'a, '_> {
         Some(condition)
     }
 
+    /// The pointers on a stack may all be left over from earlier calls.
+    fn rely_on_other_candidates(&mut self, index: usize, thread: &Thread, call: &BlockedCall) {
+        let rank = &self.job.ranks[index];
+        let all = tie::unnarrowed(rank, thread, call);
+        for run in &all.requests {
+            let Some((scope, queue)) = rank.scopes().nth(run.scope as usize).zip(run.list.queue()) else { continue };
+            let operations = run.list.operations(scope).unwrap_or_default().iter().skip(run.first as usize);
+            for operation in operations.take(run.count as usize) {
+                let node = match self.operation(index, call.source, scope, queue, operation) {
+                    Need::Certain(node) | Need::Possible(node) => node,
+                    Need::Transfer { peer: Some(peer), .. } if !self.is_attending(peer) => peer as NodeId,
+                    // Its bytes are counted as in flight.
+                    Need::Transfer { .. } => continue,
+                    Need::Unknown => self.unread(),
+                };
+                self.rely(index as NodeId, index, Premise::AlsoStuck(node));
+            }
+        }
+    }
+
     /// `None` if the call names requests that the rank does not hold.
     fn needs_of(&mut self, index: usize, call: &'a BlockedCall) -> Option<Vec<(Need, Request<'a>)>> {
         let is_unlisted = call.requests.iter().any(|run| run.list == List::Arguments);
@@ -74,6 +98,12 @@ impl<'a> Builder<'a, '_> {
                     self.waits.awaited.push(std::ptr::from_ref(operation).addr());
                     self.operation(index, call.source, scope, queue, operation)
                 }
+            };
+            // The recorder may have missed the other end.
+            let need = if let (Need::Certain(node), true) = (need, self.is_recorder_bypassed) {
+                Need::Possible(node)
+            } else {
+                need
             };
             needs.push((need, request));
         }

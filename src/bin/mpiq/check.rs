@@ -1,16 +1,16 @@
 //! `mpiq check`: runs the job as `mpiq run` does, and reports at its end, on standard error.
 
-use crate::output::{self, ERROR, HANG};
+use crate::output::{self, DONE, HANG, PARTIAL};
 use crate::run::Reporter;
 use crate::{flags, source};
 use anyhow::{Context, Result};
 use console::Term;
 use mpiq::internal::check::{self, Observations, Relief};
-use mpiq::internal::job::events::{Fate, Label, Observer, Occasion, Report};
-use mpiq::internal::job::run::{Options, Policy, Purpose, is_terminating, run};
+use mpiq::internal::job::supervise::events::{Fate, Label, Observer, Occasion, Report};
+use mpiq::internal::job::supervise::run::{Mode, Options, Policy, is_terminating, run};
 use mpiq::internal::job::{ReadOptions, RemoteOptions, files};
 use mpiq::internal::report::{self, json};
-use mpiq::internal::snapshot::{Rank, Snapshot};
+use mpiq::internal::snapshot::{Rank, RankRanges, Snapshot};
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -19,13 +19,15 @@ const HANG_AFTER: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn check(flags: &flags::Check) -> Result<u8> {
-    let folder = files::notes_folder()?;
-    let (kill_after, purpose) = (flags.kill_after, Purpose::Check);
+    let folder = files::notes_folder();
+    let folder = folder.inspect_err(|error| output::complain(&format!("the job runs unchecked: {error}"))).ok();
+    let notes = folder.as_ref().map(|folder| folder.path());
+    let (kill_after, mode) = (flags.kill_after, Mode::Check);
     let options = Options {
         command_line: flags.command_line.clone(),
-        policy: Policy { hang_after: HANG_AFTER, kill_after, interval: INTERVAL, keep: false, purpose },
+        policy: Policy { hang_after: HANG_AFTER, kill_after, interval: INTERVAL, keep: false, mode },
         hold: false,
-        notes: Some(folder.path().into()),
+        notes: notes.map(Into::into),
         remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
     let mut collector = Collector {
@@ -35,7 +37,7 @@ pub fn check(flags: &flags::Check) -> Result<u8> {
         was_refused: false,
     };
     let job_status = match run(&options, &mut collector) {
-        Ok(_) if collector.was_refused => return Ok(ERROR),
+        Ok(_) if collector.was_refused => return Ok(PARTIAL),
         Ok(status) => status,
         Err(error) => {
             output::complain(&error.to_string());
@@ -45,14 +47,18 @@ pub fn check(flags: &flags::Check) -> Result<u8> {
     // Someone else has given up on it, as a time limit does.
     collector.seen.hangs.extend(collector.standstill.filter(|_| is_terminating()));
     let mut inspector = ReadOptions::default_inspector();
-    let outcome = check::conclude(folder.path(), &collector.seen, &flags.ignore, &mut inspector)
-        .with_context(|| format!("cannot read the ranks' notes in {}", folder.path().display()))?;
+    let outcome = check::conclude(notes, &collector.seen, &flags.ignore, &mut inspector)
+        .context("cannot read the ranks' notes")?;
     // The job may have left a line unfinished.
     let mut text = b"\n".to_vec();
     report::check::write(&mut text, &outcome, output::style(&Term::stderr()))?;
     let _ = io::stderr().write_all(&text);
     output::save(flags.json.as_deref(), |out| json::write(out, &report::check::json(&outcome, job_status)))?;
-    Ok(if outcome.finding_count() > 0 { HANG } else { job_status })
+    Ok(match job_status {
+        _ if outcome.finding_count() > 0 => HANG,
+        DONE if outcome.has_unchecked_ranks() => PARTIAL,
+        own => own,
+    })
 }
 
 /// Keeps what belongs in the report, and tells the rest as it happens.
@@ -104,6 +110,10 @@ impl Observer for Collector {
 
     fn relieved(&mut self, relief: Relief) {
         self.seen.reliefs.push(relief);
+    }
+
+    fn bypassed(&mut self, ranks: RankRanges) {
+        self.seen.bypassing = ranks;
     }
 
     fn refused(&mut self, reason: &str) {

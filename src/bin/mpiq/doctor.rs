@@ -36,11 +36,10 @@ pub fn examine(targets: &Targets) -> Result<u8> {
         _ => "the kernel allows it for your own processes".into(),
     });
     let launcher = which::which("mpiexec").ok().and_then(|path| path.canonicalize().ok());
-    let recorder = files::recorder().and_then(|path| files::check_loadable(&path).map(|()| path));
     let host = doctor::Host {
         ptrace,
         dll: path_or_reason(files::dll()),
-        recorder: path_or_reason(recorder),
+        recorder: path_or_reason(files::recorder()),
         launcher: launcher.map_or("no mpiexec is on PATH".into(), |path| path.display().to_string()),
     };
     output::print(|out| doctor::write(out, &host, rank)).map(|()| DONE)

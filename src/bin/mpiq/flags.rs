@@ -12,7 +12,7 @@ use std::time::Duration;
 
 const EXIT_STATUS: &str = "Exit status: 0 done and no hang; 1 error; 2 usage; 3 `why` found a hang; 4 the answer is partial or unknown. \
 `run` passes on the job's status, or gives 124 when it ended a deadlocked job. \
-`check` gives 3 if it found a fault, and else the job's status.";
+`check` gives 3 if it found a fault, 4 if it found none but ranks went unchecked, and else the job's status.";
 
 /// Explains hung MPI jobs: who waits for whom, and why
 #[derive(Parser)]
@@ -56,6 +56,9 @@ pub enum Command {
     /// Answer one request from another node, on standard input
     #[command(hide = true)]
     Agent,
+    /// Report the signals that reach this process group
+    #[command(hide = true)]
+    GroupSignals,
     /// Load a library, and print its layout
     #[command(hide = true)]
     Learn { subject: mpiq::internal::learn::Subject, library: PathBuf },
@@ -224,7 +227,7 @@ pub struct Check {
     /// Hide findings whose calls all come through a library, source file or function with this in its name; may be repeated
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub ignore: Vec<String>,
-    /// End the job after this long without progress, even while a rank is outside MPI
+    /// End the job after this long without progress, even with no proof of a deadlock
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub kill_after: Option<Duration>,
     #[command(flatten)]

@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::Parser;
 use console::Term;
 use flags::{Command, Dump, Flags, Library, Reports, Stacks, Targets, Why};
-use mpiq::internal::analysis::diagnose;
+use mpiq::internal::analysis::{diagnose, tie};
 use mpiq::internal::host::Dll;
 use mpiq::internal::job::{self, Extent, Sighting, files};
 use mpiq::internal::learn;
@@ -50,6 +50,7 @@ fn main() -> ExitCode {
         Command::Demo(reports) => demo(&reports),
         Command::Path { library } => path(library),
         Command::Agent => output::print(|out| job::agent::serve(&mut io::stdin().lock(), out)).map(|()| DONE),
+        Command::GroupSignals => job::group_signals::serve().map(|()| DONE).map_err(Into::into),
         Command::Learn { subject, library } => learn::serve(subject, &library).map(|()| DONE).map_err(Into::into),
         Command::Capture(targets) => maintain::capture(&targets),
         Command::Generate { folder } => maintain::generate(&folder),
@@ -70,6 +71,7 @@ fn keep_exit_statuses() {
 fn whole_job(source: &mut Source, looks: Looks) -> Result<Snapshot> {
     let mut snapshot = source.snapshot(Extent::Job, looks, &Selection::default())?;
     observe::upgrade(&mut snapshot);
+    tie(&mut snapshot);
     if snapshot.selection.cuts_queues() {
         bail!("this snapshot holds only a part of each rank's queues; save one without --comm, --queue and --summary");
     }
@@ -137,7 +139,8 @@ fn dump(flags: Dump) -> Result<u8> {
     } else {
         Looks::One(Depth::Everything)
     };
-    let snapshot = Source::new(&flags.targets)?.snapshot(Extent::Rank, looks, &selection)?;
+    let mut snapshot = Source::new(&flags.targets)?.snapshot(Extent::Rank, looks, &selection)?;
+    tie(&mut snapshot);
     let has_queues = require_any(&snapshot, |rank| rank.error.is_none());
     output::print(|out| match (flags.json, snapshot.selection.summary) {
         _ if flags.save.as_deref() == Some(Path::new("-")) => Ok(()),
@@ -196,7 +199,8 @@ fn release(targets: &Targets) -> Result<u8> {
 
 fn demo(reports: &Reports) -> Result<u8> {
     let capture: Capture = serde_json::from_str(include_str!("../../../fixtures/demo.json"))?;
-    let snapshot = capture.replay(&Dll::built_in());
+    let mut snapshot = capture.replay(&Dll::built_in());
+    tie(&mut snapshot);
     if !reports.json {
         output::print(|out| {
             writeln!(

@@ -5,8 +5,9 @@ use crate::{flags, source, starter};
 use console::Term;
 use mpiq::internal::analysis::Verdict;
 use mpiq::internal::job::RemoteOptions;
-use mpiq::internal::job::events::{Fate, Label, Motion, Observer, Occasion, Report};
-use mpiq::internal::job::run::{Options, Policy, Purpose};
+use mpiq::internal::job::supervise::events::{Fate, Label, Motion, Observer, Occasion, Report};
+use mpiq::internal::job::supervise::run::{Mode, Options, Policy};
+use mpiq::internal::job::supervise::standstill::{Sign, Stir};
 use mpiq::internal::report::{self, Palette, Style, json, why};
 use mpiq::internal::snapshot::{Rank, Snapshot};
 use std::collections::BTreeSet;
@@ -25,13 +26,13 @@ pub fn run(flags: flags::Run) -> u8 {
             kill_after: flags.kill_after,
             interval: source::DEFAULT_INTERVAL,
             keep: flags.keep,
-            purpose: Purpose::Run,
+            mode: Mode::Run,
         },
         hold: flags.hold,
         notes: None,
         remote: RemoteOptions { progress: |_, _| {}, ..source::remote(&flags.nodes) },
     };
-    mpiq::internal::job::run::run(&options, &mut Reporter::new(Some(flags))).unwrap_or_else(|error| {
+    mpiq::internal::job::supervise::run::run(&options, &mut Reporter::new(Some(flags))).unwrap_or_else(|error| {
         output::complain(&error.to_string());
         error.exit_status()
     })
@@ -83,6 +84,23 @@ fn motion(report: &Report) -> String {
         }
         (_, Motion::Uncounted) => "no progress between two looks".into(),
     }
+}
+
+fn reprieve(Stir { rank, sign }: Stir) -> String {
+    let rank = rank.map_or("a part of it".into(), |rank| format!("rank {rank}"));
+    let reason = match sign {
+        Sign::Unread => format!("{rank} cannot be read"),
+        Sign::Moves => format!("{rank} is moving"),
+        Sign::OutsideMpi => format!("{rank} is not waiting in MPI"),
+        Sign::Polls => format!("{rank} polls"),
+        Sign::Stopped => format!("{rank} is stopped"),
+        Sign::WorkingThread => format!("a thread of {rank} is at work"),
+        Sign::ThreadMayCall => format!("a thread of {rank} may yet call MPI"),
+        Sign::Timer => format!("{rank} has a timer"),
+        Sign::SocketData => format!("the sockets of {rank} move data"),
+        Sign::WorkingChild => format!("a child process of {rank} is at work"),
+    };
+    format!("the job runs on until all of it stands still; just now, {reason}")
 }
 
 fn heading(report: &Report) -> String {
@@ -165,11 +183,11 @@ impl Observer for Reporter {
         // The diagnosis comes first, in case there is no time for more.
         self.write_on_fresh_line(&(subject + &line(&heading(report)) + &String::from_utf8_lossy(&answer)));
         let fate = match (report.occasion, report.fate) {
-            (Occasion::Termination, _) => "passing SIGTERM on",
-            (_, Fate::Ended) => "ending the job",
-            (_, Fate::RunsOn) => "the job runs on",
+            (Occasion::Termination, _) => "passing SIGTERM on".into(),
+            (_, Fate::Ended) => "ending the job".into(),
+            (_, Fate::RunsOn) => report.stir.map_or("the job runs on".into(), reprieve),
         };
-        let closing: String = self.save(report).as_deref().into_iter().chain([fate]).map(line).collect();
+        let closing: String = self.save(report).iter().chain([&fate]).map(|text| line(text)).collect();
         self.write(&closing);
     }
 

@@ -182,7 +182,15 @@ pub fn of_gap(gap: &Gap) -> String {
         ),
         Gap::Silent(ranks) => format!("nothing came from {}; {SHARED}", words::ranks(ranks)),
         Gap::Unfinished(ranks) => format!(
-            "MPI did not come to its end in {}, so messages, requests and communicators that are left over there were not looked for",
+            "the notes of {} stop before the end of MPI_Finalize: the program ended without it, or the cache's disk is full. What went wrong there after the last note is unknown",
+            words::ranks(ranks)
+        ),
+        Gap::OpenSession(ranks) => format!(
+            "a session was still open in {}, so messages, requests and communicators that are left over there were not looked for",
+            words::ranks(ranks)
+        ),
+        Gap::Bypassed(ranks) => format!(
+            "some MPI calls of {} do not pass through the recorder, so the job was checked only for hangs",
             words::ranks(ranks)
         ),
         Gap::LostTrack(ranks) => format!(
@@ -198,7 +206,7 @@ pub fn of_gap(gap: &Gap) -> String {
             words::ranks(ranks)
         ),
         Gap::Undiagnosed(call) => format!(
-            "{} at {} waited for 20 s in rank {} with no deadlock to be seen, and was not checked for buffering after that",
+            "{} at {} waited long in rank {} with no deadlock proven, and was not checked for buffering after that",
             call.call,
             call.site().map_or("an unknown place".into(), words::site),
             call.rank

@@ -3,7 +3,7 @@
 use crate::analysis::{Detail, Diagnosis, Finding, FindingKind, State, Verdict};
 use crate::report::threads;
 use crate::report::words::{self, is_or_are, rank_list};
-use crate::snapshot::Phase;
+use crate::snapshot::{KernelWork, Phase, Thread};
 
 pub fn sentence(diagnosis: &Diagnosis, finding: &Finding) -> String {
     let (ranks, victims) = (rank_list(&finding.ranks), rank_list(&finding.victims));
@@ -67,6 +67,8 @@ fn ending_call(diagnosis: &Diagnosis, finding: &Finding) -> &'static str {
 fn outside(diagnosis: &Diagnosis, finding: &Finding) -> String {
     let mut statuses = finding.ranks.iter().filter_map(|&rank| diagnosis.status(rank));
     let is_under_mpi = statuses.clone().all(|status| status.outside.is_some_and(|thread| thread.blocked.is_some()));
+    let moves_data = |thread: &Thread| thread.kernel_work == Some(KernelWork::MovingData);
+    let is_moving_data = statuses.clone().all(|status| status.outside.is_some_and(moves_data));
     let ranks = rank_list(&finding.ranks);
     let who = if statuses.all(|status| status.state != State::Outside) && !is_under_mpi {
         format!("a thread of {ranks} is")
@@ -75,6 +77,8 @@ fn outside(diagnosis: &Diagnosis, finding: &Finding) -> String {
     };
     match shared_doing(diagnosis, finding) {
         Some(work) if is_under_mpi => format!("{who} {work}, and may yet go on"),
+        // Without a stack, nothing says that it is outside MPI.
+        Some(work) if is_moving_data && !tells_of_all_outside(diagnosis) => format!("{who} {work}, and may yet go on"),
         Some(doing) if tells_of_all_outside(diagnosis) => format!("{who} {doing}"),
         Some(doing) => format!("{who} outside MPI, {doing}"),
         None if tells_of_all_outside(diagnosis) => format!("{who} in the program's own code"),

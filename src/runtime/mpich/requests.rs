@@ -137,6 +137,8 @@ impl Request<'_> {
             _ if is_free || counter == 0 || self.status()? == Status::Complete => awaited::Request::Ended,
             PERSISTENT_RECEIVE => awaited::Request::Queued(owner),
             ..=PERSISTENT_SEND => awaited::Request::Queued(self.address),
+            // A generalized request, as for I/O, has no communicator.
+            _ if self.communicator()?.is_none() => awaited::Request::Other,
             _ => awaited::Request::OtherOrCollective,
         }))
     }

@@ -15,6 +15,8 @@ use std::collections::HashMap;
 const EAGER: u64 = 0x41;
 const RENDEZVOUS: [u64; 2] = [0x42, 0x43];
 const SEGMENTS: u64 = 16;
+/// The union of all headers, from 5.0, in a debug or heterogeneous build. It is 80 bytes in any other.
+const PADDED_HEADERS: u64 = 88;
 
 /// Of `mca_pml_comm_t` and `mca_pml_ob1_comm_proc_t`.
 struct Offsets {
@@ -193,9 +195,8 @@ impl Scan<'_> {
         let (header, segment) = (fragment + offsets.header, fragment + offsets.segment);
         let (bytes, buffer) = match memory.uint(header, 1)? {
             EAGER => {
-                // From 5.0 a debug build, whose objects start with a magic number, pads the header.
-                let padded = self.layout.opal.object_class != 0 && self.layout.communicator.slot.is_some();
-                let header_size = if padded { 16 } else { 14 };
+                let all_headers = offsets.range - memory.pointer_size() - offsets.header;
+                let header_size = if all_headers == PADDED_HEADERS { 16 } else { 14 };
                 (memory.uint(segment + 8, 8)?.wrapping_sub(header_size), memory.pointer(segment)? + header_size)
             }
             kind if RENDEZVOUS.contains(&kind) => (memory.uint(header + 16, 8)?, 0),

@@ -140,9 +140,12 @@ pub fn recognise(fields: &Fields, memory: &Memory, address: u64) -> Result<Optio
         return Ok(None);
     }
     let has_ended = memory.i32(address + REFERENCES)? <= 0 || memory.i32(counter)? == 0;
+    let communicator = fields.communicator.map_or(Ok(0), |field| memory.pointer(address + field))?;
     Ok(Some(match kind {
         _ if has_ended => awaited::Request::Ended,
         SEND..=PERSISTENT_RECEIVE => awaited::Request::Queued(carrier),
+        // A generalized request, as for I/O, has no communicator.
+        _ if communicator == 0 => awaited::Request::Other,
         _ => awaited::Request::OtherOrCollective,
     }))
 }

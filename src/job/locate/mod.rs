@@ -1,0 +1,11 @@
+//! Finds a job's ranks.
+
+pub mod absent;
+pub mod host_names;
+mod hosts;
+pub mod location;
+pub mod mpir;
+pub mod processes;
+pub mod slurm;
+pub mod wanted;
+pub mod world;

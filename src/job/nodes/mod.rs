@@ -1,0 +1,9 @@
+//! Asks each node about its ranks, and joins the answers.
+
+pub mod agent;
+pub mod gather;
+pub mod read_options;
+pub mod remote;
+mod reply;
+pub mod via;
+mod wire;

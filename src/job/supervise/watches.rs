@@ -1,0 +1,187 @@
+//! Goes round all the MPI jobs of one `mpiq run`: those of a script's launchers, and those that they spawn.
+
+use super::blind_spots::{self, BlindSpot};
+use super::events::{Fate, Label, Observer, Occasion};
+use super::policy::Policy;
+use super::ruling::Neighbours;
+use super::watch::Watch;
+use crate::job::locate::processes::Processes;
+use crate::job::locate::slurm::SlurmJob;
+use crate::job::locate::world::World;
+use crate::job::{Error, Job, JobLocation, ReadOptions, RemoteOptions, Sighting};
+use crate::observe::Inspector;
+use crate::snapshot::{Phase, Snapshot};
+use crate::target::procfs;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// For other nodes, when the job is about to be ended.
+const HURRIED_TIMEOUT: Duration = Duration::from_secs(8);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct JobId {
+    launcher: u32,
+    /// One of its jobs, if it has spawned others.
+    world: Option<World>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Task {
+    Pulse,
+    LastDiagnosis(Occasion),
+}
+
+/// What happens once all ranks have started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Awaited,
+    /// The debugger attaches to the ranks it wants, and opens no gates itself.
+    AwaitedForRelease,
+    Told,
+}
+
+/// What a round of all the jobs has come to.
+#[derive(Default)]
+pub struct Round {
+    pub has_found_ranks: bool,
+    pub has_diagnosed: bool,
+    pub allocation: Option<SlurmJob>,
+    pub blind_spots: Vec<(BlindSpot, String)>,
+    /// Launchers.
+    pub condemned: Vec<u32>,
+}
+
+pub struct Watches<'a> {
+    pub observer: &'a mut dyn Observer,
+    pub start: Start,
+    policy: Policy,
+    by_job: BTreeMap<JobId, Watch>,
+    has_had_several: bool,
+}
+
+/// Where the jobs of a run are.
+pub struct Search<'a> {
+    pub child: u32,
+    pub mark: &'a str,
+    pub remote: &'a RemoteOptions,
+}
+
+fn has_spawned(pulse: &Snapshot) -> bool {
+    pulse.size == Some(pulse.ranks.len() as u32)
+        && pulse.ranks.iter().all(|rank| rank.phase.is_some_and(|phase| phase != Phase::NotStarted))
+}
+
+impl<'a> Watches<'a> {
+    pub fn new(policy: Policy, start: Start, observer: &'a mut dyn Observer) -> Self {
+        Self { observer, start, policy, by_job: BTreeMap::new(), has_had_several: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_job.is_empty()
+    }
+
+    pub fn period(&self) -> Duration {
+        self.by_job.values().map(Watch::period).min().unwrap_or(Watch::new(self.policy).period())
+    }
+
+    /// Call when the jobs have ended well.
+    pub fn close(&mut self) {
+        self.by_job
+            .values_mut()
+            .for_each(|watch| watch.tell_resumption(Some(std::time::Instant::now()), self.observer));
+    }
+
+    pub fn visit_all(&mut self, task: Task, search: &Search, inspector: &mut Inspector) -> Round {
+        let (processes, mut round) = (Processes::read(), Round::default());
+        let mut remote = search.remote.clone();
+        if task != Task::Pulse {
+            remote.timeout = remote.timeout.min(HURRIED_TIMEOUT);
+        }
+        let (launchers, read_options) = (processes.launchers(search.child), ReadOptions::default());
+        self.has_had_several |= launchers.len() > 1;
+        let are_several = self.has_had_several && !launchers.is_empty();
+        let launchers = if launchers.is_empty() { vec![search.child] } else { launchers };
+        // If the child has just exited, `close` has yet to tell of them.
+        self.by_job.retain(|id, _| launchers.contains(&id.launcher) || !procfs::is_alive(search.child));
+        for launcher in launchers {
+            let mut location =
+                JobLocation::launcher(if are_several { launcher } else { search.child }, &processes, inspector);
+            location.wanted.run = Some(search.mark.into());
+            if !are_several {
+                location.add_marked(search.mark, &processes, inspector);
+            }
+            round.allocation = round.allocation.or(location.allocation);
+            let text = format!("the job of {} with pid {launcher}", processes.name(launcher));
+            let label = are_several.then_some(Label { pid: launcher, text });
+            let mut job = Job::new(location, inspector, &read_options, &remote);
+            match job.pulse() {
+                Err(Error::SeveralJobs(jobs)) => self.visit_spawned(&mut job, launcher, &jobs, task, &mut round),
+                pulse => self.visit(&mut job, JobId { launcher, world: None }, label, pulse, task, &mut round),
+            }
+        }
+        round
+    }
+
+    fn visit_spawned(&mut self, job: &mut Job, launcher: u32, jobs: &[Sighting], task: Task, round: &mut Round) {
+        let ids: Vec<_> = jobs.iter().map(|job| JobId { launcher, world: Some(job.world.clone()) }).collect();
+        self.by_job.retain(|id, _| id.launcher != launcher || ids.contains(id));
+        for id in &ids {
+            self.by_job.entry(id.clone()).or_insert(Watch::new(self.policy));
+        }
+        for (sighting, id) in jobs.iter().zip(ids) {
+            job.choose(sighting);
+            let pulse = job.pulse();
+            let label = Label { pid: sighting.pid, text: format!("the job with {sighting}") };
+            self.visit(job, id, Some(label), pulse, task, round);
+        }
+    }
+
+    fn visit(
+        &mut self,
+        job: &mut Job,
+        id: JobId,
+        label: Option<Label>,
+        pulse: Result<Snapshot, Error>,
+        task: Task,
+        round: &mut Round,
+    ) {
+        let pulse = pulse.inspect_err(|error| log::debug!("{error}")).ok();
+        let pulse = pulse.filter(|pulse| pulse.ranks.iter().any(|rank| rank.library.is_some()));
+        round.blind_spots.extend(blind_spots::of(pulse.as_ref(), &job.silences()));
+        let Some(pulse) = pulse.filter(|_| !round.condemned.contains(&id.launcher)) else { return };
+        round.has_found_ranks = true;
+        self.tell_of_start(job, &pulse);
+        if id.world.is_none() {
+            self.by_job.retain(|other, _| other.launcher != id.launcher || other.world.is_none());
+        }
+        // A launcher ends all of its jobs together.
+        let mut others = self.by_job.iter().filter(|(other, _)| other.launcher == id.launcher && **other != id);
+        let neighbours =
+            if others.any(|(_, watch)| watch.is_at_work()) { Neighbours::AtWork } else { Neighbours::NoneAtWork };
+        let watch = self.by_job.entry(id.clone()).or_insert(Watch::new(self.policy));
+        watch.label = label;
+        match task {
+            Task::LastDiagnosis(occasion) => {
+                round.has_diagnosed |= watch.tell_last(occasion, job, &pulse, self.observer)
+            }
+            Task::Pulse => {
+                let fate = watch.visit(job, &pulse, neighbours, self.observer);
+                let bypassing = watch.bypassing.iter().copied().collect();
+                if let Some(spot) = blind_spots::of_bypass(&bypassing) {
+                    round.blind_spots.push(spot);
+                    self.observer.bypassed(bypassing);
+                }
+                round.condemned.extend((fate == Fate::Ended).then_some(id.launcher));
+            }
+        }
+    }
+
+    fn tell_of_start(&mut self, job: &mut Job, pulse: &Snapshot) {
+        if self.start != Start::Told && has_spawned(pulse) {
+            self.observer.spawned(&pulse.ranks);
+            if std::mem::replace(&mut self.start, Start::Told) == Start::AwaitedForRelease {
+                let _ = job.release();
+            }
+        }
+    }
+}
