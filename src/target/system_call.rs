@@ -76,7 +76,7 @@ impl Sleep {
     /// The kernel too may wait for a page, in a call that copies to or from it.
     pub fn is_page_fault(&self, pid: u32, tid: u32) -> bool {
         let function = || fs::read_to_string(format!("/proc/{pid}/task/{tid}/wchan")).unwrap_or_default();
-        self.call.is_none() || (!self.survives_a_stop() && function().contains("fault"))
+        self.call.is_none() || (!self.survives_a_stop() && function().ends_with("fault"))
     }
 
     /// Whether its call may have moved a part of its data, and go on with the rest once it wakes.
