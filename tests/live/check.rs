@@ -97,7 +97,7 @@ fn a_correct_program_keeps_its_output_and_status() {
     }
     let mpi = Mpi::debian_mpich();
     checked(&mpi, &[], 4, &[text(&mpi.compile("proper.c", &[])), "7"]).0.exits(7);
-    checked(&mpi, &[], 2, &["true"]).0.exits(0).says(&["nothing was checked"]);
+    checked(&mpi, &[], 2, &["true"]).0.exits(4).says(&["nothing was checked"]);
 }
 
 #[test]
@@ -116,10 +116,10 @@ fn a_fault_that_may_end_the_job_or_hang_it_is_one_finding() {
 }
 
 #[test]
-fn ranks_that_poll_are_found_too() {
-    let (outcome, report) = latent(&Mpi::debian_openmpi(), &[], &["polled_send", "endless_poll"]);
-    outcome.exits(3).says(&["Stalled: "]);
-    assert_findings(&report, "latent.c", &[("polled_send", "buffering", "sends"), ("endless_poll", "hang", "wait")]);
+fn ranks_that_poll_give_no_proof_and_are_ended_only_when_asked() {
+    let (outcome, report) = latent(&Mpi::debian_openmpi(), &["--kill-after", "12"], &["polled_send", "endless_poll"]);
+    outcome.exits(3).says(&["Stalled: ", "with no deadlock proven"]);
+    assert_findings(&report, "latent.c", &[("endless_poll", "hang", "wait")]);
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_rank_without_the_recorder_is_named() {
     let program = mpi.compile("one_message.c", &[]);
     let words = [text(&program), "5", ":", "-n", "1", "env", "-u", "LD_PRELOAD", text(&program), "5"];
     let mut job = Job::spawn(&mut launch(&mpi, &[MPIQ, "check", "--"], 1, &words));
-    job.end().exits(1).says(&["the recorder is missing from rank 1", "in every rank"]);
+    job.end().exits(4).says(&["the recorder is missing from rank 1", "in every rank"]);
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_job_of_sessions_goes_on_without_the_recorder_in_some_ranks() {
     let mpi = Mpi::debian_mpich();
     let program = mpi.compile("session_pause.c", &[]);
     let words = [text(&program), "8", ":", "-n", "1", "env", "-u", "LD_PRELOAD", text(&program), "8"];
-    checked(&mpi, &[], 1, &words).0.exits(0).says(&["the recorder is missing from rank 1"]);
+    checked(&mpi, &[], 1, &words).0.exits(4).says(&["the recorder is missing from rank 1"]);
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_communicator_that_reaches_another_job_has_a_note() {
 #[test]
 fn each_place_that_was_held_too_long_has_a_note() {
     let (outcome, report) = latent(&Mpi::debian_openmpi(), &[], &["slow_receivers"]);
-    let notes = ["first_held", "second_held"].map(|name| format!("{} waited for 20 s", mark("latent.c", name)));
+    let notes = ["first_held", "second_held"].map(|name| format!("{} waited long", mark("latent.c", name)));
     outcome.exits(0).says(&[&notes[0], &notes[1]]);
     assert_eq!((&report["findings"], &report["partial"]), (&json!([]), &json!(true)));
 }
