@@ -23,6 +23,10 @@ mod table;
 #[allow(dead_code)]
 mod gate;
 
+// The command uses parts of the definition that the recorder has no need of.
+#[allow(dead_code)]
+mod notices;
+
 /// The MPI's binary interface.
 mod mpi;
 

@@ -42,4 +42,5 @@ mod run_log;
 mod several;
 #[cfg(target_arch = "x86_64")]
 mod stepping;
+mod unharmed;
 mod why;

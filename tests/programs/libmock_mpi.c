@@ -1,6 +1,7 @@
 /* An MPI of one rank, with MPICH's handles, in which every operation ends at once. It gives a freed
    request's handle out again straight away, and has no lock that could hide a race in its caller. */
 #include <stdatomic.h>
+#include <string.h>
 
 enum { FIRST_REQUEST = 0xac000000, NULL_REQUEST = 0x2c000000, FIRST_COMMUNICATOR = 0x84000000, SLOTS = 4096 };
 typedef struct { int count[2], source, tag, error; } status_t;
@@ -34,7 +35,12 @@ static int end(int *request, status_t *status)
 #define FUNCTION(name, ...) int MPI_##name(__VA_ARGS__) __attribute__((alias("PMPI_" #name))); int PMPI_##name(__VA_ARGS__)
 #define MESSAGE void *data, int count, int type, int peer, int tag, int communicator
 
+#ifndef VERSION
+#define VERSION "MPICH, as a mock"
+#endif
+
 int MPIR_Dup_fn(void) { return 0; }
+FUNCTION(Get_library_version, char *text, int *length) { return *length = strlen(strcpy(text, VERSION)), 0; }
 FUNCTION(Init, int *argc, char ***argv) { return 0; }
 FUNCTION(Finalize, void) { return 0; }
 FUNCTION(Query_thread, int *level) { return *level = 1, 0; }

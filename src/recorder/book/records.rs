@@ -98,4 +98,6 @@ pub struct SuspendedCall {
     pub handles: Vec<u8>,
     pub handles_location: usize,
     pub is_list_of_call: bool,
+    /// What it waits for, each with its `order`, by which a record that has been used again is known.
+    pub awaited: Vec<(OperationId, u64)>,
 }

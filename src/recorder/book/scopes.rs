@@ -74,6 +74,20 @@ impl Book {
         Some(*self.made.entry(key).and_modify(|count| *count += 1).or_insert(1))
     }
 
+    /// Notes the end of a call that has made a communicator of a counted lineage, and that began at some `progress`.
+    ///
+    /// Members can count two such calls in different orders only if the two overlap in one of them.
+    pub fn note_making(&mut self, handle: usize, label: u64, began_at: u64) -> Option<()> {
+        let scope = self.scope(handle)?;
+        let (key, room) = (mix(self.scopes[scope].description.hash(), label), self.last_made_at.try_reserve(1).ok());
+        self.allocated(room)?;
+        self.advance();
+        if self.last_made_at.insert(key, self.progress())? > began_at {
+            self.note_gap(gap::CONFUSABLE_COMMUNICATORS);
+        }
+        Some(())
+    }
+
     /// Adds a scope that has no handle yet.
     pub fn add_scope(&mut self, description: Description, lineage: Lineage, purpose: u32) -> Option<ScopeId> {
         let lineage = match lineage {

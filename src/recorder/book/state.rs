@@ -71,6 +71,8 @@ pub struct Book {
     pub(super) detached_requests: usize,
     /// How many scopes of each lineage were made without a parent's collective.
     pub(super) made: Map<u64, u64>,
+    /// By the same key: `progress` when the last call that made such a communicator ended.
+    pub(super) last_made_at: Map<u64, u64>,
     /// The last buffered send with each scope, peer and tag.
     pub(super) buffered: Map<[u64; 3], OperationId>,
     pub(super) has_lost_buffered: bool,
@@ -142,6 +144,7 @@ impl Book {
             wildcard_requests: 0,
             detached_requests: 0,
             made: map(),
+            last_made_at: map(),
             buffered: map(),
             has_lost_buffered: false,
             open_worlds: Vec::new(),

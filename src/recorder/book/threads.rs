@@ -2,7 +2,7 @@
 
 use super::lane_state::LANE_STATE;
 use super::pool::{in_order, try_push};
-use super::records::{SuspendedCall, Thread, ThreadId};
+use super::records::{OperationId, SuspendedCall, Thread, ThreadId};
 use super::state::Book;
 use crate::system::Frame;
 use crate::table::{LastError, RequestList, ThreadRecord, flag, gap, lane_state};
@@ -94,7 +94,7 @@ impl Book {
         let thread = &mut self.threads[id];
         (thread.shown.call, thread.frame.address) = (0, 0);
         if !thread.suspended.is_empty() {
-            resume_call(thread);
+            self.resume(id);
         } else if id == ThreadId::FIRST && thread.site_above_tool.is_none() {
             LANE_STATE.set(lane_state::OPEN);
         }
@@ -102,6 +102,7 @@ impl Book {
 
     /// Makes way for a call from a callback.
     pub fn suspend_call(&mut self, id: ThreadId) -> Option<()> {
+        let awaited = self.stop_awaiting(self.threads[id].shown.tid);
         let thread = &mut self.threads[id];
         let call = SuspendedCall {
             shown: thread.shown,
@@ -109,10 +110,35 @@ impl Book {
             handles: std::mem::take(&mut thread.handles),
             handles_location: thread.handles_location,
             is_list_of_call: std::mem::take(&mut thread.is_list_of_call),
+            awaited,
         };
         (thread.shown.call, thread.shown.list) = (0, RequestList::default());
         let pushed = try_push(&mut thread.suspended, call);
         self.allocated(pushed)
+    }
+
+    /// The callback may wait for something else, and the outer call may have failed.
+    fn stop_awaiting(&mut self, tid: i32) -> Vec<(OperationId, u64)> {
+        let mut awaited = Vec::new();
+        for id in self.operations.ids() {
+            let shown = &mut self.operations[id].shown;
+            if shown.kind != 0 && shown.waiter == tid && shown.flags & flag::AWAITED != 0 {
+                shown.flags &= !flag::AWAITED;
+                let pushed = try_push(&mut awaited, (id, shown.order));
+                self.allocated(pushed);
+            }
+        }
+        awaited
+    }
+
+    #[cold]
+    fn resume(&mut self, id: ThreadId) {
+        for (operation, order) in resume_call(&mut self.threads[id]) {
+            let shown = &mut self.operations[operation].shown;
+            if shown.kind != 0 && shown.order == order {
+                shown.flags |= flag::AWAITED;
+            }
+        }
     }
 
     /// Passes over a call that MPI has made itself, in the course of another.
@@ -169,11 +195,12 @@ impl Book {
     }
 }
 
-#[cold]
-fn resume_call(thread: &mut Thread) {
-    let Some(call) = thread.suspended.pop() else { return };
+/// Gives what the call has waited for.
+fn resume_call(thread: &mut Thread) -> Vec<(OperationId, u64)> {
+    let Some(call) = thread.suspended.pop() else { return Vec::new() };
     thread.shown = ThreadRecord { polls: thread.shown.polls, ..call.shown };
     in_order();
     (thread.frame, thread.is_list_of_call) = (call.frame, call.is_list_of_call);
     (thread.handles, thread.handles_location) = (call.handles, call.handles_location);
+    call.awaited
 }

@@ -6,7 +6,7 @@ use super::mailbox::Mailbox;
 use super::notes::Notes;
 use crate::gate::FOLDER_VARIABLE;
 use crate::mpi::abi::Abi;
-use crate::mpi::actions;
+use crate::mpi::{actions, library};
 use crate::shared::with_book;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -45,8 +45,8 @@ pub fn begin(abi: &'static Abi, rank: i32, size: i32) -> Option<()> {
 }
 
 extern "C" fn end() -> i32 {
-    // A session may yet complete requests and receive messages.
-    let is_all_over = with_book(|book| book.has_session()) == Some(false);
+    // A session may yet complete requests and receive messages, and so may calls that we no longer see.
+    let is_all_over = with_book(|book| book.has_session()) == Some(false) && !library::is_given_up();
     with_checker(|checker| {
         if is_all_over {
             checker.requests.note_uncompleted(&mut checker.notes, checker.rank);

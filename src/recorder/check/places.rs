@@ -49,8 +49,7 @@ impl Places {
             (self.trails, self.trail_count) = Default::default();
         }
         let trails = self.trails.entry([frame.address, frame.return_address]).or_default();
-        // SAFETY: these were made from an equal frame.
-        let index = trails.iter().position(|trail| unsafe { trail.is_current() }).unwrap_or_else(|| {
+        let index = trails.iter().position(|trail| trail.is_current(frame)).unwrap_or_else(|| {
             trails.push(Trail::to(frame));
             self.trail_count += 1;
             trails.len() - 1

@@ -7,7 +7,9 @@ use super::letters::{Letter, form, subject};
 use super::requests::{Activity, AddedWait, HeldSend, Outgoing};
 use crate::mpi::abi::Abi;
 use crate::mpi::actions::{self, Message, Posting};
+use crate::mpi::datatypes;
 use crate::mpi::signature::Role;
+use crate::system::memory;
 use std::time::Duration;
 
 /// MPIs seldom buffer more than this, so a longer send waits for its receive as it is.
@@ -65,7 +67,17 @@ impl Outgoing {
     }
 
     pub fn is_held(&self) -> bool {
-        self.may_be_buffered && with_checker(|checker| checker.relaxed.contains(&self.letter.place)) == Some(false)
+        self.may_be_buffered
+            && with_checker(|checker| checker.relaxed.contains(&self.letter.place)) == Some(false)
+            && self.can_be_read()
+    }
+
+    /// Only the transport may be able to read a device's memory, and `MPI_Pack` would crash on it.
+    fn can_be_read(&self) -> bool {
+        let Message { buffer, count, datatype, .. } = self.message;
+        let is_readable = |offset: i64| memory::is_readable(buffer.wrapping_add_signed(offset as isize));
+        self.letter.data.bytes == 0
+            || datatypes::bounds(count, datatype).is_some_and(|ends| ends.into_iter().all(is_readable))
     }
 
     pub fn begin_held(&self, abi: &Abi) -> Result<HeldSend, i32> {

@@ -1,7 +1,8 @@
 //! The binary interface of the MPI in this process.
 
 use super::constants::{self, Constants, Predefined};
-use super::library::{self, Mpi, ask, out};
+use super::library::{self, Mpi, ask, out, start};
+use super::queries;
 use super::request_head::HeadOffset;
 use crate::table::{self, ANY, NOBODY, ROOT};
 use std::sync::OnceLock;
@@ -37,26 +38,47 @@ pub fn publish(abi: Abi) -> &'static Abi {
     ABI.get_or_init(|| abi)
 }
 
+/// `None` unless it is sure, since a wrong guess would crash the program.
 pub fn detect() -> Option<Abi> {
     let mpi = library::mpi()?;
     // A library that also has this function but speaks its own interface gives version -1.
     let (mut major, mut minor) = (-1i32, 0i32);
-    ask!(c"PMPI_Abi_get_version", out(&mut major), out(&mut minor));
-    if major == 1 {
-        return resolve(mpi, table::abi::STANDARD, constants::STANDARD);
+    if mpi.defines(c"PMPI_Abi_get_version") {
+        ask!(c"PMPI_Abi_get_version", out(&mut major), out(&mut minor));
     }
-    if let Some(mut abi) = resolve(mpi, table::abi::OPEN_MPI, constants::OPEN_MPI) {
-        if let Some(empty) = mpi.variable(c"ompi_request_empty") {
-            (abi.finished_mask, abi.finished_value) = (usize::MAX, empty);
-            // SAFETY: that is the variable's address.
-            abi.request_head = unsafe { HeadOffset::find(empty) };
+    match (major, mpi.defines(c"ompi_mpi_comm_world"), mpi.defines(c"MPIR_Dup_fn")) {
+        (1, ..) => resolve(mpi, table::abi::STANDARD, constants::STANDARD),
+        (..=0, true, false) => open_mpi(mpi),
+        (..=0, false, true) if is_of_mpichs_family() => {
+            let abi = resolve(mpi, table::abi::MPICH, constants::MPICH)?;
+            // The top two bits of a handle say that it is built in.
+            Some(Abi { finished_mask: 0xc000_0000, finished_value: 0x4000_0000, ..abi })
         }
-        return Some(abi);
+        _ => None,
     }
-    mpi.function(c"MPIR_Dup_fn")?;
-    let abi = resolve(mpi, table::abi::MPICH, constants::MPICH)?;
-    // The top two bits of a handle say that it is built in.
-    Some(Abi { finished_mask: 0xc000_0000, finished_value: 0x4000_0000, ..abi })
+}
+
+fn open_mpi(mpi: &Mpi) -> Option<Abi> {
+    let mut abi = resolve(mpi, table::abi::OPEN_MPI, constants::OPEN_MPI)?;
+    if let Some(empty) = mpi.variable(c"ompi_request_empty") {
+        (abi.finished_mask, abi.finished_value) = (usize::MAX, empty);
+        // SAFETY: that is the variable's address.
+        abi.request_head = unsafe { HeadOffset::find(empty) };
+    }
+    Some(abi)
+}
+
+/// Other MPIs have borrowed MPICH's names without its handles.
+fn is_of_mpichs_family() -> bool {
+    /// Cray's has the first in its name.
+    const MEMBERS: [&str; 4] = ["MPICH", "Intel(R) MPI", "MVAPICH", "ParaStation"];
+    /// Several times any `MPI_MAX_LIBRARY_VERSION_STRING`.
+    const ROOM: usize = 1 << 16;
+    let Some(mut text) = queries::room::<u8>(ROOM) else { return false };
+    ask!(c"PMPI_Get_library_version", start(&mut text), out(&mut 0i32));
+    // A library that translates for another names that one on a later line.
+    let first_line = text.split(|byte| b"\0\n".contains(byte)).next().unwrap_or_default();
+    MEMBERS.iter().any(|member| String::from_utf8_lossy(first_line).contains(member))
 }
 
 fn resolve(mpi: &Mpi, kind: u32, constants: Constants) -> Option<Abi> {

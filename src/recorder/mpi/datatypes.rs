@@ -76,6 +76,15 @@ pub fn size_of_datatype(datatype: usize) -> Option<u64> {
     size.try_into().ok()
 }
 
+/// The offsets from its buffer of the lowest and the highest byte of an array that is not empty.
+pub fn bounds(count: u64, datatype: usize) -> Option<[i64; 2]> {
+    let [mut bound, mut stride, mut first, mut length] = [0i64; 4];
+    ask!(c"PMPI_Type_get_extent_x", datatype, out(&mut bound), out(&mut stride))?;
+    ask!(c"PMPI_Type_get_true_extent_x", datatype, out(&mut first), out(&mut length))?;
+    let last_item = stride.checked_mul(count.checked_sub(1)?.try_into().ok()?)?;
+    Some([first.checked_add(last_item.min(0))?, first.checked_add(length - 1)?.checked_add(last_item.max(0))?])
+}
+
 pub type Name = [u8; CALL_NAME_SIZE];
 
 /// The number that `number_of` gives the name of a datatype's basic types, or 0. MPI has accepted the datatype.

@@ -3,24 +3,50 @@
 //! Every argument of an MPI function is an integer or a pointer, and on our machines each takes one
 //! register or stack slot. So all are passed as words, and cut to their real width where they are read.
 
+use super::detours;
 use crate::system::Library;
 use crate::system::loaded::{self, File};
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The result of a function that this MPI lacks: `MPI_ERR_OTHER` or `MPI_ERR_TRUNCATE`, by interface.
 pub const MISSING: i32 = 15;
 
+/// A function that neither we nor other tools define.
+const MARK: &CStr = c"PMPI_Query_thread";
+
+static IS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+
 pub struct Mpi {
     library: Library,
-    pub file: File,
+    file: File,
     pub addresses: Range<usize>,
 }
 
-/// The library that implements MPI, by a function that neither we nor other tools define.
+fn implements_mpi(file: &File) -> bool {
+    !file.path().is_empty() && file.definition(MARK.to_bytes()).is_some()
+}
+
+/// The first library that implements MPI.
 pub fn find_file() -> Option<File> {
-    loaded::find(|file| !file.path().is_empty() && file.definition(b"PMPI_Query_thread").is_some())
+    loaded::find(implements_mpi)
+}
+
+/// Whether calls by name may be meant for a second MPI. None is if every library sees the first.
+pub fn has_rival(first: &File) -> bool {
+    loaded::find(|file| file != first && implements_mpi(file)).is_some()
+        && !Library::ALL.symbol(MARK).is_some_and(|address| first.addresses().contains(&address))
+}
+
+/// From now on, no call is to come to us.
+pub fn give_up() {
+    IS_GIVEN_UP.store(true, Relaxed);
+}
+
+pub fn is_given_up() -> bool {
+    IS_GIVEN_UP.load(Relaxed)
 }
 
 /// `None` until the process has loaded one. Python loads it privately, where `RTLD_NEXT` does not look.
@@ -36,12 +62,17 @@ pub fn mpi() -> Option<&'static Mpi> {
 impl Mpi {
     /// The library's own function, which no other tool sees us call.
     pub fn function(&self, name: &CStr) -> Option<usize> {
-        self.library.symbol(name)
+        self.library.symbol(name).map(detours::undone)
     }
 
-    /// A variable, which the linker may have moved into the program.
+    /// The library itself, and not one that it needs or any other in the process.
+    pub fn defines(&self, name: &CStr) -> bool {
+        self.file.definition(name.to_bytes()).is_some()
+    }
+
+    /// A variable of its own, which the linker may have moved into the program.
     pub fn variable(&self, name: &CStr) -> Option<usize> {
-        Library::ALL.symbol(name).or_else(|| self.library.symbol(name))
+        self.defines(name).then(|| Library::ALL.symbol(name).or_else(|| self.library.symbol(name)))?
     }
 }
 

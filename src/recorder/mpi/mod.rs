@@ -3,6 +3,7 @@ pub mod actions;
 pub mod arguments;
 pub mod constants;
 pub mod datatypes;
+pub mod detours;
 pub mod functions;
 pub mod library;
 pub mod queries;

@@ -1,13 +1,13 @@
 //! Where each wrapper passes its call to: what the program would have called without us.
 
 use super::abi::{self, Abi};
-use super::library;
 use super::signature::{self, FUNCTION_COUNT};
+use super::{detours, library};
 use crate::system::Library;
 use crate::system::loaded::{self, File};
 use std::ffi::CString;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 
 /// Which of its two names a function was called by.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,6 +32,20 @@ static ROUTES: [[AtomicIsize; 2]; FUNCTION_COUNT] =
 static READY: [[AtomicUsize; 2]; FUNCTION_COUNT] =
     [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; FUNCTION_COUNT];
 
+/// By function: whether a direct route has led to a tool.
+static GOES_TO_TOOL: [AtomicBool; FUNCTION_COUNT] = [const { AtomicBool::new(false) }; FUNCTION_COUNT];
+static HAS_TOOL: AtomicBool = AtomicBool::new(false);
+
+/// Whether a tool may carry out a recorded call of the function.
+pub fn goes_to_tool(function: u16) -> bool {
+    GOES_TO_TOOL[usize::from(function)].load(Relaxed)
+}
+
+/// The same for any function.
+pub fn has_tool() -> bool {
+    HAS_TOOL.load(Relaxed)
+}
+
 #[inline(always)]
 pub fn known_direct(function: u16, name: Name) -> Option<(usize, &'static Abi)> {
     let next = as_known(function, name);
@@ -54,6 +68,9 @@ pub fn route(function: u16, name: Name, divert: impl FnOnce(usize) -> usize) -> 
     let slot = &ROUTES[usize::from(function)][name as usize];
     if slot.load(Relaxed) == 0 {
         let found = look_up(signature::name(function), name).unwrap_or(0);
+        if found > 0 && is_tool(found as usize) {
+            [&GOES_TO_TOOL[usize::from(function)], &HAS_TOOL].iter().for_each(|flag| flag.store(true, Relaxed));
+        }
         slot.store(if found > 0 { divert(found as usize) as isize } else { found }, Relaxed);
     }
     match slot.load(Relaxed) {
@@ -71,7 +88,9 @@ pub fn route(function: u16, name: Name, divert: impl FnOnce(usize) -> usize) -> 
 fn look_up(standard_name: &str, name: Name) -> Option<isize> {
     let profiling_name = format!("P{standard_name}");
     let symbol = CString::new(if name == Name::Profiling { &profiling_name } else { standard_name }).ok()?;
-    let next = Library::AFTER_US.symbol(&symbol).or_else(|| library::mpi()?.function(&symbol))?;
+    // Whoever still has our address got it before a second MPI came.
+    let global = Library::AFTER_US.symbol(&symbol).filter(|_| !library::is_given_up());
+    let next = global.map(detours::undone).or_else(|| library::mpi()?.function(&symbol))?;
     let tool = loaded::containing(next).filter(|_| is_tool(next));
     let comes_back = tool.is_some_and(|tool| calls_us_back(&tool, profiling_name.as_bytes()));
     Some(if comes_back { -(next as isize) } else { next as isize })

@@ -92,3 +92,26 @@ pub fn name(number: u16) -> &'static str {
     let name = NAMES[usize::from(number)].split(|&byte| byte == 0).next().unwrap_or_default();
     str::from_utf8(name).unwrap_or_default()
 }
+
+/// A function's two names, without an allocation.
+pub struct SymbolNames([u8; 1 + CALL_NAME_SIZE]);
+
+impl SymbolNames {
+    pub fn of(number: u16) -> Self {
+        let mut padded = [b'P'; 1 + CALL_NAME_SIZE];
+        padded[1..].copy_from_slice(&NAMES[usize::from(number)]);
+        Self(padded)
+    }
+
+    pub fn profiling(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+
+    pub fn standard(&self) -> &[u8] {
+        &self.profiling()[1..]
+    }
+
+    pub fn both(&self) -> [&[u8]; 2] {
+        [self.profiling(), self.standard()]
+    }
+}

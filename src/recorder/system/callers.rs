@@ -3,6 +3,7 @@
 //! Unwinding at every call would cost too much. So each place in a binding is unwound once, to
 //! learn the size of its frame and where that keeps the return address.
 
+use super::memory::{is_readable, page_of};
 use super::unwind::{self, Caller};
 use super::{Frame, loaded};
 use crate::hash::spread;
@@ -51,11 +52,11 @@ pub fn programs_site(frame: Frame) -> usize {
 
 #[inline(never)]
 fn beyond_bindings(frame: Frame) -> usize {
-    let shape_of = |caller| known_shape(caller).unwrap_or_else(|| learn_shape(caller));
+    let shape_of = |caller| known_shape(caller).unwrap_or_else(|| learn_shape(frame, caller));
     let mut caller = caller_of(frame);
     // Fortran 2008's binding calls the older one, which calls C's.
     while is_in_binding(caller.return_address)
-        && let Some(outer) = shape_of(caller).outer(caller)
+        && let Some(outer) = shape_of(caller).outer(frame, caller)
     {
         caller = outer;
     }
@@ -69,9 +70,10 @@ fn caller_of(frame: Frame) -> Caller {
 }
 
 impl Shape {
-    fn outer(self, inner: Caller) -> Option<Caller> {
+    fn outer(self, frame: Frame, inner: Caller) -> Option<Caller> {
         let stack_pointer = inner.stack_pointer + WORD * usize::from(self.size);
-        (self.size > 0).then(|| Caller { return_address: word_above(inner, self.return_slot.into()), stack_pointer })
+        (self.size > 0).then_some(())?;
+        Some(Caller { return_address: word_above(frame, inner, self.return_slot.into())?, stack_pointer })
     }
 }
 
@@ -97,7 +99,7 @@ impl Ascent {
         let (mut ascent, mut caller) = (Self::NONE, caller_of(frame));
         for step in &mut ascent.0 {
             let Some(shape) = known_shape(caller) else { break };
-            let Some(outer) = shape.outer(caller) else { break };
+            let Some(outer) = shape.outer(frame, caller) else { break };
             let height = (caller.stack_pointer - frame.address) / WORD;
             *step = Step { place: caller.return_address, return_slot: height + usize::from(shape.return_slot) };
             caller = outer;
@@ -118,16 +120,29 @@ impl Ascent {
             if site != step.place {
                 break;
             }
-            site = word_above(caller_of(frame), step.return_slot);
+            let Some(outer) = word_above(frame, caller_of(frame), step.return_slot) else { break };
+            site = outer;
         }
         site
     }
 }
 
+/// A binding's frame may be smaller than when it was measured, and a fiber's stack may end just above it.
 #[inline(always)]
-fn word_above(caller: Caller, slot: usize) -> usize {
-    // SAFETY: it is at most 2 KiB above a frame that has the program's frames and its thread's start above it.
-    unsafe { std::ptr::with_exposed_provenance::<usize>(caller.stack_pointer).add(slot).read_volatile() }
+fn word_above(frame: Frame, caller: Caller, slot: usize) -> Option<usize> {
+    let address = caller.stack_pointer + WORD * slot;
+    let is_there = page_of(address) == page_of(frame.address) || stack_goes_on(frame, address);
+    // SAFETY: its page can be read.
+    is_there.then(|| unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() })
+}
+
+/// A loop makes the same calls from the same frames, so the kernel is asked once about each.
+#[cold]
+fn stack_goes_on(frame: Frame, address: usize) -> bool {
+    static ASKED: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
+    let key = frame.return_address.rotate_left(32) ^ frame.address ^ page_of(address).rotate_left(16);
+    let slot = &ASKED[spread(key as u64, ASKED.len().ilog2())];
+    slot.load(Relaxed) == key || is_readable(address).then(|| slot.store(key, Relaxed)).is_some()
 }
 
 #[inline(always)]
@@ -143,17 +158,17 @@ fn known_shape(caller: Caller) -> Option<Shape> {
 }
 
 #[cold]
-fn learn_shape(caller: Caller) -> Shape {
-    let shape = measure(caller).unwrap_or_default();
+fn learn_shape(frame: Frame, caller: Caller) -> Shape {
+    let shape = measure(frame, caller).unwrap_or_default();
     let measures = usize::from(shape.size) << MEASURE_BITS | usize::from(shape.return_slot);
     slot_of(caller).store(caller.return_address << (2 * MEASURE_BITS) | measures, Relaxed);
     shape
 }
 
-fn measure(caller: Caller) -> Option<Shape> {
+fn measure(frame: Frame, caller: Caller) -> Option<Shape> {
     let outer = unwind_past(caller.return_address)?;
     let size = u8::try_from(outer.stack_pointer.checked_sub(caller.stack_pointer)? / WORD).ok()?;
-    let return_slot = (0..size).rfind(|&slot| word_above(caller, slot.into()) == outer.return_address)?;
+    let return_slot = (0..size).rfind(|&slot| word_above(frame, caller, slot.into()) == Some(outer.return_address))?;
     Some(Shape { size, return_slot })
 }
 

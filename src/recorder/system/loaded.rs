@@ -4,18 +4,20 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
-use std::ptr::with_exposed_provenance;
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
 const PT_GNU_RELRO: u32 = 0x6474_e552;
 
+const DT_NEEDED: usize = 1;
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_SONAME: usize = 14;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 
@@ -65,6 +67,13 @@ pub struct Reference {
     pub slot: usize,
 }
 
+impl Reference {
+    pub fn bound(&self) -> usize {
+        // SAFETY: the dynamic linker has written this word.
+        unsafe { with_exposed_provenance::<usize>(self.slot).read_unaligned() }
+    }
+}
+
 /// `dl_phdr_info`. It is valid for as long as the file stays loaded.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -75,6 +84,12 @@ pub struct File {
     segment_count: u16,
     /// How many files the process has ever loaded.
     pub loads: u64,
+}
+
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        self.segments == other.segments
+    }
 }
 
 // SAFETY: it only points to the file's constant tables.
@@ -152,10 +167,31 @@ impl File {
         loaded.reduce(|first, later| first.start..later.end).unwrap_or_default()
     }
 
+    fn dynamic_values(&self, wanted: usize) -> impl Iterator<Item = usize> {
+        let table = self.segments(PT_DYNAMIC).next().into_iter();
+        let entries = table.flat_map(|(table, _)| (0..).map(move |index| *entry::<[usize; 2]>(table.start, index)));
+        entries.take_while(|&[tag, _]| tag != 0).filter(move |&[tag, _]| tag == wanted).map(|[_, value]| value)
+    }
+
     fn dynamic_value(&self, wanted: usize) -> Option<usize> {
-        let (table, _) = self.segments(PT_DYNAMIC).next()?;
-        let entries = (0..).map(|index| *entry::<[usize; 2]>(table.start, index));
-        entries.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
+        self.dynamic_values(wanted).next()
+    }
+
+    fn dynamic_names(&self, tag: usize) -> impl Iterator<Item = &'static CStr> {
+        let names = self.dynamic_table(DT_STRTAB);
+        // SAFETY: the offset is from the file's own tables, and its names are terminated.
+        self.dynamic_values(tag)
+            .filter_map(move |offset| Some(unsafe { CStr::from_ptr(with_exposed_provenance(names? + offset)) }))
+    }
+
+    /// The names of the libraries that it was linked with.
+    pub fn needed(&self) -> impl Iterator<Item = &'static CStr> {
+        self.dynamic_names(DT_NEEDED)
+    }
+
+    /// Whether it is what another file needs by this name.
+    pub fn is_called(&self, name: &CStr) -> bool {
+        self.path() == name || self.name() == name.to_bytes() || self.dynamic_names(DT_SONAME).any(|own| own == name)
     }
 
     /// glibc adds the bias to these in place, unless the section is read-only, as the vDSO's is.
@@ -191,6 +227,38 @@ impl File {
         self.definition(name).map(|symbol| self.bias.wrapping_add(unsafe { (*symbol).value }))
     }
 
+    /// `None` for an indirect function, whose symbol has the address of its resolver.
+    pub fn function_address(&self, name: &[u8]) -> Option<usize> {
+        const FUNCTION: u8 = 2;
+        // SAFETY: see `symbol_reader`.
+        self.definition(name).filter(|&symbol| unsafe { (*symbol).info } & 0xf == FUNCTION)?;
+        self.address_of(name)
+    }
+
+    /// Has the dynamic linker find a name at an address, which may be outside the file.
+    ///
+    /// # Safety
+    ///
+    /// The symbols are writable, and what is at the address can stand for what was at the old one.
+    pub unsafe fn move_symbol(&self, name: &[u8], address: usize) {
+        if let Some(symbol) = self.definition(name) {
+            // SAFETY: the caller's. A look-up in another thread sees either word.
+            unsafe { (&raw mut (*symbol.cast_mut()).value).write_volatile(address.wrapping_sub(self.bias)) };
+        }
+    }
+
+    /// Binds each reference for which `new_binding` gives another definition of its function.
+    pub fn rebind(&self, mut new_binding: impl FnMut(&Reference) -> Option<usize>) {
+        for reference in self.references() {
+            if let Some(function) = new_binding(&reference) {
+                let slot = with_exposed_provenance_mut::<usize>(reference.slot);
+                // SAFETY: the word holds a function's address, and gets that of one with the same type.
+                let write = || unsafe { slot.write_unaligned(function) };
+                self.with_writable(reference.slot..reference.slot + size_of::<usize>(), write);
+            }
+        }
+    }
+
     pub fn references(&self) -> impl Iterator<Item = Reference> {
         const WEAK: u8 = 2;
         let tables = [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)].into_iter();
@@ -221,7 +289,7 @@ impl File {
     }
 
     /// Runs `write` while some addresses of one segment can be written. `None` if the system forbids that.
-    pub fn with_writable(&self, addresses: Range<usize>, write: impl FnOnce()) -> Option<()> {
+    fn with_writable(&self, addresses: Range<usize>, write: impl FnOnce()) -> Option<()> {
         let page_size = getpagesize() as usize;
         let (start, usual) = (addresses.start / page_size * page_size, self.protection(addresses.start, page_size)?);
         // SAFETY: the pages lose no permission that the file gives them.
@@ -230,10 +298,11 @@ impl File {
         protect(usual).then_some(())
     }
 
-    /// The segment that holds the dynamic symbols.
-    pub fn symbol_segment(&self) -> Option<Range<usize>> {
+    /// The same for the segment that holds the dynamic symbols.
+    pub fn with_writable_symbols(&self, write: impl FnOnce()) -> Option<()> {
         let symbols = self.dynamic_table(DT_SYMTAB)?;
-        self.segments(PT_LOAD).map(|(addresses, _)| addresses).find(|addresses| addresses.contains(&symbols))
+        let (segment, _) = self.segments(PT_LOAD).find(|(addresses, _)| addresses.contains(&symbols))?;
+        self.with_writable(segment, write)
     }
 }
 

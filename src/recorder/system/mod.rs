@@ -1,7 +1,10 @@
 pub mod callers;
+pub mod dependencies;
 pub mod exclusive;
 pub mod loaded;
+pub mod memory;
 pub mod python;
+pub mod timers;
 pub mod unwind;
 
 use std::alloc::{Layout, alloc_zeroed};
@@ -16,6 +19,7 @@ unsafe extern "C" {
     fn dlsym(library: usize, name: *const c_char) -> usize;
     fn dlopen(path: *const c_char, flags: c_int) -> usize;
     safe fn dlerror() -> *const c_char;
+    safe fn __errno_location() -> *mut c_int;
     fn syscall(number: c_long, ...) -> c_long;
     safe fn pthread_atfork(before: Option<ForkHook>, parent: Option<ForkHook>, child: Option<ForkHook>) -> c_int;
 }
@@ -24,6 +28,16 @@ type ForkHook = extern "C" fn();
 
 pub fn in_forked_children(hook: ForkHook) {
     pthread_atfork(None, None, Some(hook));
+}
+
+pub fn keeping_errno<R>(body: impl FnOnce() -> R) -> R {
+    let errno = __errno_location();
+    // SAFETY: the C library gives this thread's own.
+    let before = unsafe { errno.read() };
+    let result = body();
+    // SAFETY: the same.
+    unsafe { errno.write(before) };
+    result
 }
 
 pub fn thread_id() -> i32 {
@@ -122,11 +136,9 @@ impl Frame {
 
     /// False once `longjmp` or an exception is known to have ended an earlier frame of this thread.
     pub fn may_enclose(self, inner: Self) -> bool {
-        /// Further apart, the two may be on different stacks, of which the first may be gone.
-        const NEAR: usize = 1 << 16;
-        let Some(depth @ 1..) = self.address.checked_sub(inner.address) else { return false };
-        let record = std::ptr::with_exposed_provenance::<usize>(self.address);
-        // SAFETY: the word is on this thread's stack, just above a frame that is in use.
-        depth > NEAR || unsafe { record.add(1).read_volatile() } == self.return_address
+        // The two may be on different stacks, of which the first may be gone.
+        let return_slot = self.address + size_of::<usize>();
+        self.address > inner.address
+            && memory::StackReader::near(inner.address).word(return_slot) == Some(self.return_address)
     }
 }

@@ -1,8 +1,8 @@
 //! This thread's own stack, by the unwind tables.
 
 use super::Frame;
+use super::memory::StackReader;
 use std::ffi::{c_int, c_void};
-use std::ptr::with_exposed_provenance;
 
 const WORD: usize = size_of::<usize>();
 const MAX_FRAMES: usize = 32;
@@ -47,10 +47,11 @@ impl Trail {
     /// `frame` is that of a call of this thread's that is under way.
     pub fn to(frame: Frame) -> Self {
         let (mut trail, mut floor) = (Self { return_addresses: Vec::new(), slots: Vec::new() }, frame.address);
+        let mut stack = StackReader::near(frame.address);
         each_caller(|Caller { return_address, stack_pointer }| {
             if stack_pointer > floor && return_address != 0 {
-                // SAFETY: these words are in the frame of the function that has been called.
-                let holds_it = |&slot: &usize| unsafe { word_at(slot) } == return_address;
+                // After a signal's frame or a fiber's first, the two ends may be on different stacks.
+                let holds_it = |&slot: &usize| stack.word(slot) == Some(return_address);
                 let slot = (floor..stack_pointer).step_by(WORD).rev().take(1 << 12).find(holds_it);
                 trail.slots.extend(slot.map(|slot| (slot, return_address)));
                 trail.return_addresses.push(return_address);
@@ -61,19 +62,10 @@ impl Trail {
         trail
     }
 
-    /// # Safety
-    ///
-    /// This thread is in a call whose frame equals the one that this was made from.
-    pub unsafe fn is_current(&self) -> bool {
-        // SAFETY: each return address that is still there shows that its caller's frame is, with the next slot.
-        self.slots.iter().all(|&(slot, return_address)| unsafe { word_at(slot) } == return_address)
+    /// `frame` is that of a call that is under way, and equals the one that this was made from.
+    pub fn is_current(&self, frame: Frame) -> bool {
+        // A fiber with a shorter stack may have taken the place of the one that this was made on.
+        let mut stack = StackReader::near(frame.address);
+        self.slots.iter().all(|&(slot, return_address)| stack.word(slot) == Some(return_address))
     }
-}
-
-/// # Safety
-///
-/// The address is on this thread's stack.
-unsafe fn word_at(address: usize) -> usize {
-    // SAFETY: the caller's.
-    unsafe { with_exposed_provenance::<usize>(address).read_volatile() }
 }

@@ -61,6 +61,10 @@ pub mod gap {
     pub const ABANDONED_CALL: u32 = 4;
     /// A communicator from a call that is not wrapped was used. The others are still exact.
     pub const UNKNOWN_COMMUNICATOR: u32 = 8;
+    /// The process has loaded two MPIs privately, and calls no longer come to the recorder.
+    pub const TWO_MPIS: u32 = 16;
+    /// Two threads made communicators at once that other ranks may know by each other's identities.
+    pub const CONFUSABLE_COMMUNICATORS: u32 = 32;
 }
 
 pub mod abi {

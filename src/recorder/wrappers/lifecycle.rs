@@ -52,6 +52,10 @@ pub fn is_init(arguments: &Arguments) -> bool {
     arguments.has(Role::ArgumentCount) || (arguments.has(Role::SessionPlace) && arguments.has(Role::Info))
 }
 
+pub fn is_in_first_init() -> bool {
+    FIRST_INIT.get() != FirstInit::NotInIt
+}
+
 /// padb loads only a whole path. `mpiq path recorder` leaves a link there.
 fn dll_beside_us() -> Option<OsString> {
     let own = loaded::own_file()?;
@@ -61,9 +65,11 @@ fn dll_beside_us() -> Option<OsString> {
 
 /// Recording starts when the real call has returned, so MPI's calls to itself until then pass through.
 pub fn first_init(entry: Entry, next: usize) -> i32 {
-    if FIRST_INIT.get() != FirstInit::NotInIt {
+    if is_in_first_init() || library::is_given_up() {
         return entry.pass_to(next);
     }
+    // A fork since the process started has disarmed them.
+    super::timers::note();
     if let Some(path) = std::env::var_os("MPIQ_DLL").or_else(dll_beside_us).filter(|path| path.len() < PATH_SIZE) {
         let terminated = path.as_encoded_bytes().iter().chain(&[0]);
         DLL_NAME.iter().zip(terminated).for_each(|(place, &byte)| place.store(byte, Relaxed));
@@ -154,7 +160,7 @@ pub fn finalize(call: &Call) -> i32 {
     // Only now, since the program's callbacks may complete requests during the call.
     if let Some(report) = with_book(|book| book.close(closed)).flatten() {
         datatypes::note_end_of_mpi();
-        if !check::has_begun() {
+        if !check::has_begun() && !library::is_given_up() {
             let _ = std::io::stderr().write_all(report.as_bytes());
         }
     }

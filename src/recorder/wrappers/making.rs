@@ -6,6 +6,7 @@ use super::world::world_ranks;
 use crate::book::{Description, Lineage, Members, label_of};
 use crate::mpi::queries::{self, Group};
 use crate::mpi::signature::Role;
+use crate::shared::with_book;
 use crate::table::{NOBODY, purpose, scope};
 
 fn members(group: usize) -> Option<Members> {
@@ -37,6 +38,12 @@ fn add(turn: Turn, communicator: usize, lineage: Lineage) {
     });
 }
 
+/// The same for one that is told from others of its groups only by how many were made before.
+fn add_counted(turn: Turn, communicator: usize, label: u64, began_at: u64) {
+    add(turn, communicator, Lineage::Counted { label });
+    turn.with(|book, _| book.note_making(communicator, label, began_at));
+}
+
 /// Makes the call as a collective of its parent, and gives `add` the new communicator.
 fn make(call: &Call, add: impl FnOnce(Turn, usize, Option<Parent>)) -> i32 {
     let Some((turn, parent)) = collectives::enter_as_parent(call) else { return call.forward() };
@@ -59,7 +66,8 @@ pub fn divide(call: &Call) -> i32 {
 /// It has members that the parent has not, or there is no parent.
 #[inline(never)]
 pub fn bridge(call: &Call) -> i32 {
-    make(call, |turn, communicator, _| add(turn, communicator, Lineage::Counted { label: 0 }))
+    let began_at = with_book(|book| book.progress()).unwrap_or_default();
+    make(call, |turn, communicator, _| add_counted(turn, communicator, 0, began_at))
 }
 
 #[inline(never)]
@@ -100,7 +108,11 @@ pub fn get_parent(call: &Call) -> i32 {
 /// first collective of a scope that then becomes the communicator.
 #[inline(never)]
 pub fn form_group(call: &Call) -> i32 {
-    let Some((turn, ())) = call.enter_from_program(|book, _| book.advance()) else { return call.forward() };
+    let entered = call.enter_from_program(|book, _| {
+        book.advance();
+        book.progress()
+    });
+    let Some((turn, began_at)) = entered else { return call.forward() };
     let (group, tag) = (call.handle(Role::Group), call.int(Role::Tag));
     let place = call.abi.may_be_group(group).then(|| queries::place_in_group(group)).flatten();
     let description =
@@ -114,20 +126,21 @@ pub fn form_group(call: &Call) -> i32 {
         };
         let scope = book.add_scope(description?, Lineage::Counted { label }, purpose::FORMING)?;
         book.set_name(scope, &name);
-        Some((scope, book.enter_collective(thread, scope, NOBODY, BLOCKING)?))
+        Some(((scope, label), book.enter_collective(thread, scope, NOBODY, BLOCKING)?))
     });
     let (forming, result) = (forming.flatten(), call.forward());
     let mut communicator = made(call, result);
     if call.has(Role::RemoteGroup) {
-        communicator.take().inspect(|&bridge| add(turn, bridge, Lineage::Counted { label: label_of(call.name(), 1) }));
+        communicator.take().inspect(|&bridge| add_counted(turn, bridge, label_of(call.name(), 1), began_at));
     }
     collectives::leave(call, turn, forming.map(|(_, operation)| operation), result, |book, thread| {
         match (forming, communicator) {
-            (Some((scope, _)), Some(communicator)) => {
+            (Some(((scope, label), _)), Some(communicator)) => {
                 book.bind(scope, communicator, b"");
                 book.note_maker(thread, communicator);
+                book.note_making(communicator, label, began_at);
             }
-            (Some((scope, _)), None) => book.free_scope(scope),
+            (Some(((scope, _), _)), None) => book.free_scope(scope),
             (None, _) => {}
         }
     });

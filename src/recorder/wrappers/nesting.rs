@@ -1,10 +1,13 @@
 //! What to make of a call that a thread makes while it seems to be in another.
 
+use super::owners::{self, Owner};
 use crate::book::CallSite;
 use crate::mpi::library;
-use crate::mpi::routes::Name;
-use crate::mpi::signature;
-use crate::system::loaded;
+use crate::mpi::routes::{self, Name};
+use crate::mpi::signature::{self, FUNCTION_COUNT, SymbolNames};
+use crate::system::loaded::{self, File};
+use crate::system::unwind;
+use std::sync::OnceLock;
 
 pub enum Nesting {
     /// MPI or a tool makes it to carry out the outer call, which stands for it.
@@ -22,22 +25,48 @@ pub fn classify(outer: CallSite, inner: CallSite, name: Name) -> Nesting {
     if !outer.frame.may_enclose(inner.frame) {
         return Nesting::AfterAbandoned;
     }
-    let (outer_name, site) = (signature::name(outer.function), inner.frame.return_address);
+    let outer_name = signature::name(outer.function);
     let is_in_file_call = outer_name.starts_with("MPI_File_");
-    let is_programs = if let Some(mpi) = library::mpi().filter(|mpi| mpi.addresses.contains(&site)) {
+    let is_own_purpose = RUN_CALLBACKS.contains(&outer_name) && inner.function != outer.function;
+    let is_programs = match owners::of(inner.frame.return_address) {
         // A callback that ends in a tail call seems to be MPI, which may never call that name itself.
-        let called = signature::name(inner.function).as_bytes();
-        let is_tail_call = || !mpi.file.references().any(|reference| reference.name.to_bytes() == called);
-        name == Name::Standard && !is_in_file_call && is_tail_call()
-    } else if let Some(file) = loaded::containing(site) {
-        let is_plugin = file.name().starts_with(b"mca_") || file.name().starts_with(b"libmca_");
-        // A tail call from the function that we forwarded to returns to us.
-        let is_forwarded = file.definition(crate::table::SYMBOL.as_bytes()).is_some();
-        let is_binding = file.name().starts_with(b"libmpi") && !is_in_file_call;
-        let is_own_purpose = RUN_CALLBACKS.contains(&outer_name) && inner.function != outer.function;
-        !is_plugin && !is_forwarded && (name == Name::Standard || is_binding || is_own_purpose)
-    } else {
-        true
+        Owner::Mpi => !is_in_file_call && !is_called_by_mpi(inner.function, name),
+        Owner::Plugin | Owner::Recorder => false,
+        _ if name == Name::Standard || is_own_purpose => true,
+        Owner::Binding => !is_in_file_call,
+        owner => !is_from_tool(outer, inner.function, owner),
     };
     if is_programs { Nesting::Callback } else { Nesting::Internal }
+}
+
+/// Whether a tool makes a call of this function to carry out the outer call, which is under way.
+pub fn is_from_tool(outer: CallSite, function: u16, owner: Owner) -> bool {
+    routes::goes_to_tool(outer.function)
+        && (owner == Owner::ToolBehind || function == outer.function || !has_reached_mpi(outer))
+}
+
+fn has_reached_mpi(outer: CallSite) -> bool {
+    let mut has_reached = false;
+    unwind::each_caller(|caller| {
+        let is_inside = caller.stack_pointer <= outer.frame.address;
+        has_reached = is_inside && matches!(owners::of(caller.return_address), Owner::Mpi | Owner::Plugin);
+        is_inside && !has_reached
+    });
+    has_reached
+}
+
+/// A call by either name may come to our profiling one, through a stub.
+fn is_called_by_mpi(function: u16, name: Name) -> bool {
+    static KNOWN: [[OnceLock<bool>; 2]; FUNCTION_COUNT] =
+        [const { [OnceLock::new(), OnceLock::new()] }; FUNCTION_COUNT];
+    let known = &KNOWN[usize::from(function)][name as usize];
+    known.get().copied().unwrap_or_else(|| {
+        let (names, mpi) = (SymbolNames::of(function), library::find_file());
+        let is_it =
+            |called: &[u8]| called == names.standard() || (name == Name::Profiling && called == names.profiling());
+        let calls_it = |file: &File| file.references().any(|reference| is_it(reference.name.to_bytes()));
+        let is_called =
+            loaded::find(|file| (Some(*file) == mpi || owners::is_plugin(file)) && calls_it(file)).is_some();
+        *known.get_or_init(|| is_called)
+    })
 }

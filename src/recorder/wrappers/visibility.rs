@@ -4,12 +4,13 @@
 //! an MPI is loaded, or a process starts without one, each of our symbols is made local unless the
 //! MPI defines it, and the references that were bound before then are bound again.
 
-use crate::mpi::library;
-use crate::mpi::signature::NAMES;
-use crate::system::Library;
+use super::{by_handle, owners};
+use crate::mpi::signature::{FUNCTION_COUNT, SymbolNames};
+use crate::mpi::{detours, library};
+use crate::shared::with_book;
 use crate::system::loaded::{self, File, Reference};
-use crate::table::CALL_NAME_SIZE;
-use std::ptr::with_exposed_provenance_mut;
+use crate::system::{Library, dependencies};
+use crate::table::{CALL_NAME_SIZE, gap};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 const LOCAL_FUNCTION: u8 = 0x02;
@@ -21,8 +22,13 @@ const GLOBAL_FUNCTION: u8 = 0x12;
 extern "C" fn on_load() {
     static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
     let loads = loaded::find(|_| true).map_or(0, |program| program.loads);
-    if LOADS_SEEN.swap(loads, Ordering::Relaxed) != loads {
-        mirror(library::find_file());
+    if LOADS_SEEN.swap(loads, Ordering::Relaxed) == loads || library::is_given_up() {
+        return;
+    }
+    owners::forget();
+    match library::find_file() {
+        Some(first) if library::has_rival(&first) => stand_down(&first),
+        mpi => mirror(mpi),
     }
 }
 
@@ -32,7 +38,7 @@ extern "C" fn on_load() {
 #[unsafe(link_section = ".init_array")]
 static ON_START: extern "C" fn() = {
     extern "C" fn on_start() {
-        if let Some(mpi) = library::find_file() {
+        if let Some(mpi) = library::find_file().filter(|_| !library::is_given_up()) {
             mirror(Some(mpi));
         }
     }
@@ -44,20 +50,32 @@ fn mirror(mpi: Option<File>) {
     /// The address of the MPI whose functions are visible, or 0.
     static MIRRORED: AtomicUsize = AtomicUsize::new(NEVER);
     let address = mpi.map_or(0, |mpi| mpi.addresses().start);
-    if MIRRORED.swap(address, Ordering::Relaxed) == address {
-        return;
+    if MIRRORED.swap(address, Ordering::Relaxed) != address
+        && let Some(own) = loaded::own_file()
+    {
+        set_bindings(&own, mpi.as_ref());
+        loaded::for_each(|file| file.rebind(|reference| new_binding(reference, &own, mpi.as_ref())));
     }
+    mpi.iter().for_each(by_handle::lead_back);
+}
+
+/// Each of two private MPIs has its own users, and one wrapper cannot tell whose call it has been given.
+fn stand_down(first: &File) {
+    library::give_up();
+    with_book(|book| book.note_gap(gap::TWO_MPIS));
     let Some(own) = loaded::own_file() else { return };
-    own.symbol_segment().and_then(|symbols| own.with_writable(symbols, || set_bindings(&own, mpi.as_ref())));
+    set_bindings(&own, None);
+    detours::take_down(first);
     loaded::for_each(|file| {
-        for reference in file.references() {
-            if let Some(function) = new_binding(&reference, &own, mpi.as_ref()) {
-                let slot = with_exposed_provenance_mut::<usize>(reference.slot);
-                // SAFETY: the word holds a function's address, and gets that of one with the same type.
-                let write = || unsafe { slot.write_unaligned(function) };
-                file.with_writable(reference.slot..reference.slot + size_of::<usize>(), write);
-            }
-        }
+        let mut search_list = None;
+        file.rebind(|reference| {
+            let name = reference.name.to_bytes();
+            wrapper_for(reference, &own).filter(|&wrapper| wrapper == reference.bound())?;
+            let others = search_list.get_or_insert_with(|| dependencies::search_list(*file));
+            let private =
+                || others.iter().chain([first]).filter(|&&other| other != own).find_map(|other| other.address_of(name));
+            Library::AFTER_US.symbol(reference.name).or_else(private)
+        });
     });
 }
 
@@ -70,34 +88,34 @@ fn has_function(mpi: Option<&File>, name: &[u8]) -> bool {
 }
 
 fn set_bindings(own: &File, mpi: Option<&File>) {
-    for padded in &NAMES[1..] {
-        let mut profiling_name = [b'P'; 1 + CALL_NAME_SIZE];
-        profiling_name[1..].copy_from_slice(padded);
-        let profiling_name = profiling_name.split(|&byte| byte == 0).next().unwrap_or_default();
-        let info = if has_function(mpi, profiling_name) { GLOBAL_FUNCTION } else { LOCAL_FUNCTION };
-        for symbol in [profiling_name, &profiling_name[1..]].into_iter().filter_map(|name| own.definition(name)) {
-            // SAFETY: the table is writable now, and a look-up in another thread sees either byte.
-            unsafe { (&raw mut (*symbol.cast_mut()).info).write_volatile(info) };
+    own.with_writable_symbols(|| {
+        for names in (1..FUNCTION_COUNT as u16).map(SymbolNames::of) {
+            let info = if has_function(mpi, names.profiling()) { GLOBAL_FUNCTION } else { LOCAL_FUNCTION };
+            for symbol in names.both().into_iter().filter_map(|name| own.definition(name)) {
+                // SAFETY: the table is writable now, and a look-up in another thread sees either byte.
+                unsafe { (&raw mut (*symbol.cast_mut()).info).write_volatile(info) };
+            }
         }
-    }
+    });
+}
+
+/// Our function of the name that another file refers to.
+fn wrapper_for(reference: &Reference, own: &File) -> Option<usize> {
+    let name = reference.name.to_bytes();
+    (name.starts_with(b"MPI_") || name.starts_with(b"PMPI_")).then_some(())?;
+    own.address_of(name).filter(|_| !own.addresses().contains(&reference.slot))
 }
 
 /// What a reference would have been bound to with our symbols as they are now, if that differs.
 fn new_binding(reference: &Reference, own: &File, mpi: Option<&File>) -> Option<usize> {
-    let name = reference.name.to_bytes();
-    if !name.starts_with(b"MPI_") && !name.starts_with(b"PMPI_") {
-        return None;
-    }
-    let wrapper = own.address_of(name).filter(|_| !own.addresses().contains(&reference.slot))?;
-    // SAFETY: the dynamic linker has written this word.
-    let bound = unsafe { with_exposed_provenance_mut::<usize>(reference.slot).read_unaligned() };
+    let (wrapper, name) = (wrapper_for(reference, own)?, reference.name.to_bytes());
+    let (bound, next) = (reference.bound(), || Library::AFTER_US.symbol(reference.name).map(detours::undone));
     if has_function(mpi, name) {
         // A tool that stands ahead of us keeps its place, and calls us in turn.
-        let is_behind_us =
-            Some(bound) == mpi?.address_of(name) || Some(bound) == Library::AFTER_US.symbol(reference.name);
+        let is_behind_us = Some(bound) == mpi?.address_of(name).map(detours::undone) || Some(bound) == next();
         is_behind_us.then_some(wrapper)
     } else if bound == wrapper {
-        Library::AFTER_US.symbol(reference.name).or(reference.is_weak.then_some(0))
+        next().or(reference.is_weak.then_some(0))
     } else {
         None
     }

@@ -85,9 +85,14 @@ impl Recorded {
         let (base, version) = self.table(memory)?;
         let gaps = memory.u32(at!(base, Header.gaps))?;
         for (gap, reason) in [
+            (gap::TWO_MPIS, "it has stopped, as this process has loaded two MPI libraries"),
             (gap::UNKNOWN_ABI, "its table is incomplete, as this MPI's binary interface is not one that it knows"),
             (gap::OUT_OF_MEMORY, "its table is incomplete, as it ran out of memory"),
             (gap::ABANDONED_CALL, "its table is incomplete, as a jump or a coroutine left an MPI call midway"),
+            (
+                gap::CONFUSABLE_COMMUNICATORS,
+                "it cannot tell apart two communicators of the same groups that two threads made at once",
+            ),
         ] {
             if gaps & gap != 0 {
                 return Err(Error::Unrecorded(reason));
