@@ -42,6 +42,8 @@ pub enum Gap {
     OpenSession(RankRanges),
     /// The recorder has missed calls of theirs, so what the ranks have noted cannot be trusted.
     Bypassed(RankRanges),
+    /// The same, because the recorder has lost track of calls or communicators.
+    Incomplete(RankRanges),
     LostTrack(RankRanges),
     Threaded(RankRanges),
     OtherJob(RankRanges),
@@ -67,7 +69,8 @@ impl Outcome<'_> {
 
     /// Whether a fault in some rank could have gone unnoted altogether.
     pub fn has_unchecked_ranks(&self) -> bool {
-        self.gaps.iter().any(|gap| matches!(gap, Gap::NoRank | Gap::Silent(_) | Gap::Unfinished(_) | Gap::Bypassed(_)))
+        use Gap::{Bypassed, Incomplete, NoRank, Silent, Unfinished};
+        self.gaps.iter().any(|gap| matches!(gap, NoRank | Silent(_) | Unfinished(_) | Bypassed(_) | Incomplete(_)))
     }
 }
 
@@ -83,6 +86,11 @@ pub fn conclude<'a>(
     let mut hangs: Vec<_> = seen.hangs.iter().map(diagnose).collect();
     gaps.extend((seen.bypassing.count() > 0).then(|| Gap::Bypassed(seen.bypassing.clone())));
     for job in jobs.iter().filter(|_| seen.bypassing.count() == 0) {
+        let incomplete = ranks_noting(job, |note| matches!(note, Note::Incomplete {}));
+        if incomplete.count() > 0 {
+            gaps.push(Gap::Incomplete(incomplete));
+            continue;
+        }
         let mut namer = Namer::new(job, &mut inspector.libraries);
         let is_hung = |hang: &Diagnosis| job.ranks.values().any(|own| own.is_in(hang.snapshot));
         let has_hung = hangs.iter().any(is_hung);
@@ -98,11 +106,15 @@ pub fn conclude<'a>(
     Ok(Outcome { faults, hangs, ignored, gaps, checked_ranks, size })
 }
 
+fn ranks_noting(job: &notes::JobNotes, is_it: fn(&Note) -> bool) -> RankRanges {
+    job.ranks.iter().filter(|(_, own)| own.notes.iter().any(is_it)).map(|(&rank, _)| rank).collect()
+}
+
 fn gaps_of(job: &notes::JobNotes, namer: &mut Namer, reliefs: &[Relief]) -> Vec<Gap> {
     let ranks_that = |fit: &dyn Fn(&RankNotes) -> bool| -> RankRanges {
         job.ranks.iter().filter(|(_, own)| fit(own)).map(|(&rank, _)| rank).collect()
     };
-    let noting = |is_it: fn(&Note) -> bool| ranks_that(&|own| own.notes.iter().any(is_it));
+    let noting = |is_it| ranks_noting(job, is_it);
     let mut gaps = Vec::new();
     let mut add = |gap: fn(RankRanges) -> Gap, ranks: RankRanges| gaps.extend((ranks.count() > 0).then(|| gap(ranks)));
     add(Gap::Silent, ranks_that(&|_| true).complement(job.size));

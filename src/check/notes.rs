@@ -79,6 +79,8 @@ pub enum Note {
     Threaded {},
     /// It has used a communicator that reaches into another job.
     OtherJob {},
+    /// The recorder's table has a gap, so letters may name the wrong communicator.
+    Incomplete {},
     Ended {
         is_whole: bool,
     },

@@ -167,6 +167,11 @@ impl Book {
         self.table.header.gaps |= gap;
     }
 
+    /// A communicator that is not known leaves the others exact.
+    pub fn is_complete(&self) -> bool {
+        self.table.header.gaps & !gap::UNKNOWN_COMMUNICATOR == 0
+    }
+
     /// Passes on what was allocated, or notes that the table is no longer complete.
     #[inline(always)]
     pub fn allocated<T>(&mut self, result: Option<T>) -> Option<T> {

@@ -71,7 +71,11 @@ impl Call {
         let call = self.signature.number.into();
         let mut letter = Letter { subject, call, scope, tag_or_root: NO_ROOT, ..Letter::default() };
         let has_other_job = members.own.has_other_jobs() || members.remote.has_other_jobs();
+        let is_complete = with_book(|book| book.is_complete()) == Some(true);
         with_checker(|checker| {
+            if !is_complete {
+                checker.notes.write_gap("incomplete");
+            }
             if has_other_job {
                 checker.notes.write_gap("other_job");
             }

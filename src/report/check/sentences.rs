@@ -178,7 +178,7 @@ pub fn of_gap(gap: &Gap) -> String {
     const SHARED: &str = "MPIQ_CACHE must name a folder that every node can write";
     match gap {
         Gap::NoRank => format!(
-            "no rank was checked for anything but a hang. The program must call MPI_Init, with MPI as a shared library, and {SHARED}"
+            "no rank was checked for anything but a hang. The program must call MPI_Init, with an MPI that the recorder knows as a shared library, and {SHARED}"
         ),
         Gap::Silent(ranks) => format!("nothing came from {}; {SHARED}", words::ranks(ranks)),
         Gap::Unfinished(ranks) => format!(
@@ -191,6 +191,10 @@ pub fn of_gap(gap: &Gap) -> String {
         ),
         Gap::Bypassed(ranks) => format!(
             "some MPI calls of {} do not pass through the recorder, so the job was checked only for hangs",
+            words::ranks(ranks)
+        ),
+        Gap::Incomplete(ranks) => format!(
+            "the recorder lost track of calls or communicators in {}, so the job was checked only for hangs",
             words::ranks(ranks)
         ),
         Gap::LostTrack(ranks) => format!(
