@@ -2,6 +2,7 @@
 
 use crate::common::text;
 use crate::extent::Extent;
+use crate::generated;
 use crate::job::{Job, eventually, launch, signal, under_run};
 use crate::mpi::Mpi;
 use mpiq::internal::target::procfs;
@@ -107,7 +108,7 @@ fn check_generated(count: u32) {
         (Mpi::mpich_5(), &[]),
     ];
     for ((mpi, before), start) in setups.into_iter().zip((0..).step_by(count as usize)) {
-        let program = mpi.compile("generated.c", &[&mpi.compile_library("librtask.c")]);
+        let program = generated::compile(&mpi);
         let mut verdicts: BTreeMap<String, u32> = BTreeMap::new();
         for first in (start..start + count).step_by(BATCH as usize) {
             let ranks = 3 + (first / BATCH / 2 % 2) as usize;

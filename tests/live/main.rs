@@ -17,6 +17,7 @@ mod debuggers;
 mod dump;
 mod escapes;
 mod extent;
+mod generated;
 mod hangs;
 mod harmless;
 mod headers;
@@ -40,6 +41,8 @@ mod repeats;
 mod run;
 mod run_log;
 mod several;
+mod side_by_side;
+mod spared;
 #[cfg(target_arch = "x86_64")]
 mod stepping;
 mod why;

@@ -1,12 +1,18 @@
-/* Random correct programs, one for each seed, each of which pauses once. Usage: generated FIRST-SEED COUNT
+/* Random correct programs, one for each seed, each of which pauses once.
+
+   generated FIRST-SEED COUNT                      The test ends each pause.
+   generated single|multiple SECONDS SEED:KIND...  Each pause ends by itself. Needs three ranks or more, and
+                                                   nap_without_frame.c. tests/live/generated.rs lists the kinds.
 
    All ranks draw the same sequence of steps and do their own parts in that order, and no step waits
    for a later one. So the job can always go on, once the pause ends. */
+#include "libdetours.h"
 #include "librtask.h"
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define WORLD MPI_COMM_WORLD
 enum { STEPS = 24, MAX_PENDING = 4 * STEPS, LONGEST = 1 << 18 };
@@ -205,34 +211,67 @@ static void step(void)
         thread();
 }
 
+/* Plans a pause of that name, or takes that detour. */
+static void pause_by_name(const char *kind, int pauser, int seed, int seconds)
+{
+    static const char *names[PLACES] = {"", "Program", "Operator", "Callback", "Write", "Close", "Thread", "Stop"};
+    struct detour detour = {pauser, other_than(pauser), .tag = next_tag++, .seed = seed, .seconds = seconds};
+    detour.form = below(1 << 16);
+    do
+        detour.third = other_than(pauser);
+    while (detour.third == detour.second);
+    if (take_detour(kind, detour))
+        return;
+    int place = IN_PROGRAM;
+    while (strcmp(kind, names[place]))
+        check(++place < PLACES);
+    if (rank == pauser)
+        plan_pause(place, seed);
+}
+
+/* Without a kind, the seed picks a place. */
+static void run_program(int seed, const char *kind, int seconds, int is_last)
+{
+    random_state = seed * 0x9e3779b97f4a7c15u;
+    int pauser = below(size), from_step = below(STEPS / 2), place = 1 + below(PLACES - 1);
+    for (int number = 0; number < STEPS; number++) {
+        if (number == from_step && kind)
+            pause_by_name(kind, pauser, seed, seconds);
+        else if (number == from_step && rank == pauser)
+            plan_pause(place, seed);
+        maybe_pause(IN_PROGRAM);
+        step();
+    }
+    complete_pending(below(5));
+    if (is_last)
+        send_on_free(MPI_COMM_SELF, pauser, other_than(pauser));
+    end_pause();
+    MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv)
 {
     static int exposed;
-    int first = atoi(argv[1]), last = first + atoi(argv[2]) - 1, level;
-    MPI_Init_thread(&argc, &argv, first / 10 % 2 ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
+    int is_timed = argc > 3, first = atoi(argv[1]), last = first + atoi(argv[2]) - 1, level;
+    int is_single = is_timed ? !strcmp(argv[1], "single") : first / 10 % 2;
+    MPI_Init_thread(&argc, &argv, is_single ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     has_threads = level == MPI_THREAD_MULTIPLE;
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     MPI_Op_create(pausing_sum, 1, &sum);
     MPI_Comm_split(WORLD, rank % 2, rank, &half);
     MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, WORLD, &window);
-    for (int seed = first; seed <= last; seed++) {
-        random_state = seed * 0x9e3779b97f4a7c15u;
-        int pauser = below(size), from_step = below(STEPS / 2), place = 1 + below(PLACES - 1);
-        for (int number = 0; number < STEPS; number++) {
-            if (number == from_step && rank == pauser)
-                plan_pause(place, seed);
-            maybe_pause(IN_PROGRAM);
-            step();
-        }
-        complete_pending(below(5));
-        if (seed == last)
-            send_on_free(MPI_COMM_SELF, pauser, other_than(pauser));
-        end_pause();
-        MPI_Barrier(WORLD);
+    if (is_timed) {
+        int seconds = atoi(argv[2]);
+        time_pauses(seconds);
+        for (int index = 3; index < argc; index++)
+            run_program(atoi(argv[index]), strchr(argv[index], ':') + 1, seconds, index == argc - 1);
+    } else {
+        for (int seed = first; seed <= last; seed++)
+            run_program(seed, NULL, 0, seed == last);
     }
     MPI_Win_free(&window);
-    if (rank == 0)
+    if (rank == 0 && !is_timed)
         plan_pause(IN_CALLBACK, last + 1);
     MPI_Finalize();
     return 0;

@@ -10,13 +10,35 @@
 #include <unistd.h>
 
 static _Atomic enum place planned;
-static char paused[32], go[32];
+static int planned_number, pause_seconds;
+static char go[32];
 
 void plan_pause(enum place place, int number)
 {
-    snprintf(paused, sizeof paused, "paused.%d", number);
+    planned_number = number;
     snprintf(go, sizeof go, "go.%d", number);
     planned = place;
+}
+
+void time_pauses(int seconds)
+{
+    pause_seconds = seconds;
+}
+
+void announce_pause(int number, const char *way)
+{
+    char draft[32], paused[32];
+    snprintf(draft, sizeof draft, "draft.%d", (int)getpid());
+    snprintf(paused, sizeof paused, "paused.%d", number);
+    FILE *file = fopen(draft, "w");
+    if (!file || fprintf(file, "%d %s", (int)getpid(), way) < 0 || fclose(file) || rename(draft, paused))
+        abort();
+}
+
+void sleep_for(int seconds)
+{
+    for (struct timespec left = {seconds}; nanosleep(&left, &left);)
+        continue;
 }
 
 static void wait_for_test(void)
@@ -25,14 +47,21 @@ static void wait_for_test(void)
         usleep(20000);
 }
 
+static void signal_after(int signal, struct timespec delay)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal};
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) ||
+        timer_settime(timer, 0, &(struct itimerspec){.it_value = delay}, NULL))
+        abort();
+}
+
 /* The signal comes a little later, and so most often inside an MPI call. */
 static void stop_soon(void)
 {
-    timer_t timer;
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGSTOP};
-    struct itimerspec delay = {.it_value = {.tv_nsec = 1000 * (1 + getpid() % 200)}};
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &delay, NULL))
-        abort();
+    if (pause_seconds)
+        signal_after(SIGCONT, (struct timespec){pause_seconds});
+    signal_after(SIGSTOP, (struct timespec){.tv_nsec = 1000 * (1 + getpid() % 200)});
 }
 
 void maybe_pause(enum place place)
@@ -41,14 +70,11 @@ void maybe_pause(enum place place)
     if (plan != place && !(plan == BY_SIGNAL && place == IN_PROGRAM))
         return;
     planned = NOWHERE;
-    char draft[32];
-    snprintf(draft, sizeof draft, "draft.%d", (int)getpid());
-    FILE *file = fopen(draft, "w");
-    if (!file || fprintf(file, "%d %s", (int)getpid(), plan == BY_SIGNAL ? "stops" : "waits") < 0 || fclose(file) ||
-        rename(draft, paused))
-        abort();
+    announce_pause(planned_number, plan == BY_SIGNAL ? "stops" : "waits");
     if (plan == BY_SIGNAL)
         stop_soon();
+    else if (pause_seconds)
+        sleep_for(pause_seconds);
     else
         wait_for_test();
 }
@@ -57,7 +83,7 @@ void end_pause(void)
 {
     if (planned != NOWHERE)
         maybe_pause(planned);
-    if (*go)
+    if (*go && !pause_seconds)
         wait_for_test();
 }
 

@@ -9,6 +9,12 @@ void plan_pause(enum place place, int number);
 void maybe_pause(enum place place);
 /* Pauses now if the planned place never came, and waits for the test in any case. */
 void end_pause(void);
+/* From now on, a pause lasts this long, and nothing waits for the test. */
+void time_pauses(int seconds);
+/* Writes this rank's pid, and whether it "waits" or "stops", to paused.NUMBER. */
+void announce_pause(int number, const char *way);
+/* No signal cuts it short. */
+void sleep_for(int seconds);
 
 void pausing_sum(void *in, void *sum, int *count, MPI_Datatype *type);
 /* When the communicator is freed, world rank `from` sends a message to world rank `to`. */
