@@ -6,6 +6,7 @@ mod common;
 
 mod batch;
 mod beside;
+mod caches;
 mod causes;
 mod check;
 mod cluster;
@@ -15,6 +16,7 @@ mod counted;
 mod debug_info;
 mod debuggers;
 mod dump;
+mod ending;
 mod escapes;
 mod extent;
 mod generated;
@@ -43,6 +45,8 @@ mod run_log;
 mod several;
 mod side_by_side;
 mod spared;
+mod starting;
 #[cfg(target_arch = "x86_64")]
 mod stepping;
+mod unchanged;
 mod why;
