@@ -16,7 +16,6 @@ use crate::target::modules::Libraries;
 use crate::target::stop::{Deferral, Held, TRACER_NAME};
 use crate::target::{self, core_file, movers, procfs};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -166,7 +165,7 @@ fn may_load_as(user: u32, holder: Option<u32>, process: &MpiProcess) -> bool {
 fn read_in_turn(mut unread: Vec<&mut (u32, RankReader)>, builder: &mut Builder) {
     let start = Instant::now();
     while !unread.is_empty() {
-        let movers = find_movers(&unread);
+        let movers = movers::find(&Vec::from_iter(unread.iter().map(|(pid, _)| *pid)));
         let deferral = Deferral::begin();
         let requests: Vec<_> = unread.iter().map(|(pid, _)| Held::request(*pid, &movers)).collect();
         let mut later = Vec::new();
@@ -192,12 +191,6 @@ fn read_in_turn(mut unread: Vec<&mut (u32, RankReader)>, builder: &mut Builder) 
             std::thread::sleep(Duration::from_millis(5 + u64::from(start.elapsed().subsec_nanos() % 20)));
         }
     }
-}
-
-fn find_movers(ranks: &[&mut (u32, RankReader)]) -> HashSet<u32> {
-    let in_mpi: Vec<_> = ranks.iter().map(|(_, reader)| |address| reader.process.is_mpis_code(address)).collect();
-    let subjects = ranks.iter().zip(&in_mpi).map(|((pid, _), is_tolerant)| movers::Subject { pid: *pid, is_tolerant });
-    movers::find(&Vec::from_iter(subjects))
 }
 
 fn read_held(mut held: Held, reader: &mut RankReader, builder: &mut Builder) -> Result<(), target::Error> {

@@ -60,10 +60,6 @@ impl MpiProcess {
         self.owners.mpi == Some(0)
     }
 
-    pub fn is_mpis_code(&self, address: u64) -> bool {
-        self.owners.of(self.process.module_index(address)).is_mpis_runtime()
-    }
-
     pub fn is_in_recorder(&self, address: u64) -> bool {
         self.process.module_at(address).is_some_and(is_recorder)
     }

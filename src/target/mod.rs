@@ -19,6 +19,7 @@ mod stop_signals;
 pub mod system_call;
 mod tracee;
 pub mod traffic;
+mod tripwire;
 pub mod unwind;
 
 pub use memory::{AddressSpace, Inferior, Memory};

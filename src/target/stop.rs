@@ -65,32 +65,30 @@ impl<'a> Held<'a> {
         else {
             return Ok(None);
         };
-        let is_left_alone = |sleep: &Sleep| match schedule.state {
-            'T' | 't' => false,
-            'D' => true,
-            _ => !sleep.survives_a_stop(),
-        };
         let sleep = Sleep::of(self.pid, tid);
-        if sleep.as_ref().map_or(self.movers.contains(&tid), is_left_alone) {
+        if sleep.map_or(self.movers.contains(&tid), |sleep| is_left_alone(&sleep, schedule.state)) {
             log::debug!("pid {}: thread {tid} is left alone, in state {}", self.pid, schedule.state);
             return Ok(Some(HeldThread { own_tid, schedule, tracee: None, sleep, interrupted: None }));
         }
-        let interrupted = sleep.and_then(|sleep| sleep.call);
-        Ok(self.interrupt(tid)?.map(|tracee| HeldThread {
-            own_tid,
-            schedule,
-            tracee: Some(tracee),
-            sleep: None,
-            interrupted,
-        }))
+        let Some(mut tracee) = self.seize(tid)? else { return Ok(None) };
+        let mut thread = HeldThread { own_tid, schedule, tracee: None, sleep: None, interrupted: None };
+        // Asked anew, so that it has no time to wake and begin another call.
+        match Sleep::of(self.pid, tid).filter(|sleep| !is_left_alone(sleep, schedule.state)) {
+            Some(sleep) => {
+                tracee.interrupt();
+                thread.interrupted = sleep.call;
+            }
+            None => tracee.stop_outside_kernel(self.pid),
+        }
+        Ok(Some(HeldThread { tracee: Some(tracee), ..thread }))
     }
 
     /// `None` if the thread has ended.
-    fn interrupt(&self, tid: u32) -> Result<Option<Tracee>, Error> {
+    fn seize(&self, tid: u32) -> Result<Option<Tracee>, Error> {
         // Another tracer may let go between the refusal and our look for its cause.
         let mut attempts_left = 3;
         loop {
-            let errno = match Tracee::interrupt(tid) {
+            let errno = match Tracee::seize(tid) {
                 Ok(tracee) => return Ok(Some(tracee)),
                 Err(errno) => errno,
             };
@@ -140,25 +138,28 @@ impl<'a> Held<'a> {
     /// Whether a thread that was left asleep has run since. If so, `wait` holds it anew.
     pub fn has_been_disturbed(&mut self) -> bool {
         let (pid, known) = (self.pid, self.threads.len());
+        let mut has_stopped_since = false;
         self.threads.retain(|&tid, thread| {
             let has_slept_on = || {
                 let switches = procfs::thread(pid, tid).map(|(_, schedule)| schedule.switches);
                 Sleep::of(pid, tid) == thread.sleep && switches == Some(thread.schedule.switches)
             };
-            thread.tracee.is_some() || thread.sleep.is_none() || has_slept_on()
+            let is_undisturbed = thread.sleep.is_none() || has_slept_on();
+            has_stopped_since |= !is_undisturbed && thread.tracee.as_ref().is_some_and(Tracee::has_tripwire);
+            thread.tracee.is_some() || is_undisturbed
         });
-        self.threads.len() < known
+        self.threads.len() < known || has_stopped_since
     }
 
     /// Whether a thread was left running, and so may change what is read.
     pub fn has_running_thread(&self) -> bool {
-        self.threads.values().any(|thread| thread.tracee.is_none() && thread.sleep.is_none())
+        self.threads.values().any(|thread| thread.stopped().is_none() && thread.sleep.is_none())
     }
 
     /// The main thread comes first.
     pub fn threads(&self, memory: &dyn AddressSpace) -> Vec<ThreadState> {
         let state = |(&tid, thread): (&u32, &HeldThread)| {
-            let (registers, call, kernel_work) = match (thread.sleep, &thread.tracee) {
+            let (registers, call, kernel_work) = match (thread.sleep, thread.stopped()) {
                 (Some(sleep), _) => {
                     let page_fault = sleep.is_page_fault(self.pid, tid).then_some(KernelWork::PageFault);
                     (Registers::OfSleeper(sleep), sleep.call, page_fault)
@@ -177,19 +178,41 @@ impl<'a> Held<'a> {
     }
 }
 
+fn is_left_alone(sleep: &Sleep, state: char) -> bool {
+    match state {
+        'T' | 't' => false,
+        'D' => true,
+        _ => !sleep.survives_a_stop(),
+    }
+}
+
 impl HeldThread {
+    fn stopped(&self) -> Option<&Tracee> {
+        self.tracee.as_ref().filter(|tracee| tracee.is_known_to_have_stopped())
+    }
+
+    /// A thread that has been long in one call counts as still too.
     fn is_still(&mut self, pid: u32, tid: u32) -> bool {
         let Some(tracee) = &mut self.tracee else { return true };
         self.sleep = None;
         if tracee.has_stopped() {
             return true;
         }
-        // It began an uninterruptible wait just as it was asked to stop.
-        if procfs::thread(pid, tid).is_some_and(|(_, schedule)| schedule.state == 'D') {
-            self.sleep = Sleep::of(pid, tid);
-            self.schedule.state = 'D';
+        // It began to sleep just as it was asked to stop. An interrupt ends all such sleeps but one kind.
+        let is_asleep = |schedule: &Schedule| schedule.state == 'D' || (schedule.state == 'S' && tracee.has_tripwire());
+        if let Some(schedule) = procfs::thread(pid, tid).map(|(_, schedule)| schedule).filter(is_asleep) {
+            match Sleep::of(pid, tid) {
+                Some(sleep) if is_left_alone(&sleep, schedule.state) => {
+                    (self.sleep, self.schedule) = (Some(sleep), schedule)
+                }
+                Some(sleep) => {
+                    tracee.interrupt();
+                    self.interrupted = sleep.call;
+                }
+                None => {}
+            }
         }
-        self.sleep.is_some()
+        self.sleep.is_some() || tracee.is_in_long_call()
     }
 }
 
@@ -205,7 +228,7 @@ mod tests {
             std::thread::sleep(Duration::from_millis(1));
         }
         // As when the detach fails, because the thread has not stopped yet.
-        std::mem::forget(Tracee::interrupt(child.id()).unwrap());
+        std::mem::forget(Tracee::seize(child.id()).inspect(Tracee::interrupt).unwrap());
         let second_try = Held::request(child.id(), &HashSet::new()).and_then(|mut held| held.wait());
         let tracer = procfs::tracer(child.id(), child.id());
         child.kill().and_then(|()| child.wait()).unwrap();

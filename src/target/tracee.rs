@@ -5,8 +5,13 @@
 //! stays traced.
 
 use super::system_call::RawCall;
+use super::tripwire::Tripwire;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
+use std::time::Duration;
+
+/// Progress loops make many short calls, and come out of the kernel far more often than this.
+const LONG_CALL: Duration = Duration::from_millis(8);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stop {
@@ -21,19 +26,50 @@ enum Stop {
 pub struct Tracee {
     tid: Pid,
     stop: Option<Stop>,
+    tripwire: Option<Tripwire>,
 }
 
 impl Tracee {
-    pub fn interrupt(tid: u32) -> nix::Result<Self> {
-        let tid = Pid::from_raw(tid as i32);
-        ptrace::seize(tid, ptrace::Options::empty())?;
-        ptrace::interrupt(tid)?;
-        Ok(Self { tid, stop: None })
+    /// It goes on until it is asked to stop.
+    pub fn seize(tid: u32) -> nix::Result<Self> {
+        ptrace::seize(Pid::from_raw(tid as i32), ptrace::Options::empty()).map(|()| Self::take_back(tid))
     }
 
     /// One that this thread dropped before it had stopped, and so could not let go of.
     pub fn take_back(tid: u32) -> Self {
-        Self { tid: Pid::from_raw(tid as i32), stop: None }
+        Self { tid: Pid::from_raw(tid as i32), stop: None, tripwire: None }
+    }
+
+    /// Asks it to stop at once. This fails only if it has ended.
+    pub fn interrupt(&self) {
+        let _ = ptrace::interrupt(self.tid);
+    }
+
+    /// Asks it to stop when it is next outside the kernel or, if that cannot be done, at once.
+    pub fn stop_outside_kernel(&mut self, pid: u32) {
+        self.tripwire = Tripwire::set(pid, self.tid.as_raw() as u32);
+        if self.tripwire.is_none() {
+            self.interrupt();
+        }
+    }
+
+    pub fn is_known_to_have_stopped(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    pub fn has_tripwire(&self) -> bool {
+        self.tripwire.is_some()
+    }
+
+    /// Of one that has not stopped.
+    pub fn is_in_long_call(&self) -> bool {
+        self.tripwire.as_ref().is_some_and(|tripwire| tripwire.time_in_kernel() > LONG_CALL)
+    }
+
+    fn has_tripped(&self) -> bool {
+        self.tripwire
+            .as_ref()
+            .is_some_and(|tripwire| ptrace::getsiginfo(self.tid).is_ok_and(|signal| tripwire.has_sent(&signal)))
     }
 
     /// Exits are not collected, since the process may be our own child.
@@ -51,6 +87,7 @@ impl Tracee {
         self.stop = status.map(|status| match (status >> 8, status & 0xff) {
             (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Stop::Interrupt,
             (libc::PTRACE_EVENT_STOP, _) => Stop::Group,
+            _ if self.has_tripped() => Stop::Interrupt,
             (_, signal) => Stop::Signal(signal),
         });
         if self.stop.is_some_and(|stop| stop != Stop::Group) {

@@ -4,7 +4,10 @@ use crate::common::{MPIQ, Outcome, text};
 use crate::generated::{Generator, Pause, has_threads};
 use crate::job::{Job, launch, under_run};
 use crate::side_by_side::side_by_side;
+use mpiq::internal::job::supervise::standstill::Standstill;
+use mpiq::internal::snapshot::Snapshot;
 use std::ops::Range;
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const KINDS: u32 = Pause::ALL.len() as u32;
@@ -64,6 +67,25 @@ fn each_kind_of_pause_ends_by_itself_with_the_recorder() {
     let cases = (0..KINDS).zip(generators.iter().cycle());
     side_by_side(12, cases.map(|(seed, on)| (name(on, &[seed]), (seed, on))), |(seed, generator)| {
         assert_spared(generator.start_recorded(seed, 1), &[seed]);
+    });
+}
+
+/// Each is asked as if the other had said yes.
+#[test]
+fn either_witness_alone_spares_each_kind_of_pause() {
+    let generators = Generator::on_each_mpi();
+    let cases = (2 * KINDS..3 * KINDS).zip(generators.iter().cycle().skip(1));
+    side_by_side(8, cases.map(|(seed, on)| (name(on, &[seed]), (seed, on))), |(seed, generator)| {
+        let (job, mut standstill) = (generator.start_recorded(seed, 60), Standstill::default());
+        let start = Instant::now();
+        for seconds in [0, 2] {
+            let saved = job.path("saved.json");
+            let verdict = job.ask(&["why", "--json", "--save", text(&saved)]).json()["verdict"].take();
+            assert!(verdict.is_string() && verdict != "deadlock", "{verdict}");
+            let snapshot = Snapshot::load(std::fs::File::open(saved).unwrap()).unwrap();
+            standstill.note(&snapshot, start + Duration::from_secs(seconds));
+            assert!(seconds == 0 || standstill.since(&snapshot) != Ok(start));
+        }
     });
 }
 

@@ -31,7 +31,8 @@ fn no_call_that_moves_data_comes_back_short() {
         let answers: Vec<_> = (0..5).map(|_| job.ask(&["why", "--interval", "0.05"])).collect();
         stop(job);
         assert!(answers.iter().all(|answer| answer.status != 1), "{answers:#?}");
-        let is_told = answers.iter().any(|answer| answer.stdout.contains("moving data"));
+        let doings = ["moving data", "writing to a pipe", "reading a socket"];
+        let is_told = answers.iter().any(|answer| doings.iter().any(|doing| answer.stdout.contains(doing)));
         assert!(is_told || between != "nothing", "{answers:#?}");
     });
 }

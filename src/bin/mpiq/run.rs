@@ -98,6 +98,7 @@ fn reprieve(Stir { rank, sign }: Stir) -> String {
         Sign::ThreadMayCall => format!("a thread of {rank} may yet call MPI"),
         Sign::Timer => format!("{rank} has a timer"),
         Sign::SocketData => format!("the sockets of {rank} move data"),
+        Sign::RecentWork => format!("{rank} has computed, read or written"),
         Sign::WorkingChild => format!("a child process of {rank} is at work"),
     };
     format!("the job runs on until all of it stands still; just now, {reason}")

@@ -41,13 +41,12 @@ fn add_recorder(launch: &mut Launch, recorder: &Path) {
 pub fn start(
     command_line: &[OsString],
     mut variables: Vec<(String, OsString)>,
-    warn: &mut dyn FnMut(&str),
+    recorder: Option<&Path>,
 ) -> Result<Child, StartError> {
     variables.extend(files::dll().ok().map(|dll| ("MPIQ_DLL".into(), dll.into())));
     let mut launch = Launch { command_line: command_line.into(), variables, recorder: None };
-    match files::recorder() {
-        Ok(recorder) => add_recorder(&mut launch, &recorder),
-        Err(error) => warn(&format!("the job runs without the recorder: {error}")),
+    if let Some(recorder) = recorder {
+        add_recorder(&mut launch, recorder);
     }
     launch.export();
     let program = &launch.command_line[0];

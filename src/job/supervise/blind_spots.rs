@@ -121,6 +121,10 @@ impl BlindSpots {
         certain.into_iter().filter(|(spot, _)| self.told.insert(*spot)).collect()
     }
 
+    pub fn note_told(&mut self, spot: BlindSpot) {
+        self.told.insert(spot);
+    }
+
     pub fn has_suspicions(&self) -> bool {
         !self.suspected.is_empty()
     }

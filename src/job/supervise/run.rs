@@ -1,10 +1,11 @@
 //! `mpiq run`: a command under the recorder, with a watchdog, as an MPIR starter.
 
-use super::blind_spots::BlindSpots;
+use super::blind_spots::{BlindSpot, BlindSpots};
 use super::events::{Fate, Observer, Occasion};
 pub use super::policy::{Mode, Policy};
 use super::watches::{Round, Search, Start, Task, Watches};
 use super::{suspension, time_limit};
+use crate::job::files;
 pub use crate::job::launch::launcher::StartError;
 pub use crate::job::launch::signals::is_terminating;
 use crate::job::launch::{launcher, signals};
@@ -70,6 +71,11 @@ fn wait_at_most(limit: Duration, mut has_ended: impl FnMut() -> bool) {
     }
 }
 
+fn with_consequence(warning: &str, spot: BlindSpot, policy: &Policy) -> String {
+    let limit = policy.kill_after.filter(|_| spot.hides_progress());
+    format!("{warning}{}", limit.map_or("", |_| ". --kill-after may not end this job"))
+}
+
 /// Returns the exit status.
 pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, StartError> {
     let inspector = ReadOptions::default_inspector();
@@ -78,7 +84,13 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, StartEr
     let hold = if options.hold || holds_for_debugger { "1" } else { "0" };
     let mut variables = vec![(JOB_VARIABLE.into(), mark.as_str().into()), ("MPIQ_HOLD".into(), hold.into())];
     variables.extend(options.notes.as_ref().map(|folder| (gate::FOLDER_VARIABLE.into(), folder.into())));
-    let child = launcher::start(&options.command_line, variables, &mut |warning| observer.warn(warning))?;
+    let mut blind_spots = BlindSpots::default();
+    let recorder = files::recorder().inspect_err(|error| {
+        let text = format!("the job runs without the recorder: {error}");
+        observer.warn(&with_consequence(&text, BlindSpot::NoRecorder, &options.policy));
+        blind_spots.note_told(BlindSpot::NoRecorder);
+    });
+    let child = launcher::start(&options.command_line, variables, recorder.ok().as_deref())?;
     if let Err(error) = signals::forward_to(child.id()) {
         observer.warn(&format!("signals will not be passed on to the job: {error}"));
     }
@@ -92,7 +104,7 @@ pub fn run(options: &Options, observer: &mut dyn Observer) -> Result<u8, StartEr
         child,
         mark,
         watches: Watches::new(options.policy, start, observer),
-        blind_spots: BlindSpots::default(),
+        blind_spots,
         time_limit: None,
         without_ranks_since: Some(Instant::now()),
         last_diagnosis: None,
@@ -171,9 +183,7 @@ impl Run<'_> {
 
     fn tell_of_blind_spots(&mut self, round: &mut Round) {
         for (spot, warning) in self.blind_spots.news(std::mem::take(&mut round.blind_spots)) {
-            let limit = self.options.policy.kill_after.filter(|_| spot.hides_progress());
-            let consequence = limit.map_or("", |_| ". --kill-after may not end this job");
-            self.watches.observer.warn(&format!("{warning}{consequence}"));
+            self.watches.observer.warn(&with_consequence(&warning, spot, &self.options.policy));
             self.without_ranks_since = None;
         }
         self.without_ranks_since.take_if(|_| round.has_found_ranks);

@@ -28,6 +28,8 @@ pub enum Sign {
     Timer,
     SocketData,
     WorkingChild,
+    /// Nothing does now, but it has not been so for long.
+    RecentWork,
 }
 
 /// A sign, and the rank that shows it.

@@ -8,7 +8,7 @@ use super::pace::Pace;
 use super::policy::{Mode, Policy};
 use super::progress::Progress;
 use super::ruling::{Evidence, Neighbours, reason_to_end};
-use super::standstill::{Standstill, Stir};
+use super::standstill::{Sign, Standstill, Stir};
 use super::{added_waits, suspension};
 use crate::analysis::{self, Diagnosis, RankStatus, State, Verdict, diagnose};
 use crate::job::Job;
@@ -34,6 +34,8 @@ pub struct Watch {
     /// The ranks that have ever been seen in a call that the recorder missed.
     pub bypassing: BTreeSet<u32>,
     has_told_deadlock: bool,
+    /// When the deadlock that has not been told yet was first confirmed.
+    confirmed_at: Option<Instant>,
     /// Its last move, if it has stood still since then for a deadlock, or for another job.
     idle_since: Option<Instant>,
 }
@@ -77,6 +79,7 @@ impl Watch {
             is_counted: false,
             bypassing: BTreeSet::new(),
             has_told_deadlock: false,
+            confirmed_at: None,
             idle_since: None,
         }
     }
@@ -170,14 +173,21 @@ impl Watch {
             self.tell(occasion, diagnosis, Fate::Ended, None, observer);
             return Fate::Ended;
         }
+        self.confirmed_at = self.confirmed_at.or(Some(now)).filter(|_| proof == Proof::Confirmed);
+        // A standstill that began after the proof may be broken again and again.
+        let is_about_to_end = review
+            .zip(self.confirmed_at)
+            .is_some_and(|(at, confirmed_at)| at < now + SOON && at <= confirmed_at + self.policy.standstill());
         let is_news = match proof {
-            Proof::Confirmed if !self.policy.keep && review.is_some_and(|at| at < now + SOON) => false,
+            Proof::Confirmed if !self.policy.keep && is_about_to_end => false,
             Proof::Confirmed => !std::mem::replace(&mut self.has_told_deadlock, true),
             Proof::Unconfirmed(_) => false,
             Proof::Absent => whereabouts(diagnosis).is_some_and(|found| self.is_news(found, start, now)),
         };
         if is_news {
-            let stir = long_enough_at.err().filter(|_| proof == Proof::Confirmed && !self.policy.keep);
+            let recent = Stir { rank: None, sign: Sign::RecentWork };
+            let stir =
+                Some(long_enough_at.err().unwrap_or(recent)).filter(|_| proof == Proof::Confirmed && !self.policy.keep);
             self.tell(Occasion::Standstill, diagnosis, Fate::RunsOn, stir, observer);
         }
         Fate::RunsOn
