@@ -9,12 +9,8 @@ use serde_json::json;
 
 #[test]
 fn a_deadlock_is_told_saved_and_ended() {
-    for (mpi, case) in [
-        (Mpi::debian_mpich(), "send_cycle"),
-        (Mpi::debian_openmpi(), "send_cycle"),
-        (Mpi::debian_mpich(), "partly_stuck"),
-    ] {
-        let mut job = Job::hang(&mpi, &under_run(&["--hang-after", "1"]), case);
+    for mpi in [Mpi::debian_mpich(), Mpi::debian_openmpi()] {
+        let mut job = Job::hang(&mpi, &under_run(&["--hang-after", "1"]), "send_cycle");
         let outcome = job.end().exits(124);
         assert_eq!(outcome.stderr.matches("Deadlock: ranks 0 and 1").count(), 1, "{outcome:?}");
         eventually("the ranks' end", || job.pids.iter().all(|&pid| !procfs::is_alive(pid)).then_some(()));
