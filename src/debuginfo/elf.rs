@@ -6,7 +6,7 @@ use goblin::elf::compression_header::CompressionHeader;
 use goblin::elf::note::{NT_GNU_BUILD_ID, Note, NoteDataIterator};
 use goblin::elf::{Elf, Header, ProgramHeader, RelocSection, SectionHeader, Sym, Symtab};
 use goblin::elf::{dynamic, program_header, section_header, sym};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Read};
@@ -89,6 +89,7 @@ pub struct ElfFile {
     context: Ctx,
     symbols: OnceLock<HashMap<Box<[u8]>, u64>>,
     functions: OnceLock<Vec<Function>>,
+    imports: OnceLock<HashSet<Box<[u8]>>>,
 }
 
 struct Function {
@@ -136,8 +137,8 @@ impl ElfFile {
         // Section headers come last, so a cut-off file lacks them and is still of use.
         let sections =
             SectionHeader::parse(&data, header.e_shoff as usize, header.e_shnum.into(), context).unwrap_or_default();
-        let (symbols, functions) = Default::default();
-        Ok(Self { path: path.to_owned(), data, header, segments, sections, context, symbols, functions })
+        let (symbols, functions, imports) = Default::default();
+        Ok(Self { path: path.to_owned(), data, header, segments, sections, context, symbols, functions, imports })
     }
 
     pub fn encoding(&self) -> Encoding {
@@ -245,10 +246,10 @@ impl ElfFile {
         })
     }
 
-    /// Defined symbols, each with the file offset of its name.
-    fn definitions(&self) -> impl Iterator<Item = (Sym, usize)> {
+    /// The symbols in tables of these types, each with the file offset of its name.
+    fn symbols_in(&self, types: &[u32]) -> impl Iterator<Item = (Sym, usize)> {
         let tables = self.sections.iter().filter_map(|section| {
-            if ![section_header::SHT_SYMTAB, section_header::SHT_DYNSYM].contains(&section.sh_type) {
+            if !types.contains(&section.sh_type) {
                 return None;
             }
             let names = self.sections.get(section.sh_link as usize)?.sh_offset as usize;
@@ -256,8 +257,22 @@ impl ElfFile {
             let table = Symtab::parse(&self.data, section.sh_offset as usize, count, self.context).ok()?;
             Some(table.iter().map(move |symbol| (symbol, names.saturating_add(symbol.st_name))))
         });
+        tables.flatten()
+    }
+
+    fn definitions(&self) -> impl Iterator<Item = (Sym, usize)> {
         let kinds = [sym::STT_OBJECT, sym::STT_FUNC, sym::STT_NOTYPE];
-        tables.flatten().filter(move |(symbol, _)| symbol.st_shndx != 0 && kinds.contains(&symbol.st_type()))
+        let symbols = self.symbols_in(&[section_header::SHT_SYMTAB, section_header::SHT_DYNSYM]);
+        symbols.filter(move |(symbol, _)| symbol.st_shndx != 0 && kinds.contains(&symbol.st_type()))
+    }
+
+    /// Whether it uses a symbol that another file defines.
+    pub fn imports(&self, name: &str) -> bool {
+        let index = || {
+            let undefined = self.symbols_in(&[section_header::SHT_DYNSYM]).filter(|(symbol, _)| symbol.st_shndx == 0);
+            undefined.filter_map(|(_, name)| Some(self.string(name)?.into())).collect()
+        };
+        self.imports.get_or_init(index).contains(name.as_bytes())
     }
 
     /// The addresses that the dynamic linker fills in with those of some functions.

@@ -18,6 +18,8 @@ const UCX: &str = "libucp";
 /// The libraries beside MPI's own whose symbols a DLL asks for.
 const PARTS: [&str; 4] = ["libopen-", "mca_pml_ucx", "mca_mtl_ofi", UCX];
 
+const ADDS_PROGRESS_HOOK: [&str; 2] = ["MPIX_Async_start", "opal_progress_register"];
+
 fn is_recorder(module: &Module) -> bool {
     module.defines(crate::recorder_table::SYMBOL)
 }
@@ -69,6 +71,19 @@ impl MpiProcess {
         let index = self.process.module_index(address).filter(|&index| index != 0);
         let wraps_mpi = |module: &Module| ["MPI_Init", "MPI_Finalize"].iter().any(|name| module.defines(name));
         self.owners.of(index) == Owner::Program && index.is_some_and(|index| wraps_mpi(&self.process.modules[index]))
+    }
+
+    /// Whether the program may have given MPI a function to run while a call waits.
+    pub fn may_have_progress_hook(&self) -> bool {
+        let modules = self.process.modules.iter().enumerate();
+        let own = modules.filter(|&(index, _)| self.owners.of(Some(index)) == Owner::Program);
+        let mut files = own.filter_map(|(_, module)| Some(&module.library.as_ref().ok()?.elf));
+        files.any(|file| ADDS_PROGRESS_HOOK.iter().any(|name| file.imports(name)))
+    }
+
+    /// Whether it runs with fault tolerance, under which any member may revoke a communicator.
+    pub fn allows_revoking(&self) -> bool {
+        self.definitions("ompi_ftmpi_enabled").any(|flag| self.uint(flag, 1).is_some_and(|is_on| is_on != 0))
     }
 
     /// Every definition of a symbol, since which of them a library uses depends on how it was linked.

@@ -22,5 +22,6 @@ pub fn may_have_timer(process: &MpiProcess, pid: u32) -> bool {
     let (handlers, now) = (Handlers::of(pid), ClockId::CLOCK_MONOTONIC.now().map_or(0, |now| now.tv_sec() as u64));
     let may_be_armed = |index: u64| word(process, notices::TIMERS + 8 * index).is_none_or(|due| due >= now);
     let of_alarms = TIMER_SIGNALS.into_iter().zip(0..).filter(|&(_, index)| may_be_armed(index));
-    of_alarms.map(|(signal, _)| signal).chain(signals::of_timers(pid)).any(|signal| handlers.has(signal))
+    let others = signals::of_timers(pid).into_iter().chain(signals::of_cpu_limit(pid));
+    of_alarms.map(|(signal, _)| signal).chain(others).any(|signal| handlers.has(signal))
 }

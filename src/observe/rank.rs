@@ -162,6 +162,8 @@ impl<'a> RankReader<'a> {
         let has_timer = self.live_pid().is_some_and(|pid| notices::may_have_timer(self.process, pid));
         let (process, rank) = (self.process, &mut self.rank);
         rank.pending.set(Pending::TIMER, has_timer);
+        rank.pending.set(Pending::PROGRESS_HOOK, process.may_have_progress_hook());
+        rank.pending.set(Pending::REVOKE, process.allows_revoking());
         rank.calls_by_handle = notices::calls_by_handle(process);
         let modules = &process.process.modules;
         rank.rank = rank.rank.or(self.environment.rank());

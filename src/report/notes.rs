@@ -44,6 +44,8 @@ pub fn doubt(doubt: Doubt, ranks: &RankRanges) -> String {
         Doubt::ChildProcess => {
             format!("a child process of {ranks} is at work, and may yet have a signal handler call MPI")
         }
+        Doubt::ProgressHook => format!("a progress hook of the program's may yet send or receive in {ranks}"),
+        Doubt::Revoke => format!("a rank that is not blocked may yet revoke the communicator of {ranks}"),
         Doubt::BypassedRecorder => format!("the recorder does not see all the calls of {ranks}"),
     };
     format!("no proof: {reason}")

@@ -39,5 +39,9 @@ bitflags! {
         const TIMER = 4;
         /// A child process is at work, and the rank has a handler for a signal that it may send.
         const CHILD_SIGNAL = 8;
+        /// MPI may run a function of the program's while a call waits.
+        const PROGRESS_HOOK = 16;
+        /// Another rank may end its wait by revoking the communicator.
+        const REVOKE = 32;
     }
 }

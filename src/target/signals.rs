@@ -1,6 +1,7 @@
 //! The signals that a process has handlers for, and the timers that send them.
 
 use super::procfs;
+use ::procfs::process::{LimitValue, Process};
 use std::ffi::c_int;
 
 /// The C library keeps the signals from here up to `SIGRTMIN` for its own threads.
@@ -17,6 +18,16 @@ impl Handlers {
     pub fn has(self, signal: c_int) -> bool {
         let is_reserved = (FIRST_RESERVED..libc::SIGRTMIN()).contains(&signal);
         !is_reserved && (1..=64).contains(&signal) && self.0 >> (signal - 1) & 1 != 0
+    }
+}
+
+/// The warning that it gets when it has used up a soft limit on processor time.
+pub fn of_cpu_limit(pid: u32) -> Option<c_int> {
+    let limit = Process::new(pid as i32).ok()?.limits().ok()?.max_cpu_time;
+    match (limit.soft_limit, limit.hard_limit) {
+        (LimitValue::Unlimited, _) => None,
+        (LimitValue::Value(soft), LimitValue::Value(hard)) if soft == hard => None,
+        _ => Some(libc::SIGXCPU),
     }
 }
 

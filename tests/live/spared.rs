@@ -3,6 +3,7 @@
 use crate::common::{MPIQ, Outcome, text};
 use crate::generated::{Generator, Pause, has_threads};
 use crate::job::{Job, launch, under_run};
+use crate::mpi::Mpi;
 use crate::side_by_side::side_by_side;
 use mpiq::internal::job::supervise::standstill::Standstill;
 use mpiq::internal::snapshot::Snapshot;
@@ -86,6 +87,22 @@ fn either_witness_alone_spares_each_kind_of_pause() {
             standstill.note(&snapshot, start + Duration::from_secs(seconds));
             assert!(seconds == 0 || standstill.since(&snapshot) != Ok(start));
         }
+    });
+}
+
+/// Each needs a certain MPI, or the whole process to itself.
+#[test]
+fn run_spares_a_wait_that_no_thread_of_a_peer_ends() {
+    let cases = [
+        ("orphan", Mpi::debian_openmpi(), &[][..], 2),
+        ("cpu_limit", Mpi::debian_openmpi(), &[], 2),
+        ("hook", Mpi::mpich_5(), &["-DWITH_HOOK"], 2),
+        ("revoke", Mpi::openmpi().with("OMPI_MCA_mpi_ft_enable", "true"), &["-DWITH_REVOKE"], 3),
+    ];
+    side_by_side(2, cases.map(|case| (case.0.to_owned(), case)), |(case, mpi, flags, ranks)| {
+        let program = mpi.compile("late_release.c", flags);
+        let mut command = launch(&mpi, &under_run(&["--hang-after", "1"]), ranks, &[text(&program), case]);
+        assert_spared(Job::spawn(&mut command), &[]);
     });
 }
 

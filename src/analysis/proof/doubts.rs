@@ -50,6 +50,10 @@ pub enum Doubt {
     Timer,
     /// The same, if a child process sends one.
     ChildProcess,
+    /// MPI may run a function of the program's while it waits.
+    ProgressHook,
+    /// A rank that is not blocked may revoke its communicator.
+    Revoke,
     /// Its call may have ended its wait for a reason that the recorder has missed.
     BypassedRecorder,
 }
@@ -70,8 +74,21 @@ pub fn objections(job: &Job, waits: &Waits) -> Vec<Objection> {
     for &Reliance { node, rank, premise } in &waits.premises {
         found.extend(about_premise(job, rank, premise).map(|doubt| Objection { node, rank, doubt }));
     }
+    add_revocable(job, waits, &mut found);
     add_unstuck_candidates(waits, &mut found);
     found
+}
+
+fn add_revocable(job: &Job, waits: &Waits, found: &mut Vec<Objection>) {
+    let revocable = || (0..job.ranks.len()).filter(|&rank| job.ranks[rank].pending.contains(Pending::REVOKE));
+    if revocable().next().is_none() {
+        return;
+    }
+    let stuck = waits.graph.stuck(found.iter().map(|objection| objection.node));
+    if revocable().any(|rank| !stuck[rank] && !waits.has_ended(rank)) {
+        let waiters = revocable().filter(|&rank| stuck[rank] && waits.is_waiter(rank));
+        found.extend(waiters.map(|rank| Objection { node: rank as NodeId, rank, doubt: Doubt::Revoke }));
+    }
 }
 
 /// Each rank that is doubted for this may free another's candidate in turn.
@@ -166,6 +183,7 @@ fn about_rank(job: &Job, waits: &Waits, index: usize) -> Vec<Doubt> {
         if_so(status.outside.is_some(), Doubt::OtherThread),
         if_so(rank.pending.contains(Pending::TIMER), Doubt::Timer),
         if_so(rank.pending.contains(Pending::CHILD_SIGNAL), Doubt::ChildProcess),
+        if_so(rank.pending.contains(Pending::PROGRESS_HOOK), Doubt::ProgressHook),
         if_so(rank.bypasses_recorder, Doubt::BypassedRecorder),
     ];
     calls.chain(others).flatten().collect()

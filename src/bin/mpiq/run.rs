@@ -97,6 +97,7 @@ fn reprieve(Stir { rank, sign }: Stir) -> String {
         Sign::WorkingThread => format!("a thread of {rank} is at work"),
         Sign::ThreadMayCall => format!("a thread of {rank} may yet call MPI"),
         Sign::Timer => format!("{rank} has a timer"),
+        Sign::ProgressHook => format!("{rank} may have a progress hook"),
         Sign::SocketData => format!("the sockets of {rank} move data"),
         Sign::RecentWork => format!("{rank} has computed, read or written"),
         Sign::WorkingChild => format!("a child process of {rank} is at work"),

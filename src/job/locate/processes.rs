@@ -20,6 +20,8 @@ pub struct Processes {
     children: HashMap<u32, Vec<u32>>,
     /// The names of the files that they run, whichever link they were started by.
     programs: HashMap<u32, String>,
+    /// The members of each process group, by its leader.
+    groups: HashMap<u32, Vec<u32>>,
 }
 
 impl Processes {
@@ -27,12 +29,16 @@ impl Processes {
         let stats = procfs::pids().into_iter().filter_map(|pid| {
             Some((pid, procfs::stat(pid).filter(|stat| stat.state != 'Z' || procfs::is_alive(pid))?))
         });
-        let parents: BTreeMap<_, _> = stats.map(|(pid, stat)| (pid, (stat.ppid as u32, stat.comm))).collect();
+        let (mut parents, mut groups) = (BTreeMap::new(), HashMap::<_, Vec<_>>::new());
+        for (pid, stat) in stats {
+            groups.entry(stat.pgrp as u32).or_default().push(pid);
+            parents.insert(pid, (stat.ppid as u32, stat.comm));
+        }
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         parents.iter().for_each(|(&pid, (parent, _))| children.entry(*parent).or_default().push(pid));
         let program = |&pid: &u32| Some((pid, procfs::executable(pid)?.file_name()?.to_str()?.to_owned()));
         let programs = parents.keys().filter_map(program).collect();
-        Self { parents, children, programs }
+        Self { parents, children, programs, groups }
     }
 
     pub fn all(&self) -> impl Iterator<Item = u32> {
@@ -65,7 +71,15 @@ impl Processes {
     /// A rank's descendants, without those that MPI has started to serve it.
     pub fn own_children(&self, rank: u32) -> Vec<u32> {
         let is_programs = |&pid: &u32| pid != rank && !self.is_daemon(pid) && !self.is_launcher(pid);
-        self.family(rank).into_iter().filter(is_programs).collect()
+        self.family(rank).into_iter().chain(self.orphans(rank)).filter(is_programs).collect()
+    }
+
+    /// What a rank has started in the background. It stays in the process group that the rank or its wrapper leads.
+    fn orphans(&self, rank: u32) -> Vec<u32> {
+        let Some(starter) = self.nearest_starter(rank) else { return Vec::new() };
+        let leaders = self.ancestors(rank).take_while(|&above| above != starter).chain([rank]);
+        let members = leaders.filter_map(|leader| self.groups.get(&leader)).flatten().copied();
+        members.filter(|&member| !self.ancestors(member).any(|above| above == starter)).collect()
     }
 
     /// A flavour may follow a dot, as in `mpiexec.hydra`.

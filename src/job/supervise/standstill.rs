@@ -26,6 +26,7 @@ pub enum Sign {
     /// It sleeps, but something outside the rank may wake it.
     ThreadMayCall,
     Timer,
+    ProgressHook,
     SocketData,
     WorkingChild,
     /// Nothing does now, but it has not been so for long.
@@ -184,6 +185,7 @@ fn rank_sign(rank: &Rank) -> Option<Sign> {
         (rank.pending.contains(Pending::PAGE_FAULT), Sign::WorkingThread),
         (rank.pending.contains(Pending::SOCKET_DATA), Sign::SocketData),
         (!has_finished && rank.pending.contains(Pending::TIMER), Sign::Timer),
+        (!has_finished && rank.pending.contains(Pending::PROGRESS_HOOK), Sign::ProgressHook),
         (counters.has_working_child, Sign::WorkingChild),
     ];
     signs.into_iter().find_map(|(holds, sign)| holds.then_some(sign))

@@ -1,0 +1,98 @@
+/* Healthy jobs whose ranks wait in receives for 5 s, until something other than a rank's own thread releases them. */
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
+
+enum { PAUSE_SECONDS = 5 };
+
+static int word;
+
+static void receive(int source, MPI_Comm comm)
+{
+    int received;
+    MPI_Recv(&received, 1, MPI_INT, source, 0, comm, MPI_STATUS_IGNORE);
+}
+
+static void send_once(int number)
+{
+    signal(number, SIG_IGN);
+    MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+}
+
+static void signal_from_orphan(void)
+{
+    char command[80];
+    signal(SIGUSR1, send_once);
+    snprintf(command, sizeof command, "(sleep %d; kill -USR1 %d) &", PAUSE_SECONDS, getpid());
+    if (system(command))
+        abort();
+}
+
+static void signal_at_cpu_limit(void)
+{
+    signal(SIGXCPU, send_once);
+    setrlimit(RLIMIT_CPU, &(struct rlimit){PAUSE_SECONDS, 100});
+}
+
+#ifdef WITH_HOOK
+static double due;
+
+static int send_when_due(MPIX_Async_thing thing)
+{
+    MPI_Request request;
+    if (MPI_Wtime() < due)
+        return MPIX_ASYNC_NOPROGRESS;
+    MPI_Isend(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+    return MPIX_ASYNC_DONE;
+}
+#endif
+
+#ifdef WITH_REVOKE
+static void revoke_late(int rank)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    if (rank == 2) {
+        sleep(PAUSE_SECONDS);
+        MPIX_Comm_revoke(comm);
+    } else {
+        receive(1 - rank, comm);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+#endif
+
+int main(int argc, char **argv)
+{
+    int rank;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+#ifdef WITH_REVOKE
+    revoke_late(rank);
+    return MPI_Finalize();
+#endif
+    if (rank == 1) {
+        receive(0, MPI_COMM_WORLD);
+        MPI_Send(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        return MPI_Finalize();
+    }
+    if (!strcmp(argv[1], "orphan"))
+        signal_from_orphan();
+    if (!strcmp(argv[1], "cpu_limit"))
+        signal_at_cpu_limit();
+#ifdef WITH_HOOK
+    due = MPI_Wtime() + PAUSE_SECONDS;
+    MPIX_Async_start(send_when_due, NULL, MPIX_STREAM_NULL);
+#endif
+    receive(1, MPI_COMM_WORLD);
+    return MPI_Finalize();
+}
