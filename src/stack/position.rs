@@ -195,7 +195,9 @@ impl<'a> Walk<'a> {
 
     fn joins(&self, index: usize) -> bool {
         let name = self.called(index).and_then(|function| self.owners.function_at(self.process, function));
-        name.is_some_and(|name| name.contains("pthread_join") || name == "_ZNSt6thread4joinEv")
+        // Whole names, since a helper with a similar one may end in a join that has a deadline.
+        let endless = ["pthread_join", "GI___pthread_join", "interceptor_pthread_join", "ZNSt6thread4joinEv"];
+        name.and_then(|name| name.trim_start_matches('_').split('@').next()).is_some_and(|name| endless.contains(&name))
     }
 
     fn is_in_public_function(&self, index: usize) -> bool {

@@ -92,10 +92,11 @@ fn either_witness_alone_spares_each_kind_of_pause() {
 
 /// Each needs a certain MPI, or the whole process to itself.
 #[test]
-fn run_spares_a_wait_that_no_thread_of_a_peer_ends() {
+fn run_spares_a_wait_that_is_released_late() {
     let cases = [
         ("orphan", Mpi::debian_openmpi(), &[][..], 2),
         ("cpu_limit", Mpi::debian_openmpi(), &[], 2),
+        ("timed_join", Mpi::debian_mpich(), &["-O2"], 2),
         ("hook", Mpi::mpich_5(), &["-DWITH_HOOK"], 2),
         ("revoke", Mpi::openmpi().with("OMPI_MCA_mpi_ft_enable", "true"), &["-DWITH_REVOKE"], 3),
     ];

@@ -1,5 +1,7 @@
-/* Healthy jobs whose ranks wait in receives for 5 s, until something other than a rank's own thread releases them. */
+/* Healthy jobs whose ranks wait in receives for 5 s, until something that no queue shows releases them. */
+#define _GNU_SOURCE
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +43,27 @@ static void signal_at_cpu_limit(void)
     setrlimit(RLIMIT_CPU, &(struct rlimit){PAUSE_SECONDS, 100});
 }
 
+/* With -O2 it leaves no frame. */
+__attribute__((noipa)) int pthread_join_until(pthread_t thread, const struct timespec *deadline)
+{
+    return pthread_timedjoin_np(thread, NULL, deadline);
+}
+
+static void *await_answer(void *unused)
+{
+    receive(1, MPI_COMM_WORLD);
+    return unused;
+}
+
+static void send_after_timed_join(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, await_answer, NULL);
+    pthread_join_until(thread, &(struct timespec){time(NULL) + PAUSE_SECONDS});
+    MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    pthread_join(thread, NULL);
+}
+
 #ifdef WITH_HOOK
 static double due;
 
@@ -73,8 +96,8 @@ static void revoke_late(int rank)
 
 int main(int argc, char **argv)
 {
-    int rank;
-    MPI_Init(&argc, &argv);
+    int rank, level;
+    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "timed_join") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 #ifdef WITH_REVOKE
     revoke_late(rank);
@@ -83,6 +106,10 @@ int main(int argc, char **argv)
     if (rank == 1) {
         receive(0, MPI_COMM_WORLD);
         MPI_Send(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        return MPI_Finalize();
+    }
+    if (!strcmp(argv[1], "timed_join")) {
+        send_after_timed_join();
         return MPI_Finalize();
     }
     if (!strcmp(argv[1], "orphan"))

@@ -205,7 +205,7 @@ fn rest_of(snapshot: &Snapshot, rank: &Rank, thread: &Thread) -> Result<Rest, Si
     let is_kept_from_mpi = rank.capabilities.contains(Capabilities::ONE_THREAD_AT_A_TIME) && !thread.used_mpi;
     let may_call = !is_kept_from_mpi && rank.phase != Some(Phase::Finished);
     // Only a thread of the same rank can wake such a one, and each of those is judged by itself.
-    let needs_other_thread = place == Place::Joining || thread.system_call.as_ref().is_some_and(|call| call.is_private);
+    let needs_other_thread = thread.system_call.as_ref().is_some_and(|call| call.is_private || call.joins.is_some());
     let is_running = thread.schedule.is_some_and(|schedule| schedule.state == 'R');
     match (may_call, is_running) {
         (true, false) if needs_other_thread => Ok(Rest::Asleep),
