@@ -1,6 +1,6 @@
 //! What a thread is doing, if it does not wait in MPI.
 
-use crate::snapshot::{KernelWork, Snapshot, Spin, Stack, SystemCall, Thread};
+use crate::snapshot::{KernelWork, Place, Snapshot, Spin, Stack, SystemCall, Thread};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Occupation<'a> {
@@ -58,7 +58,7 @@ impl<'a> Occupation<'a> {
             (_, Some(Self::Lock(_))) => Some(Self::Lock(holder(thread))),
             (_, Some(waiting)) => Some(waiting),
             (Some('R'), None) if thread.busy => Some(Self::Running(thread.spin())),
-            (Some('R'), None) => Some(Self::OtherThread),
+            (Some('R'), None) => (snapshot.place(thread) != Place::Unknown).then_some(Self::OtherThread),
             (_, None) => call.map(|call| if &*call.name == "futex" { Self::OtherThread } else { Self::Kernel(call) }),
         }
     }

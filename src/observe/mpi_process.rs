@@ -18,8 +18,6 @@ const UCX: &str = "libucp";
 /// The libraries beside MPI's own whose symbols a DLL asks for.
 const PARTS: [&str; 4] = ["libopen-", "mca_pml_ucx", "mca_mtl_ofi", UCX];
 
-const ADDS_PROGRESS_HOOK: [&str; 2] = ["MPIX_Async_start", "opal_progress_register"];
-
 fn is_recorder(module: &Module) -> bool {
     module.defines(crate::recorder_table::SYMBOL)
 }
@@ -73,12 +71,22 @@ impl MpiProcess {
         self.owners.of(index) == Owner::Program && index.is_some_and(|index| wraps_mpi(&self.process.modules[index]))
     }
 
-    /// Whether the program may have given MPI a function to run while a call waits.
-    pub fn may_have_progress_hook(&self) -> bool {
+    fn program_imports_any(&self, names: &[&str]) -> bool {
         let modules = self.process.modules.iter().enumerate();
         let own = modules.filter(|&(index, _)| self.owners.of(Some(index)) == Owner::Program);
         let mut files = own.filter_map(|(_, module)| Some(&module.library.as_ref().ok()?.elf));
-        files.any(|file| ADDS_PROGRESS_HOOK.iter().any(|name| file.imports(name)))
+        files.any(|file| names.iter().any(|name| file.imports(name)))
+    }
+
+    /// Whether the program may have given MPI a function to run while a call waits.
+    pub fn may_have_progress_hook(&self) -> bool {
+        self.program_imports_any(&["MPIX_Async_start", "opal_progress_register"])
+    }
+
+    /// Open MPI overwrites the level that it has granted with the one that the tool interface is started with.
+    pub fn may_have_lost_thread_level(&self) -> bool {
+        self.symbol("ompi_mpi_thread_provided").is_some()
+            && self.program_imports_any(&["MPI_T_init_thread", "PMPI_T_init_thread"])
     }
 
     /// Whether it runs with fault tolerance, under which any member may revoke a communicator.

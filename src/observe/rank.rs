@@ -12,7 +12,7 @@ use super::unread::{self, Unread, missing_file};
 use super::unwound::Unwound;
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
-use crate::snapshot::{Builder, Name, Pending, Phase, REVISION, Rank, Stack};
+use crate::snapshot::{Builder, Capabilities, Name, Pending, Phase, REVISION, Rank, Stack};
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
 use std::collections::HashMap;
@@ -164,6 +164,9 @@ impl<'a> RankReader<'a> {
         rank.pending.set(Pending::TIMER, has_timer);
         rank.pending.set(Pending::PROGRESS_HOOK, process.may_have_progress_hook());
         rank.pending.set(Pending::REVOKE, process.allows_revoking());
+        if !rank.is_recorded() && process.may_have_lost_thread_level() {
+            rank.capabilities.remove(Capabilities::ONE_THREAD_AT_A_TIME);
+        }
         rank.calls_by_handle = notices::calls_by_handle(process);
         let modules = &process.process.modules;
         rank.rank = rank.rank.or(self.environment.rank());

@@ -218,7 +218,11 @@ impl<'a> Walk<'a> {
             }
             // A program that uses a transport by itself may end a thread's function with a call of it.
             (Some(Owner::Transport), _) => !outermost.is_some_and(|index| self.is_in_public_function(index)),
-            (Some(owner), _) => owner == Owner::Numerics || owner.is_mpis_runtime(),
+            // The same goes for BLAS, whose own threads start in a function that has no name or says what it is.
+            (Some(Owner::Numerics), _) => {
+                outermost.and_then(|index| self.function(index)).is_none_or(|name| name.contains("thread"))
+            }
+            (Some(owner), _) => owner.is_mpis_runtime(),
             (None, _) => false,
         }
     }

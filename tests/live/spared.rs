@@ -96,7 +96,7 @@ fn run_spares_a_wait_that_is_released_late() {
     let cases = [
         ("orphan", Mpi::debian_openmpi(), &[][..], 2),
         ("cpu_limit", Mpi::debian_openmpi(), &[], 2),
-        ("timed_join", Mpi::debian_mpich(), &["-O2"], 2),
+        ("joined_thread", Mpi::debian_mpich(), &["-O2"], 2),
         ("hook", Mpi::mpich_5(), &["-DWITH_HOOK"], 2),
         ("revoke", Mpi::openmpi().with("OMPI_MCA_mpi_ft_enable", "true"), &["-DWITH_REVOKE"], 3),
     ];
@@ -105,6 +105,14 @@ fn run_spares_a_wait_that_is_released_late() {
         let mut command = launch(&mpi, &under_run(&["--hang-after", "1"]), ranks, &[text(&program), case]);
         assert_spared(Job::spawn(&mut command), &[]);
     });
+}
+
+#[test]
+fn open_mpis_tool_interface_hides_no_thread() {
+    let mpi = Mpi::openmpi();
+    let program = mpi.compile("late_release.c", &["-DWITH_TOOL_INTERFACE"]);
+    let job = Job::spawn(&mut launch(&mpi, &[], 2, &[text(&program), "sleeping_thread"])).ready(2);
+    assert_eq!(job.ask(&["why", "--json"]).json()["verdict"], "waiting");
 }
 
 #[test]

@@ -64,6 +64,17 @@ static void send_after_timed_join(void)
     pthread_join(thread, NULL);
 }
 
+#ifdef WITH_TOOL_INTERFACE
+#include "ready.h"
+
+static void *send_much_later(void *unused)
+{
+    sleep(20 * PAUSE_SECONDS);
+    MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    return unused;
+}
+#endif
+
 #ifdef WITH_HOOK
 static double due;
 
@@ -97,8 +108,19 @@ static void revoke_late(int rank)
 int main(int argc, char **argv)
 {
     int rank, level;
-    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "timed_join") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
+    MPI_Init_thread(&argc, &argv, strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+#ifdef WITH_TOOL_INTERFACE
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
+    ready(rank, "");
+    if (rank == 0) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, send_much_later, NULL);
+        receive(1, MPI_COMM_WORLD);
+        pthread_join(thread, NULL);
+        return MPI_Finalize();
+    }
+#endif
 #ifdef WITH_REVOKE
     revoke_late(rank);
     return MPI_Finalize();
@@ -108,7 +130,7 @@ int main(int argc, char **argv)
         MPI_Send(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
         return MPI_Finalize();
     }
-    if (!strcmp(argv[1], "timed_join")) {
+    if (!strcmp(argv[1], "joined_thread")) {
         send_after_timed_join();
         return MPI_Finalize();
     }
