@@ -19,25 +19,17 @@ fn recorder(output: &Path) {
     let mut rustc = Command::new(env::var_os("RUSTC").expect("cargo sets RUSTC"));
     rustc.args(["src/recorder/lib.rs", "--edition=2024", "--crate-type=cdylib", "--crate-name=mpiq_recorder"]);
     rustc.args(["--target", &env::var("TARGET").expect("cargo sets TARGET"), "-o"]).arg(output);
+    let setting = |name| env::var(name).expect("cargo sets it");
+    let (level, has_assertions) = (setting("OPT_LEVEL"), env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some());
+    rustc.args([format!("-Copt-level={level}"), format!("-Cdebug-assertions={has_assertions}")]);
+    rustc.arg(if setting("DEBUG") == "false" { "-Cstrip=debuginfo" } else { "-Cdebuginfo=line-tables-only" });
+    if level != "0" {
+        rustc.args(["-Clto=fat", "-Ccodegen-units=1"]);
+    }
+    rustc.args(setting("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
     // Panics unwind, so that the program's exceptions may pass through it too.
     // It finds its callers by the frame pointer, and debuggers walk through it by unwind tables.
-    // Optimising takes over a minute, which a build that is never timed can do without.
-    println!("cargo::rerun-if-env-changed=MPIQ_PLAIN_RECORDER");
-    let is_optimised = env::var_os("MPIQ_PLAIN_RECORDER").is_none();
-    for option in [
-        if is_optimised { "opt-level=3" } else { "opt-level=0" },
-        if is_optimised { "lto=fat" } else { "lto=off" },
-        "codegen-units=1",
-        "force-frame-pointers=yes",
-        "force-unwind-tables=yes",
-        "strip=debuginfo",
-        // Otherwise `catch_unwind` is not inlined, and keeps each call's arguments out of registers.
-        "llvm-args=-inlinehint-threshold=30000",
-        // Its loops are mostly short, and an unrolled one takes longer to set up than to run.
-        "llvm-args=-unroll-runtime=false",
-    ] {
-        rustc.args(["-C", option]);
-    }
+    rustc.args(["-Cforce-frame-pointers=yes", "-Cforce-unwind-tables=yes", "-Cpanic=unwind"]);
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }

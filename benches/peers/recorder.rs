@@ -1,28 +1,42 @@
 //! What the recorder costs, beside the same runs without it.
 
-use crate::common::{MPIQ, Outcome, text};
+use crate::common::{MPIQ, Outcome, mpiq, shell, text};
 use crate::job::{launch, under_run};
 use crate::mpi::Mpi;
 use crate::{application, median, quantiles};
 use std::path::{Path, PathBuf};
 
-const COLLECTIVES: [&str; 12] = [
+const PATTERNS: [&str; 21] = [
+    "ping_pong",
+    "posted_ping_pong",
+    "wildcard",
+    "after_second_thread",
+    TWO_THREADS,
+    "in_flight",
+    "sendrecv",
+    "persistent_halo",
+    "test_loop",
+    "out_of_order",
+    "matched_probe",
+    "empty_probe",
+    "put",
+    "get",
+    "fetch_and_op",
+    "churn",
     "barrier",
     "allreduce",
-    "between_groups",
     "iallreduce",
-    "allgather",
-    "allgather_in_place",
     "alltoallv",
-    "alltoallw",
-    "reduce_scatter",
     "bcast",
-    "gatherv",
-    "bcast_stream",
 ];
-const MESSAGES: [&str; 5] = ["blocking", "ping_pong", "wildcard", "threads", "window"];
+/// One rank, whose threads need a core each.
+const TWO_THREADS: &str = "two_threads";
 const FORTRAN: &str = "fortran";
-const ROUNDS: usize = 61;
+const BUILD_ON_MOCK: &str = r#"
+    gcc -O1 -shared -fPIC "$PROJECT/tests/programs/libmock_mpi.c" -o libmock_mpi.so
+    gcc -O1 "$PROJECT/tests/programs/mock_calls.c" -o mock_calls "$PWD/libmock_mpi.so"
+"#;
+const ROUNDS: usize = 9;
 
 fn is_wanted(name: &str) -> bool {
     std::env::var("MPIQ_TEST_CASE").ok().is_none_or(|wanted| wanted.split(',').any(|wanted| wanted == name))
@@ -37,8 +51,9 @@ struct Turns {
 
 /// The program takes turns to call MPI through the recorder and past it, so both see the same cores.
 fn run_in_turns(mpi: &Mpi, before: &[&str], program: &Path, name: &str) -> Turns {
-    let words = ["-bind-to", "core", text(program), name, "ratio"];
-    let output = Outcome::of(&mut launch(mpi, before, 2, &words)).exits(0).stdout;
+    let (ranks, binding) = if name == TWO_THREADS { (1, "none") } else { (2, "core") };
+    let words = ["-bind-to", binding, text(program), name, "ratio"];
+    let output = Outcome::of(&mut launch(mpi, before, ranks, &words)).exits(0).stdout;
     let (ratio, straight) = output.trim().split_once(' ').unwrap();
     Turns { ratio: ratio.parse().unwrap(), straight_nanoseconds: straight.parse().unwrap() }
 }
@@ -92,7 +107,7 @@ fn latencies(mpis: &[(Mpi, &str)]) {
     for (mpi, binding) in mpis {
         let in_c = mpi.compile("latency.c", &[]);
         let in_fortran = mpi.compile("latency.c", &["-DTHROUGH_FORTRAN", binding]);
-        for name in MESSAGES.into_iter().chain(COLLECTIVES).chain([FORTRAN]).filter(|name| is_wanted(name)) {
+        for name in PATTERNS.into_iter().chain([FORTRAN]).filter(|name| is_wanted(name)) {
             let program = if name == FORTRAN { in_fortran.clone() } else { in_c.clone() };
             rows.push(Row { mpi, name, program, runs: Vec::new() });
         }
@@ -101,6 +116,40 @@ fn latencies(mpis: &[(Mpi, &str)]) {
         rows.iter_mut().for_each(Row::run);
     }
     rows.iter().for_each(Row::report);
+    for (mpi, _) in mpis {
+        let own = rows.iter().filter(|row| row.mpi.name == mpi.name);
+        let logarithms: Vec<_> = own.map(|row| median(row.ratios_on_close_cores()).ln()).collect();
+        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+        println!("recorder, {}: geometric mean {mean:.3} on close cores", mpi.name);
+    }
+}
+
+/// Under callgrind, on an MPI that does nothing.
+fn instructions() {
+    const CALLS: u64 = 200_000;
+    let folder = tempfile::TempDir::new().unwrap();
+    shell(folder.path(), BUILD_ON_MOCK);
+    let recorder = mpiq(["path", "recorder"]).exits(0).stdout;
+    let count = |preload: &str, function: &str, calls: u64| -> u64 {
+        let script = format!("LD_PRELOAD={preload} valgrind --tool=callgrind ./mock_calls {function} {calls}");
+        shell(folder.path(), &script)
+            .stderr
+            .split("Collected : ")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
+    for function in ["Send", "Recv", "Isend", "Irecv", "Test", "Allreduce"] {
+        let for_each = |preload| (count(preload, function, 2 * CALLS) - count(preload, function, CALLS)) / CALLS;
+        println!(
+            "recorder: {} instructions for MPI_{function}, and any wait for it",
+            for_each(recorder.trim()) - for_each("")
+        );
+    }
 }
 
 /// Runs a program on two ranks, alone and recorded, and compares the times that `read` finds in its output.
@@ -137,8 +186,12 @@ pub fn all() {
             compare(mpi, name, 15, &under_run(&[]), &[text(&loops), name], str::trim);
         }
     }
-    let others: [(_, fn()); 3] =
-        [("lammps", application::recorder), ("watchdog", application::watchdog), ("memory", memory)];
+    let others: [(_, fn()); 4] = [
+        ("instructions", instructions),
+        ("lammps", application::recorder),
+        ("watchdog", application::watchdog),
+        ("memory", memory),
+    ];
     others.into_iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, measure)| measure());
 }
 
@@ -148,7 +201,7 @@ pub fn check() {
     let melt: Vec<_> = melt.iter().map(String::as_str).collect();
     compare(&mpi, "lammps under check", 21, &under, &melt, application::loop_time);
     let latency = mpi.compile("latency.c", &[]);
-    for name in ["blocking", "allreduce"] {
+    for name in ["ping_pong", "allreduce"] {
         compare(&mpi, &format!("{name} under check"), 5, &under, &[text(&latency), name], str::trim);
     }
     let peaks = Outcome::of(&mut launch(&mpi, &under, 2, &[text(&mpi.compile("ten_million.c", &[]))])).exits(0).stdout;

@@ -5,10 +5,10 @@
 
 pub use crate::flags::{Capabilities, OperationFlags};
 use crate::ranks::Run;
-pub use crate::recorder_table::Tally;
+pub use crate::recorder_table::{PATH, Tally};
 use bitflags::bitflags;
 
-pub const VERSION: i32 = 4;
+pub const VERSION: i32 = 5;
 
 /// A wildcard peer or tag.
 pub const ANY: i32 = -1;
@@ -101,6 +101,8 @@ pub struct ProcessFacts {
     pub notes: Slice<u8>,
     pub calls: Slice<CallName>,
     pub threads: Slice<ThreadFacts>,
+    /// Call paths, each of return addresses from the innermost up to a 0. A site with the bit [`PATH`] is an index here.
+    pub paths: Slice<u64>,
     /// The newest communicators, windows and files that are gone.
     pub freed: Slice<FreedFacts>,
     pub freed_list: FreedList,

@@ -100,6 +100,7 @@ pub fn process_facts(process: &Process, notes: &str) -> ProcessFacts {
         notes: slice(notes.as_bytes()),
         calls: slice::<extension::CallName>(&process.calls),
         threads: slice(&process.threads),
+        paths: slice(&process.paths),
         freed: slice(&process.freed),
         freed_list: process.freed_list,
         last_error: process.last_error,

@@ -28,10 +28,23 @@ pub struct Session<'a> {
 #[derive(Default)]
 pub struct Scanned {
     pub world_size: Option<u32>,
-    /// For each of the rank's threads, the return address of its current call, or 0.
+    /// For each of the rank's threads, the site of its current call, or 0.
     pub sites: Vec<u64>,
+    paths: Vec<u64>,
     /// What the program calls each of the communicators, windows and files, in the order that the DLL gave.
     pub handles: Vec<u64>,
+}
+
+impl Scanned {
+    /// Innermost first.
+    pub fn return_addresses(&self, site: u64) -> Vec<u64> {
+        const MAX_FRAMES: usize = 64;
+        if site & extension::PATH == 0 {
+            return vec![site];
+        }
+        let path = self.paths.iter().skip((site ^ extension::PATH) as usize);
+        path.copied().take_while(|&address| address != 0).take(MAX_FRAMES).collect()
+    }
 }
 
 /// One rank's queues, without stacks.
@@ -144,6 +157,7 @@ impl<'a> Session<'a> {
             scanned = Scanned {
                 world_size: facts.world_size.try_into().ok(),
                 sites: threads.iter().map(|thread| thread.site).collect(),
+                paths: self.items(facts.paths).to_vec(),
                 handles: Vec::new(),
             };
         }

@@ -12,7 +12,7 @@ use super::unread::{self, Unread, missing_file};
 use super::unwound::Unwound;
 use crate::abi::extension::Options;
 use crate::host::{Dll, Scanned, Session};
-use crate::snapshot::{Builder, Capabilities, Name, Pending, Phase, REVISION, Rank, Stack};
+use crate::snapshot::{Builder, Capabilities, Name, Pending, Phase, REVISION, Rank};
 use crate::target::modules::Module;
 use crate::target::{self, AddressSpace, Inferior, ThreadState};
 use std::collections::HashMap;
@@ -180,12 +180,9 @@ impl<'a> RankReader<'a> {
             process.symbol("MPIR_debug_abort_string").and_then(|at| process.string(process.pointer(at)?));
         rank.abort_string = abort_string.map(|text| String::from_utf8_lossy(&text).into());
         let name_site = |&site: &u64| {
-            let is_programs = !process.is_in_tool(site);
-            builder.stack(if is_programs {
-                tools.symbolizer.site(&process.process, &process.owners, site)
-            } else {
-                Stack::default()
-            })
+            let mut path = self.scanned.return_addresses(site);
+            path.retain(|&address| !process.is_in_tool(address));
+            builder.stack(tools.symbolizer.path(&process.process, &process.owners, &path))
         };
         let sites: Vec<_> = self.sites.iter().map(name_site).collect();
         rank.each_stack(|index| *index = sites[*index as usize]);
@@ -203,7 +200,7 @@ impl<'a> RankReader<'a> {
                 tools,
                 builder,
             };
-            reader.add_threads(rank, &self.scanned.sites, self.threads);
+            reader.add_threads(rank, &self.scanned, self.threads);
             rank.revision = REVISION;
             add_what_no_list_has(rank);
         }

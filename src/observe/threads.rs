@@ -9,7 +9,7 @@ use super::returns::{ReturnPoint, Returns};
 use super::unwound::Unwound;
 use super::{layers, signatures};
 use crate::calls::{self, CallKind};
-use crate::host::Session;
+use crate::host::{Scanned, Session};
 use crate::snapshot::{
     BlockedCall, Builder, Capabilities, Engagement, KernelWork, Name, Operation, OperationFlags, Pending, Place,
 };
@@ -44,16 +44,17 @@ pub struct ThreadReader<'a, 'dll> {
 }
 
 impl ThreadReader<'_, '_> {
-    /// `sites` are the call sites of the threads that the rank already has, from the recorder.
-    pub fn add_threads(&mut self, rank: &mut Rank, sites: &[u64], threads: Vec<Unwound>) {
+    /// The rank already has the threads that the recorder knows.
+    pub fn add_threads(&mut self, rank: &mut Rank, scanned: &Scanned, threads: Vec<Unwound>) {
+        let sites = scanned.sites.iter().map(|&site| scanned.return_addresses(site));
         let mut recorded: Vec<_> = std::mem::take(&mut rank.threads).into_iter().zip(sites).collect();
         let tids: Vec<_> = threads.iter().map(|unwound| unwound.state.tid).collect();
         for unwound in threads {
             let tid = unwound.state.tid;
             let known = recorded.iter().position(|(thread, _)| thread.tid == tid);
-            let (thread, &site) =
-                known.map_or((Thread { tid, ..Thread::default() }, &0), |index| recorded.swap_remove(index));
-            let thread = self.describe(rank, thread, site, unwound, &tids);
+            let (thread, site) =
+                known.map_or((Thread { tid, ..Thread::default() }, Vec::new()), |index| recorded.swap_remove(index));
+            let thread = self.describe(rank, thread, &site, unwound, &tids);
             rank.threads.push(thread);
         }
         // A thread that the recorder knows and the kernel does not is from a core file of another namespace.
@@ -67,7 +68,14 @@ impl ThreadReader<'_, '_> {
     }
 
     /// `thread` and `site` are what the recorder has of it, if anything.
-    fn describe(&mut self, rank: &mut Rank, mut thread: Thread, site: u64, unwound: Unwound, tids: &[i32]) -> Thread {
+    fn describe(
+        &mut self,
+        rank: &mut Rank,
+        mut thread: Thread,
+        site: &[u64],
+        unwound: Unwound,
+        tids: &[i32],
+    ) -> Thread {
         let MpiProcess { process, owners, .. } = self.process;
         let position = stack::position(process, owners, &unwound.trace);
         let python = self.python.iter().find(|python| python.tid == thread.tid);
@@ -77,7 +85,7 @@ impl ThreadReader<'_, '_> {
         let (mut stack, mut basis) = symbolizer.stack(process, owners, &unwound.trace, &position, script, seniority);
         let caller = position.program_frame.and_then(|index| process.module_at(unwound.trace.frames[index].address()));
         if thread.call.is_some() && caller.is_none() {
-            (stack, basis) = (symbolizer.site(process, owners, site), None);
+            (stack, basis) = (symbolizer.path(process, owners, site), None);
         }
         let described = Described { process, unwound: &unwound, python, stack: &stack };
         thread.details = described.details(symbolizer, basis, self.tools.variables);

@@ -1,7 +1,6 @@
 //! Spreads handles and addresses over the slots of a small cache.
 
 /// A number of so many bits, which depends on all of the key's lower 32.
-#[inline(always)]
 pub fn spread(key: u64, bits: u32) -> usize {
     /// The smaller of the two, which fits in an instruction and so takes up no register.
     const GOLDEN_SECTION: u32 = 0x61c8_8647;

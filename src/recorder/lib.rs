@@ -12,9 +12,6 @@ compile_error!(
 
 mod hash;
 
-/// The C library, the dynamic linker, and the lock.
-mod system;
-
 // The reader uses parts of the definition that the recorder has no need of.
 #[allow(dead_code)]
 mod table;
@@ -27,12 +24,15 @@ mod gate;
 #[allow(dead_code)]
 mod notices;
 
-/// The MPI's binary interface.
-mod mpi;
-
 /// The bookkeeping.
 #[forbid(unsafe_code)]
 mod book;
+
+/// The C library, the dynamic linker, the stack, and the lock.
+mod system;
+
+/// The MPI's binary interface.
+mod mpi;
 
 /// The one book, under its lock.
 mod shared;

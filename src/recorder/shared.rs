@@ -1,18 +1,17 @@
 //! The one book, and each thread's record in it.
 
-use crate::book::{Book, LANE_STATE, ThreadId};
-use crate::system::exclusive::{Access, Errand, Exclusive, Shortcut};
-use crate::system::{self, Frame};
-use crate::table::{Anchor, MAGIC, VERSION};
-use std::cell::Cell;
+use crate::book::{Beginning, Book, Exhausted, Result, Thread, ThreadId, Whole};
+use crate::system;
+use crate::system::exclusive::Exclusive;
+use crate::system::own_thread::{self, OwnThread};
+use crate::table::{Anchor, MAGIC, VERSION, gap};
 
-pub static BOOK: Exclusive<Book> = Exclusive::new(Book::new());
+static BOOK: Exclusive<Whole> = Exclusive::new(Whole::new());
 
 #[unsafe(export_name = "mpiq_recorder_table")]
-static ANCHOR: Anchor<&Exclusive<Book>> = Anchor { magic: MAGIC, version: VERSION, reserved: 0, table: &BOOK };
+static ANCHOR: Anchor<&Exclusive<Whole>> = Anchor { magic: MAGIC, version: VERSION, reserved: 0, table: &BOOK };
 
 thread_local! {
-    static THREAD: Cell<Option<ThreadId>> = const { Cell::new(None) };
     static THREAD_END: ThreadEnd = const { ThreadEnd };
 }
 
@@ -20,98 +19,75 @@ struct ThreadEnd;
 
 impl Drop for ThreadEnd {
     fn drop(&mut self) {
-        BOOK.forget_this_thread();
-        if let Some(thread) = THREAD.take() {
-            with_book(|book| book.remove_thread(thread));
+        let own = own_thread::get();
+        BOOK.renounce_favour(&own.key);
+        own.is_ready.set(false);
+        if let Some(index) = own.record.take().checked_sub(1) {
+            change(own, |whole| whole.remove_thread(ThreadId::at(index)));
         }
     }
 }
 
-/// `None` if the recorder has stopped.
-#[inline(always)]
+/// `None` if the recorder has stopped, as it does if there is no memory for the change.
+fn change<R>(own: &OwnThread, change: impl FnOnce(&mut Whole) -> Result<R>) -> Option<R> {
+    BOOK.with(&own.key, |whole| change(whole).map_err(|cause| stop(&mut whole.book, cause)).ok())?
+}
+
+pub fn record<R>(body: impl FnOnce(&mut Book) -> Result<R>) -> Option<R> {
+    change(own_thread::get(), |whole| body(&mut whole.book))
+}
+
+/// The same with the record of this thread, which has one.
+pub fn record_for<R>(own: &OwnThread, body: impl FnOnce(&mut Book, &mut Thread) -> Result<R>) -> Option<R> {
+    change(own, |whole| {
+        let (book, thread) = whole.with_thread(ThreadId::at(own.record.get().wrapping_sub(1)));
+        body(book, thread)
+    })
+}
+
 pub fn with_book<R>(body: impl FnOnce(&mut Book) -> R) -> Option<R> {
-    BOOK.with(
-        #[inline(always)]
-        |book, _| {
-            book.close_lane();
-            body(book)
-        },
-    )
+    record(|book| Ok(body(book)))
 }
 
-/// The same with this thread's record.
-#[inline(always)]
-pub fn with_thread<R>(body: impl FnOnce(&mut Book, ThreadId) -> R) -> Option<R> {
-    BOOK.with(
-        #[inline(always)]
-        |book, access| {
-            book.close_lane();
-            let thread = if access == Access::AsFavourite { ThreadId::FIRST } else { own_record(book)? };
-            Some(body(book, thread))
-        },
-    )?
+/// It gives this thread a record if it has none.
+pub fn with_thread<R>(body: impl FnOnce(&mut Book, &mut Thread) -> R) -> Option<R> {
+    let own = own_thread::get();
+    if own.record.get() == 0 {
+        add_thread(own)?;
+    }
+    record_for(own, |book, thread| Ok(body(book, thread)))
 }
 
-impl Shortcut for Book {
-    #[inline(always)]
-    fn allows_shortcut(&self) -> bool {
-        self.is_lane_open()
-    }
+/// Call after something may have been freed.
+pub fn sweep() {
+    change(own_thread::get(), Whole::sweep);
 }
 
-/// A call that is under way in the lane. It is to be ended from the wrapper's own frame.
-pub struct InLane(Errand<'static, Book>);
-
-impl InLane {
-    /// For the first thread, while no other has called MPI.
-    #[inline(always)]
-    pub fn begin<R>(body: impl FnOnce(&mut Book) -> Option<R>) -> Option<(Self, R)> {
-        let (errand, result) = BOOK.begin_errand(body)?;
-        Some((Self(errand), result))
-    }
-
-    /// False if the call is still to be ended, in the pool.
-    #[inline(always)]
-    pub fn end_with(self, body: impl FnOnce(&mut Book) -> Option<()>) -> bool {
-        self.0.end_with(
-            #[inline(always)]
-            |book| body(book).map(|()| LANE_STATE.end_call()),
-        )
-    }
-
-    /// The same for a call that has nothing left to note, and so needs no lock.
-    #[inline(always)]
-    pub fn end(self) -> bool {
-        LANE_STATE.end_call();
-        self.0.end() || has_ended_in_time(Frame::own())
-    }
-}
-
-/// Waits for any thread that is moving the call into the pool.
 #[cold]
-#[inline(never)]
-fn has_ended_in_time(frame: Frame) -> bool {
-    with_book(|_| LANE_STATE.has_call(frame)) == Some(true)
+fn stop(book: &mut Book, cause: Exhausted) {
+    book.note_gap(if cause == Exhausted::Cap { gap::MEMORY_CAP } else { gap::OUT_OF_MEMORY });
+    BOOK.stop(&own_thread::get().key);
 }
 
-#[inline(never)]
-fn own_record(book: &mut Book) -> Option<ThreadId> {
-    if THREAD.get().is_none() {
-        THREAD.set(book.add_thread(system::thread_id()));
-        // This fails in a thread that is already ending, such as one that finalizes from `atexit`.
-        let _ = THREAD_END.try_with(|_| {});
+#[cold]
+fn add_thread(own: &OwnThread) -> Option<()> {
+    own.record.set(change(own, |whole| whole.add_thread(system::thread_id()))?.index() + 1);
+    // This fails in a thread that is already ending, such as one that finalizes from `atexit`.
+    if THREAD_END.try_with(|_| {}).is_ok() {
+        // SAFETY: its destructor is now sure to run.
+        unsafe { BOOK.allow_favour(&own.key) };
     }
-    THREAD.get()
+    Some(())
 }
 
-/// Call once, from the thread that has first initialised MPI.
-pub fn begin_sharing() {
+/// Call once. `mpi` is given the address of the word that says whether the recorder has stopped.
+pub fn begin(mpi: impl FnOnce(u64) -> Beginning) {
     // Another thread may have held the lock, and the child is no rank.
     extern "C" fn in_child() {
-        BOOK.stop();
+        BOOK.stop(&own_thread::get().key);
     }
     system::in_forked_children(in_child);
-    if with_thread(|_, thread| thread) == Some(ThreadId::FIRST) {
-        BOOK.favour_this_thread();
-    }
+    BOOK.with(&own_thread::get().key, |whole| whole.begin(mpi(BOOK.address_of_stopped())));
+    // This thread has used MPI.
+    with_thread(|_, _| {});
 }

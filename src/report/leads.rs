@@ -30,7 +30,7 @@ pub fn error_rows(snapshot: &Snapshot) -> Vec<Row> {
     errors(snapshot).into_iter().take(MAX_ERRORS).map(of_error).collect()
 }
 
-/// The recorder keeps only the call's own place, which may be in a library.
+/// From Python, or on a fiber, it may be in a library.
 fn place(site: &Frame) -> Option<String> {
     if site.is_users() || (site.code == Code::Library && site.function.is_none()) {
         Some(words::site(site))
@@ -40,7 +40,10 @@ fn place(site: &Frame) -> Option<String> {
 }
 
 fn row(snapshot: &Snapshot, ranks: String, made_at: Option<StackId>, activity: String) -> Row {
-    let site = snapshot.site(made_at);
+    row_at(snapshot.site(made_at), ranks, activity)
+}
+
+fn row_at(site: Option<&Frame>, ranks: String, activity: String) -> Row {
     let source = site.and_then(|site| site.source.as_deref()).unwrap_or_default().into();
     Row { ranks, place: site.and_then(place).unwrap_or_default(), source, activity }
 }
@@ -92,14 +95,32 @@ pub fn history(diagnosis: &Diagnosis) -> Option<(String, Vec<Row>)> {
         "collective {number} on {} is the first that the ranks made {how}. From there:",
         scopes::name(diagnosis.snapshot, scope)
     );
-    let rows = camps.iter().take(MAX_CAMPS).flat_map(|camp| camp_rows(diagnosis.snapshot, camp, *number));
+    let firsts: Vec<_> = camps.iter().filter_map(|camp| camp.first).collect();
+    let depth = shared_depth(diagnosis.snapshot, &firsts);
+    let rows = camps.iter().take(MAX_CAMPS).flat_map(|camp| camp_rows(diagnosis.snapshot, camp, *number, depth));
     (!is_told && !is_awaited).then(|| (sentence, rows.collect()))
 }
 
-fn camp_rows(snapshot: &Snapshot, camp: &Camp, number: u64) -> Vec<Row> {
+/// The user's frames that have led to a collective, innermost first.
+fn callers<'a>(snapshot: &'a Snapshot, collective: &Collective) -> impl Iterator<Item = &'a Frame> + use<'a> {
+    snapshot.stack(collective.made_at).into_iter().flat_map(|stack| stack.users_frames().rev())
+}
+
+/// How many frames of helpers the collectives came through alike, if they came from different callers.
+fn shared_depth(snapshot: &Snapshot, collectives: &[&Collective]) -> usize {
+    let [first, others @ ..] = collectives else { return 0 };
+    let differs_at = |other: &&Collective| {
+        callers(snapshot, first).zip(callers(snapshot, other)).position(|(one, other)| !one.is_at_same_line(other))
+    };
+    others.iter().filter_map(differs_at).min().unwrap_or(0)
+}
+
+fn camp_rows(snapshot: &Snapshot, camp: &Camp, number: u64, depth: usize) -> Vec<Row> {
     let of_call = |collective: &Collective| {
         let state = if collective.pending { ", under way" } else { "" };
-        row(snapshot, String::new(), collective.made_at, format!("#{} {}{state}", collective.number, call(collective)))
+        let caller = callers(snapshot, collective).nth(depth).filter(|_| depth > 0);
+        let activity = format!("#{} {}{state}", collective.number, call(collective));
+        row_at(caller.or(snapshot.site(collective.made_at)), String::new(), activity)
     };
     let forgotten =
         || Row { activity: format!("#{number} from a place that it had called from before"), ..Row::default() };

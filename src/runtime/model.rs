@@ -20,6 +20,7 @@ pub struct Process {
     pub progress: u64,
     pub calls: Vec<CallName>,
     pub threads: Vec<ThreadFacts>,
+    pub paths: Vec<u64>,
     pub freed: Vec<FreedFacts>,
     pub freed_list: FreedList,
     pub last_error: ErrorFacts,

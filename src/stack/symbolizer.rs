@@ -61,12 +61,28 @@ impl Symbolizer {
         (Stack { frames, place, site: site.map(|site| site as u32), library_call }, basis)
     }
 
-    /// The stack of a single return address.
-    pub fn site(&mut self, process: &Process, owners: &Owners, return_address: u64) -> Stack {
-        let addresses = vec![return_address.wrapping_sub(1)];
+    /// The stack of a call path that the recorder has kept, which is innermost first.
+    pub fn path(&mut self, process: &Process, owners: &Owners, return_addresses: &[u64]) -> Stack {
+        let module = |address: &u64| process.module_index(*address);
+        // An interpreter takes many ways to one line of a script.
+        let is_interpreters = |address: &u64| owners.origin(module(address)) == Origin::Interpreter;
+        let is_programs = |address: &u64| {
+            owners.of(module(address)) == Owner::Program && owners.function_at(process, *address) != Some("_start")
+        };
+        let calls = return_addresses.iter().map(|address| address.wrapping_sub(1));
+        let mut addresses: Vec<_> =
+            calls.clone().filter(is_programs).take_while(|address| !is_interpreters(address)).collect();
+        if addresses.is_empty() {
+            addresses.extend(calls.take(1));
+        }
         let subject =
             Subject { process, owners, addresses, program_frame: Some(0), place: Place::Unknown, script: &[] };
         let mut entries = self.entries(&subject, None);
+        if subject.addresses.len() > 1
+            && !entries.iter().any(|entry| entry.frame.is_users() && entry.frame.function.is_some())
+        {
+            self.adopt_application(&subject, &mut entries);
+        }
         self.add_source_lines(&subject, &mut entries);
         let site = site(&subject, &entries).map(|site| site as u32);
         Stack { frames: entries.into_iter().map(|entry| entry.frame).collect(), site, ..Stack::default() }

@@ -25,6 +25,6 @@ fn threads_do_not_race_and_every_request_is_accounted_for() {
     assert_eq!(shell(folder.path(), RUN).stderr, report);
 
     // The checker must notice a lock that orders nothing.
-    shell(folder.path(), "sed -i 's/NOBODY, Release)/NOBODY, Relaxed)/' recorder/system/exclusive.rs");
+    shell(folder.path(), "sed -i 's/store(false, Release)/store(false, Relaxed)/' recorder/system/exclusive.rs");
     shell(folder.path(), RUN).says(&["ThreadSanitizer: data race"]);
 }

@@ -9,12 +9,15 @@ use std::path::Path;
 /// A name, the verdict, the first finding's kind and ranks, and words of the report.
 type Case = (&'static str, &'static str, &'static str, &'static [u32], &'static [&'static str]);
 
-const MPI_3: [Case; 6] = [
+const MPI_3: [Case; 9] = [
     ("group_missing", "deadlock", "collective-missing", &[0], &["never entered MPI_Comm_create_group"]),
     ("group_tags", "deadlock", "collective-mismatch", &[0], &["with tag 7, but", "with tag 6"]),
     ("detach", "deadlock", "cycle", &[0, 1, 2], &["MPI_Buffer_detach", "MiB to 2, tag 3"]),
     ("split_write", "deadlock", "cycle", &[0], &["has gone on to MPI_File_write_all_begin", "the file split"]),
     ("long_arrays", "stalled", "cycle", &[0, 1, 2], &["tag 499"]),
+    ("mixed_polls", "stalled", "cycle", &[0, 1, 2], &["one of 101"]),
+    ("detach_after_free", "deadlock", "cycle", &[0, 1], &["MPI_Buffer_detach", "MiB to 1, tag 3"]),
+    ("many_freed", "deadlock", "tag-mismatch", &[0, 1], &["waits for tag 1, but rank 0 sent tag"]),
     ("many_peers", "deadlock", "tag-mismatch", &[0, 1], &["waits for tag 1, but rank 0 sent tag 41"]),
 ];
 

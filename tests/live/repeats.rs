@@ -1,4 +1,4 @@
-//! Calls that a line makes again and again, which take the recorder's lane.
+//! Calls that a line makes again and again, each with arguments of its own.
 
 use crate::common::{mark, marked_line, text};
 use crate::job::{Job, launch, under_run};

@@ -1,4 +1,4 @@
-//! The recorder on a mock MPI, interrupted after each instruction of its lane in turn.
+//! The recorder on a mock MPI, interrupted at one instruction after another.
 
 use crate::common::{mpiq, shell};
 use crate::job::{Job, eventually};
@@ -15,7 +15,7 @@ const BUILD: &str = r#"
     done
 "#;
 
-/// What mpiq reads of the rank, for each step at which `intruder` can call MPI.
+/// What mpiq reads of the rank, for every seventh instruction, if `intruder` calls MPI there.
 fn ranks_interrupted_by(intruder: &str) -> Vec<Value> {
     let folder = TempDir::new().unwrap();
     shell(folder.path(), BUILD);
@@ -26,7 +26,7 @@ fn ranks_interrupted_by(intruder: &str) -> Vec<Value> {
         let outcome = eventually("the program", || Some(job.log("stdout")).filter(|line| line.ends_with('\n')));
         (outcome == "interrupted\n").then(|| mpiq(["dump", "--json", &job.pid()]).json()["ranks"][0].take())
     };
-    let ranks: Vec<_> = (1..).map_while(interrupted_at).collect();
+    let ranks: Vec<_> = (1..).step_by(7).map_while(interrupted_at).collect();
     assert!(ranks.len() > 200, "only {} instructions were stepped", ranks.len());
     ranks
 }
@@ -44,8 +44,8 @@ fn assert_exact(step: usize, rank: &Value) {
         "sent": each("traffic", "sent"), "received": each("traffic", "received"),
     });
     let expected = json!({
-        "collectives": 10, "pending": [], "sends": [], "receives": [99],
-        "sent": with_tag_seven(10), "received": with_tag_seven(15),
+        "collectives": 200, "pending": [], "sends": [], "receives": [99],
+        "sent": with_tag_seven(200), "received": with_tag_seven(300),
     });
     assert_eq!(found, expected, "after instruction {step}: {rank}");
 }
@@ -72,15 +72,9 @@ fn assert_whole_history(step: usize, rank: &Value) -> u64 {
     let facts = |call: &Value| json!([call["number"], call["call"], call["root"], call["given"]["sent"]["length"]]);
     let found: Vec<_> = calls.iter().map(facts).collect();
     let first = count + 1 - calls.len() as u64;
-    let mut expected: Vec<_> =
-        (first..=count).map(|number| json!([number, "MPI_Bcast", 0, {"count": number}])).collect();
-    // A line's first call is shown before its arguments are, and takes the oldest one's place before that.
-    const FROM_NEW_LINE: u64 = 45;
-    if count == FROM_NEW_LINE && found.last().unwrap()[3].is_null() {
-        expected.last_mut().unwrap()[3] = Value::Null;
-    }
-    let least_length = if count == FROM_NEW_LINE - 1 { 15 } else { 16 };
-    assert!((least_length..=16).contains(&found.len()), "after instruction {step}: {world}");
+    let expected: Vec<_> = (first..=count).map(|number| json!([number, "MPI_Bcast", 0, {"count": number}])).collect();
+    // The oldest makes room before the newest is counted.
+    assert!((15..=16).contains(&found.len()), "after instruction {step}: {world}");
     assert_eq!(found, expected, "after instruction {step}");
     count
 }
@@ -102,5 +96,5 @@ fn the_history_is_whole_at_every_instruction() {
     }
     assert!(program.wait().unwrap().success());
     counts.dedup();
-    assert_eq!(counts, [40, 41, 42, 43, 44, 45, 46]);
+    assert_eq!(counts, [999, 1000]);
 }

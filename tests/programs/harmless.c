@@ -126,7 +126,7 @@ static void errors(void)
     results[1] = MPI_Send(data, 1, MPI_DATATYPE_NULL, peer, 0, comm);
     results[2] = MPI_Recv(data, -1, MPI_INT, peer, 0, comm, MPI_STATUS_IGNORE);
     results[3] = MPI_Sendrecv(data, 2, MPI_INT, peer, 0, &class, 1, MPI_INT, peer, 0, comm, MPI_STATUS_IGNORE);
-    /* MPICH refuses a null status. Twice, since a call after an error may not take the lane. */
+    /* MPICH refuses a null status. Twice, since a call after an error must be refused too. */
     for (int index = 4; index < 6; index++) {
         MPI_Send(data, 1, MPI_INT, peer, 1, comm);
         results[index] = MPI_Recv(data, 1, MPI_INT, MPI_ANY_SOURCE, 1, comm, NULL);

@@ -1,5 +1,4 @@
 /* Two ranks make the same seeded mix of calls, report what is left of it, and hang.
- * The mix sends calls both through the recorder's lane and past it.
  * From seed 5 on, a second thread makes its first call while the first thread waits. Usage: mixed SEED */
 #include "report.h"
 #include <pthread.h>

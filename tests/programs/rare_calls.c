@@ -274,7 +274,6 @@ static void get_status(void)
 }
 #endif
 
-/* The arrays are too long for each request to be marked. */
 static void long_arrays(void)
 {
     static MPI_Request requests[500];
@@ -289,6 +288,60 @@ static void long_arrays(void)
     while (!found && rank == 0)
         MPI_Testany(500, requests, &index, &found, NO_STATUS);
     MPI_Waitany(500, requests, &index, NO_STATUS);
+}
+
+/* Neither the control request nor the wait for an inactive one hides the long array. */
+static void mixed_polls(void)
+{
+    MPI_Request requests[100], control, inactive;
+    int found = 0, index;
+    for (index = 0; index < 100; index++)
+        MPI_Irecv(&large[4 * index], 1, MPI_INT, (rank + 1) % 3, index, WORLD, &requests[index]);
+    MPI_Irecv(&word, 1, MPI_INT, (rank + 1) % 3, 100, WORLD, &control);
+    MPI_Send_init(&total, 1, MPI_INT, 0, 0, WORLD, &inactive);
+    for (go(); !found;) {
+        MPI_Testany(100, requests, &index, &found, NO_STATUS);
+        MPI_Test(&control, &found, NO_STATUS);
+        MPI_Wait(&inactive, NO_STATUS);
+    }
+}
+
+static void detach_after_free(void)
+{
+    MPI_Comm copies[9];
+    MPI_Request request;
+    void *detached;
+    for (int index = 0; index < 9; index++)
+        MPI_Comm_dup(WORLD, &copies[index]);
+    if (rank != 0)
+        wait_for_rank_0(WORLD);
+    MPI_Buffer_attach(buffer, sizeof buffer);
+    MPI_Ibsend(large, sizeof large, MPI_CHAR, 1, 3, copies[0], &request);
+    for (int index = 0; index < 9; index++) {
+        MPI_Comm_free(&copies[index]);
+        MPI_Wait(&request, NO_STATUS);
+    }
+    go();
+    MPI_Buffer_detach(&detached, &word);
+}
+
+/* Freed communicators leave their classes of tags to later ones, however long they stay in the table. */
+static void many_freed(void)
+{
+    static MPI_Request requests[20000];
+    for (int index = 0; index < 20000; index++)
+        MPI_Isend(&word, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[index]);
+    for (int index = 0; index < 20000; index++)
+        MPI_Wait(&requests[index], NO_STATUS);
+    for (int count = 0; count < 200; count++) {
+        MPI_Comm copy;
+        MPI_Comm_dup(MPI_COMM_SELF, &copy);
+        MPI_Sendrecv_replace(&word, 1, MPI_INT, 0, 0, 0, 0, copy, NO_STATUS);
+        MPI_Comm_free(&copy);
+    }
+    for (int tag = 2; tag < 5 && rank == 0; tag++)
+        MPI_Send(&word, 1, MPI_INT, 1, tag, WORLD);
+    receive_cycle(WORLD);
 }
 
 /* Rank 0 has had so many peers that it keeps one class of tags for the last, where rank 1 keeps all. */
@@ -313,7 +366,7 @@ static const struct {
     void (*run)(void);
 } cases[] = {
     CASE(group_missing), CASE(group_tags), CASE(detach), CASE(split_write), CASE(set_info), CASE(join), CASE(spawned),
-    CASE(long_arrays), CASE(many_peers),
+    CASE(long_arrays), CASE(many_peers), CASE(mixed_polls), CASE(detach_after_free), CASE(many_freed),
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
     CASE(session_cycle), CASE(session_tags), CASE(session_ended), CASE(session_beside_world), CASE(persistent_missing),
     CASE(partition), CASE(partition_elsewhere),

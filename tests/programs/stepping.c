@@ -1,4 +1,4 @@
-/* Makes five rounds of calls, and runs the last one instruction at a time, which x86-64 lets a program do.
+/* Makes enough rounds of calls to be favoured by the recorder's lock, and runs the last one instruction at a time, which x86-64 lets a program do.
  * After as many as the second argument says, MPI is called by another "thread" or by the signal's "handler".
  * It then leaves one receive open, prints whether the round was long enough, and sleeps. */
 #define _GNU_SOURCE
@@ -75,7 +75,7 @@ int main(int argc, char **argv)
     MPI_Init(NULL, NULL);
     probe();
     pthread_create(&thread, NULL, probe_when_told, NULL);
-    for (int round = 0; round < 4; round++)
+    for (int round = 0; round < 99; round++)
         make_calls();
 
     __writeeflags(__readeflags() | TRAP_FLAG);

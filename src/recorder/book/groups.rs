@@ -1,19 +1,15 @@
 //! The members of a scope, in world ranks.
 
-use super::pool::address;
+use super::array::{Array, Result, address};
+use super::map::mix;
 use crate::table::{self, scope};
 use std::sync::Arc;
 
-pub fn mix(one: u64, other: u64) -> u64 {
-    let mixed = (one ^ other.rotate_left(31)).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(other);
-    (mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9)
-}
-
 #[derive(Clone, Default)]
 pub struct Members {
-    pub shown: table::Group,
+    shown: table::Group,
     /// What `shown.list` points to.
-    list: Option<Arc<Vec<i32>>>,
+    list: Option<Arc<Array<i32>>>,
     hash: u64,
 }
 
@@ -24,15 +20,20 @@ impl Members {
     }
 
     /// The list is not empty.
-    pub fn listed(list: Vec<i32>) -> Self {
-        let (first, size) = (list[0], list.len() as u32);
-        let stride = list.get(1).map_or(0, |second| second - first);
-        if list.iter().all(|&rank| rank >= 0) && list.windows(2).all(|pair| pair[1] - pair[0] == stride) {
-            return Self::strided(first, size, stride);
+    pub fn listed(ranks: &[i32]) -> Result<Self> {
+        let (first, size) = (ranks[0], ranks.len() as u32);
+        let stride = ranks.get(1).map_or(0, |second| second - first);
+        if ranks.iter().all(|&rank| rank >= 0) && ranks.windows(2).all(|pair| pair[1] - pair[0] == stride) {
+            return Ok(Self::strided(first, size, stride));
         }
-        let hash = list.iter().fold(1, |hash, &rank| mix(hash, rank as u64));
+        let (list, hash) =
+            (Array::of(ranks.iter().copied())?, ranks.iter().fold(1, |hash, &rank| mix(hash, rank as u64)));
         let shown = table::Group { list: address(list.as_ptr()), size, ..table::Group::default() };
-        Self { shown, list: Some(Arc::new(list)), hash }
+        Ok(Self { shown, list: Some(Arc::new(list)), hash })
+    }
+
+    pub fn shown(&self) -> table::Group {
+        self.shown
     }
 
     pub fn size(&self) -> usize {
@@ -71,9 +72,5 @@ impl Description {
     /// The group that a peer's rank indexes.
     pub fn peers(&self) -> &Members {
         if self.kind == scope::INTER { &self.remote } else { &self.own }
-    }
-
-    pub fn peer_count(&self) -> u32 {
-        self.peers().shown.size
     }
 }

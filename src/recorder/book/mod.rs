@@ -1,55 +1,58 @@
 //! The table, the private state beside it, and every change to either.
 //!
-//! Records name each other by number, and all are reached through the one `&mut Book`. Nothing here
-//! calls MPI, which could call a wrapper.
+//! Nothing here calls MPI or the system, or reads the program's memory. Each group of modules below uses only
+//! those above it.
 
-mod amounts;
-mod buffers;
-mod collectives;
-mod companions;
-mod credited;
-mod given;
-mod groups;
-mod known_calls;
-mod known_peers;
-mod lane;
-mod lane_counts;
-mod lane_exit;
-mod lane_state;
-mod lane_waits;
-mod last_datatype;
-mod lifecycle;
+// Containers.
+mod array;
 mod map;
-mod operations;
 mod pool;
-mod probes;
-mod records;
-mod repeats;
-mod request_index;
-mod request_lists;
-mod requests;
-mod scopes;
-mod starts;
-mod state;
-mod threads;
+
+// The parts of a scope.
+mod amounts;
+mod buffered;
+mod epochs;
+mod groups;
+mod history;
+mod partitions;
 mod traffic;
+
+// The parts of the book.
+mod calls;
+mod lineages;
+mod places;
+mod requests;
+mod scope;
+mod scopes;
+mod threads;
+mod worlds;
+
+mod state;
+
+// What MPI's calls do to several parts at once.
+mod collectives;
+mod completion;
+mod lifecycle;
+mod messages;
+mod objects;
+mod persistent;
 mod windows;
 
-pub use amounts::Amounts;
-pub use collectives::Fate;
-pub use given::Seat;
+mod whole;
+
+pub use array::{Array, Exhausted, Result};
+pub use calls::{CallSite, Frame};
+pub use collectives::Seat;
+pub use completion::Outcome;
 pub use groups::{Description, Members};
-pub use known_calls::Likeness;
-pub use lane_state::LANE_STATE;
-pub use lane_waits::Envelopes;
-pub use lifecycle::Opening;
-pub use map::Map;
-pub use operations::Posting;
-pub use pool::{in_order, try_assign};
-pub use records::{OperationId, ScopeId, ThreadId};
-pub use request_lists::each_handle;
-pub use requests::{Outcome, Patience};
-pub use scopes::{Lineage, label_of};
+pub use lifecycle::{Beginning, Opening};
+pub use lineages::Lineage;
+pub use messages::{Fate, Posting};
+pub use places::{Step, Trail};
+pub use requests::Receipt;
+pub use scopes::ScopeId;
 pub use state::Book;
-pub use threads::CallSite;
-pub use windows::{Epoch, Epochs};
+pub use threads::{Thread, ThreadId};
+pub use whole::Whole;
+pub use windows::Epoch;
+pub use worlds::World;

@@ -1,251 +1,239 @@
-//! Requests, and every way in which one ends.
+//! Requests and matched messages, in one table by handle.
 //!
-//! A call for one request takes it out of the index before it enters MPI: once MPI has freed a
-//! handle, another thread may be given it.
+//! A record is in its handle's own slot, in the table's first half. If that is taken, it is in a chain from there
+//! through the second half, newest first. Handles may repeat: requests that finish at once share one, and
+//! another thread may be given one that MPI has freed before we have seen its request end.
 
-use super::records::{Operation, OperationId, ThreadId};
-use super::request_index::Wanted;
-use super::state::Book;
-use crate::table::{flag, operation};
+use super::array::{Array, Result, in_order, show};
+use super::calls::Wanted;
+use super::map::home;
+use crate::table::{self, Operation, flag};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
-    Wait,
-    Poll,
+const FIRST_SIZE: usize = 128;
+/// Of requests that share a handle, only so many are searched for the right location.
+const MAX_TRIED: usize = 32;
+/// No chain leads to the first slot.
+const END: u32 = 0;
+
+/// The handle that a call has given the program, and where it has put it.
+#[derive(Clone, Copy)]
+pub struct Receipt {
+    pub handle: u64,
+    pub location: usize,
 }
 
-/// What a request's status says, as far as that is needed and known.
+#[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Outcome {
-    pub envelope: Option<(i32, i32)>,
-    pub was_cancelled: Option<bool>,
+struct Slot {
+    shown: table::Request,
+    location: usize,
+    /// In its chain or, in the second half, among the free slots.
+    next: u32,
 }
 
-impl Book {
-    /// Files an operation under the handle that MPI has put at `location`.
-    #[inline(always)]
-    pub fn file(&mut self, id: OperationId, handle: usize, location: usize) {
-        let record = &mut self.operations[id];
-        (record.shown.request, record.location) = (handle as u64, location);
-        self.wildcard_requests += usize::from(record.is_wildcard_receive());
-        self.index(id);
-    }
+/// It holds until a request is added or removed.
+#[derive(Clone, Copy)]
+pub struct Found {
+    index: u32,
+    /// The same as `index` in the first half.
+    previous: u32,
+}
 
-    /// Has one request stand for a send as well as its receive.
-    pub fn pair(&mut self, receive: OperationId, send: OperationId, handle: usize) {
-        self.operations[receive].partner = Some(send);
-        self.operations[send].shown.request = handle as u64;
-    }
+#[repr(C)]
+pub struct Requests {
+    slots: Array<Slot>,
+    half: usize,
+    first_free: u32,
+    /// How many are wildcard receives, and how many may have been cancelled.
+    wildcard_count: usize,
+    detached_count: usize,
+    has_had_persistent: bool,
+}
 
-    #[inline(always)]
-    pub(super) fn index(&mut self, id: OperationId) {
-        let inserted = self.requests.insert(&mut self.operations, id);
-        self.allocated(inserted);
-    }
-
-    #[inline(always)]
-    pub fn take_request(&mut self, handle: usize, location: usize) -> Option<OperationId> {
-        self.requests.remove(&mut self.operations, Wanted { handle, location, named_at: u64::MAX })
-    }
-
-    #[inline(always)]
-    fn each_part(&mut self, id: OperationId, mut change: impl FnMut(&mut Operation)) {
-        let record = &mut self.operations[id];
-        change(record);
-        if let Some(partner) = record.partner {
-            change(&mut self.operations[partner]);
+impl Requests {
+    pub const fn new() -> Self {
+        Self {
+            slots: Array::new(),
+            half: 0,
+            first_free: END,
+            wildcard_count: 0,
+            detached_count: 0,
+            has_had_persistent: false,
         }
     }
 
-    /// Whether a handle stands for something that may not have ended.
     #[inline(always)]
-    pub(super) fn may_be_open(&self, handle: usize) -> bool {
-        let header = &self.table.header;
-        handle as u64 != self.table.null_request && handle as u64 & header.finished_mask != header.finished_value
-    }
-
-    /// Takes the request of `MPI_Wait` or `MPI_Test`, and marks it as awaited or polled.
-    #[inline(always)]
-    pub fn claim(
-        &mut self,
-        thread: ThreadId,
-        handle: usize,
-        location: usize,
-        patience: Patience,
-    ) -> Option<OperationId> {
-        let Some(id) = self.take_request(handle, location) else {
-            if self.may_be_open(handle) {
-                self.note_untracked(thread, patience);
-            }
-            return None;
-        };
-        // A wait counts as progress, so that what was polled before it no longer is.
-        if patience == Patience::Wait && !self.operations[id].has(flag::INACTIVE) {
-            self.advance();
+    pub fn add(&mut self, receipt: Receipt, operation: Operation) -> Result {
+        if self.first_free == END {
+            self.grow()?;
         }
-        let (tid, progress) = (self.threads[thread].shown.tid, self.progress());
-        self.each_part(id, |part| {
-            part.shown.waiter = tid;
-            match patience {
-                Patience::Wait => part.shown.flags |= flag::AWAITED,
-                Patience::Poll => part.shown.polled_at = progress,
-            }
-        });
-        self.operations[id].shown.flags |= flag::IN_CALL;
-        Some(id)
+        let home = home(receipt.handle, self.half);
+        let mut index = home;
+        if self.slots[home].shown.operation.kind != 0 {
+            index = self.first_free as usize;
+            let chain = std::mem::replace(&mut self.slots[home].next, self.first_free);
+            self.first_free = std::mem::replace(&mut self.slots[index].next, chain);
+        }
+        let slot = &mut self.slots[index];
+        (slot.shown.handle, slot.location) = (receipt.handle, receipt.location);
+        show(&mut slot.shown.operation, operation);
+        self.wildcard_count += usize::from(operation.is_wildcard_receive());
+        self.has_had_persistent |= operation.has(flag::PERSISTENT);
+        Ok(())
     }
 
     #[cold]
-    fn note_untracked(&mut self, thread: ThreadId, patience: Patience) {
-        self.threads[thread].shown.untracked = 1;
-        match patience {
-            Patience::Wait => self.advance(),
-            Patience::Poll => self.threads[thread].shown.untracked_poll_at = self.progress(),
+    fn grow(&mut self) -> Result {
+        let half = (2 * self.half).max(FIRST_SIZE / 2);
+        let next = |index| if (half..2 * half - 1).contains(&index) { index as u32 + 1 } else { END };
+        let slots = Array::of((0..2 * half).map(|index| Slot { next: next(index), ..Slot::default() }))?;
+        let mut larger = Self { slots, half, first_free: half as u32, ..Self::new() };
+        let mut oldest_first = Array::of(self.slots.iter())?;
+        oldest_first.sort_unstable_by_key(|slot| slot.shown.operation.order);
+        for &Slot { shown, location, .. } in oldest_first.iter().copied().filter(|slot| slot.shown.operation.kind != 0)
+        {
+            larger.add(Receipt { handle: shown.handle, location }, shown.operation)?;
         }
+        drop(oldest_first);
+        (self.half, self.first_free) = (half, larger.first_free);
+        self.slots.replace_with_longer(std::mem::take(&mut larger.slots));
+        Ok(())
     }
 
-    /// That a request which was not recorded has ended is progress too.
+    /// Of those that had the handle when it was named, the newest at its location, or else the newest.
     #[inline(always)]
-    pub fn end_unclaimed(&mut self, thread: ThreadId) {
-        if self.threads[thread].shown.untracked != 0 {
-            self.advance();
-        }
+    pub fn find(&self, wanted: Wanted) -> Option<Found> {
+        let index = home(wanted.handle, self.half) as u32;
+        let slot = self.slots.get(index as usize)?;
+        let at_home = slot.is(wanted).then_some(Found { index, previous: index });
+        if slot.next == END { at_home } else { self.search_chain(wanted.handle, wanted.location, wanted.named_at) }
     }
 
-    #[inline(always)]
-    pub fn put_back(&mut self, id: OperationId) {
-        self.each_part(id, |part| part.shown.flags &= !(flag::AWAITED | flag::IN_CALL));
-        self.index(id);
-    }
-
-    /// Whether its status must be asked if it was cancelled.
-    #[inline(always)]
-    pub fn is_detached(&self, id: OperationId) -> bool {
-        self.operations[id].has(flag::DETACHED)
-    }
-
-    #[inline(always)]
-    pub fn needs_status(&self, id: OperationId) -> bool {
-        self.is_detached(id) || self.operations[id].is_wildcard_receive()
-    }
-
-    #[inline(always)]
-    pub fn has_detached_requests(&self) -> bool {
-        self.detached_requests != 0
-    }
-
-    #[inline(always)]
-    pub fn any_needs_status(&self) -> bool {
-        self.wildcard_requests | self.detached_requests != 0
-    }
-
-    fn detach(&mut self, id: OperationId) {
-        self.detached_requests += usize::from(!self.is_detached(id));
-        self.operations[id].shown.flags |= flag::DETACHED;
-    }
-
-    /// Ends a request that is not in the index.
-    #[inline(always)]
-    pub fn end_request(&mut self, id: OperationId, outcome: Outcome) {
-        const UNUSUAL: u16 = flag::PERSISTENT | flag::DETACHED | flag::CLAIMED | flag::BUFFERED;
-        let record = &self.operations[id];
-        if record.has(UNUSUAL) || record.partner.is_some() {
-            return self.end_unusual_request(id, outcome);
-        }
-        if record.shown.kind == operation::RECEIVE {
-            self.wildcard_requests -= usize::from(record.is_wildcard_receive());
-            self.count_received(id, outcome.envelope);
-        }
-        self.advance();
-        self.retire(id);
-    }
-
-    #[inline(never)]
-    fn end_unusual_request(&mut self, id: OperationId, outcome: Outcome) {
-        let record = self.operations[id];
-        let was_cancelled = if record.has(flag::DETACHED) { outcome.was_cancelled } else { Some(false) };
-        self.detached_requests -= usize::from(record.has(flag::DETACHED));
-        self.operations[id].shown.flags &= !flag::DETACHED;
-        if !record.has(flag::INACTIVE) {
-            self.advance();
-        }
-        match (record.shown.kind, was_cancelled) {
-            _ if record.has(flag::INACTIVE | flag::CLAIMED) => {}
-            (_, None) => self.lose_count(record.scope()),
-            // Not every MPI fills in the status of an `MPI_Isendrecv`.
-            (operation::RECEIVE, Some(false)) => {
-                self.count_received(id, outcome.envelope.filter(|_| record.partner.is_none()))
-            }
-            (operation::SEND, Some(true)) => self.uncount_send(record.scope(), record.shown.peer, record.shown.tag),
-            (operation::SEND, Some(false)) if record.has(flag::BUFFERED) => self.keep_as_buffered(id),
-            _ => {}
-        }
-        if record.has(flag::PERSISTENT) {
-            self.operations[id].shown.flags |= flag::INACTIVE;
-            return self.put_back(id);
-        }
-        self.wildcard_requests -= usize::from(record.is_wildcard_receive());
-        record.partner.into_iter().for_each(|send| self.retire(send));
-        self.release_companion(record.scope());
-        self.retire(id);
-    }
-
-    /// After an error, only the handle tells whether a request has ended, and a persistent one's does not.
-    #[cold]
-    pub fn settle_after_error(&mut self, id: OperationId, handle_now: usize) {
-        self.lose_count(self.operations[id].scope());
-        if handle_now as u64 == self.table.null_request {
-            self.end_request(id, Outcome::default());
-        } else {
-            self.detach(id);
-            self.put_back(id);
-        }
-    }
-
-    /// Nothing tells whether MPI has freed it. If not, a later wait for it is one that cannot be seen.
-    pub(super) fn abandon_request(&mut self, id: OperationId) {
-        self.detach(id);
-        if self.operations[id].has(flag::PERSISTENT) {
-            self.lose_count(self.operations[id].scope());
-            self.put_back(id);
-        } else {
-            self.end_request(id, Outcome::default());
-        }
-    }
-
-    /// Another thread may be waiting for the request, and so have taken it out of the index.
-    pub(super) fn find_even_if_awaited(&self, handle: usize) -> Option<OperationId> {
-        let is_awaited = |&id: &OperationId| {
-            let record = &self.operations[id];
-            record.shown.kind != 0 && record.has(flag::IN_CALL) && record.shown.request == handle as u64
+    /// The arguments are apart, so that they stay in registers.
+    fn search_chain(&self, handle: u64, location: usize, named_at: u64) -> Option<Found> {
+        let (wanted, home) = (Wanted { handle, location, named_at }, home(handle, self.half) as u32);
+        let mut best = self.slots[home as usize].is(wanted).then_some(Found { index: home, previous: home });
+        let merit = |found: Found| {
+            let slot = &self.slots[found.index as usize];
+            (slot.location == wanted.location, slot.shown.operation.order)
         };
-        self.requests.find(&self.operations, handle).or_else(|| self.operations.ids().find(is_awaited))
-    }
-
-    pub fn cancel(&mut self, handle: usize) {
-        self.find_even_if_awaited(handle).into_iter().for_each(|id| self.detach(id));
-        self.advance();
-    }
-
-    /// `MPI_Request_free`. An operation under way goes on unseen.
-    pub fn free_request(&mut self, id: OperationId) {
-        let record = &mut self.operations[id];
-        record.shown.flags &= !flag::PERSISTENT;
-        // A receive will take a message at a time that we cannot know.
-        if record.shown.kind == operation::RECEIVE && !record.has(flag::INACTIVE | flag::CLAIMED) {
-            let scope = record.scope();
-            self.lose_count(scope);
+        let (mut here, mut tried) = (Found { index: self.slots[home as usize].next, previous: home }, 0);
+        while here.index != END && tried < MAX_TRIED {
+            let slot = &self.slots[here.index as usize];
+            if slot.is(wanted) {
+                best = best.filter(|&best| merit(best) > merit(here)).or(Some(here));
+                if slot.location == wanted.location {
+                    break;
+                }
+                tried += 1;
+            }
+            here = Found { index: slot.next, previous: here.index };
         }
-        self.end_unusual_request(id, Outcome::default());
+        best
     }
 
-    /// Notes a poll that ends nothing.
-    pub fn mark_polled(&mut self, thread: ThreadId, handle: usize) {
-        let (tid, progress) = (self.threads[thread].shown.tid, self.progress());
-        match self.requests.find(&self.operations, handle) {
-            Some(id) => self.each_part(id, |part| (part.shown.waiter, part.shown.polled_at) = (tid, progress)),
-            None if self.may_be_open(handle) => self.note_untracked(thread, Patience::Poll),
-            None => {}
+    /// For a call that is given a handle by value, or that does not end its request.
+    pub fn newest(&self, handle: u64) -> Option<Found> {
+        self.find(Wanted { handle, location: 0, named_at: u64::MAX })
+    }
+
+    pub fn is_inactive(&self, handle: u64) -> bool {
+        self.has_had_persistent && self.newest(handle).is_some_and(|found| self.get(found).has(flag::INACTIVE))
+    }
+
+    pub fn get(&self, found: Found) -> &Operation {
+        &self.slots[found.index as usize].shown.operation
+    }
+
+    /// Its kind, peer and tag must stay, and only this type changes whether it is detached.
+    pub fn get_mut(&mut self, found: Found) -> &mut Operation {
+        &mut self.slots[found.index as usize].shown.operation
+    }
+
+    pub fn set_detached(&mut self, found: Found, is_detached: bool) {
+        if self.get(found).has(flag::DETACHED) != is_detached {
+            self.get_mut(found).flags ^= flag::DETACHED;
+            self.detached_count = if is_detached { self.detached_count + 1 } else { self.detached_count - 1 };
         }
+    }
+
+    /// It is not detached.
+    #[inline(always)]
+    pub fn remove(&mut self, found: Found) {
+        let slot = &mut self.slots[found.index as usize];
+        debug_assert!(!slot.shown.operation.has(flag::DETACHED));
+        self.wildcard_count -= usize::from(slot.shown.operation.is_wildcard_receive());
+        slot.shown.operation.kind = 0;
+        in_order();
+        if found.index != found.previous {
+            let rest = std::mem::replace(&mut slot.next, self.first_free);
+            (self.slots[found.previous as usize].next, self.first_free) = (rest, found.index);
+        }
+    }
+
+    pub fn may_be_cancelled(&self) -> bool {
+        self.detached_count != 0
+    }
+
+    pub fn need_statuses(&self) -> bool {
+        self.wildcard_count | self.detached_count != 0
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &table::Request> {
+        self.slots.iter().map(|slot| &slot.shown).filter(|request| request.operation.kind != 0)
+    }
+
+    /// What it costs to go through them all.
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+}
+
+impl Slot {
+    fn is(&self, wanted: Wanted) -> bool {
+        let operation = &self.shown.operation;
+        self.shown.handle == wanted.handle && operation.kind != 0 && operation.order <= wanted.named_at
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::map::mix;
+    use super::*;
+
+    fn add(requests: &mut Requests, handle: u64, location: usize, order: u64) {
+        let send = Operation { kind: table::operation::SEND, order, ..Operation::default() };
+        requests.add(Receipt { handle, location }, send).unwrap();
+    }
+
+    /// Gives the order of the one that it has removed.
+    fn end(requests: &mut Requests, handle: u64, location: usize, named_at: u64) -> Option<u64> {
+        let found = requests.find(Wanted { handle, location, named_at })?;
+        let order = requests.get(found).order;
+        requests.remove(found);
+        Some(order)
+    }
+
+    #[test]
+    fn each_is_found_in_any_order_while_the_table_grows() {
+        let (mut requests, mut open) = (Requests::new(), std::collections::HashMap::new());
+        for step in 1..30_000 {
+            let handle = mix(step, 1) % 3000;
+            assert_eq!(end(&mut requests, handle, 0, step), open.remove(&handle));
+            if !step.is_multiple_of(4) {
+                add(&mut requests, handle, 8, step);
+                open.insert(handle, step);
+            }
+        }
+        assert_eq!(requests.all().count(), open.len());
+    }
+
+    #[test]
+    fn those_that_share_a_handle_are_told_apart_by_location_and_age() {
+        let mut requests = Requests::new();
+        (1..=5).for_each(|order| add(&mut requests, 7, 8 * order as usize, order));
+        assert_eq!([end(&mut requests, 7, 16, 9), end(&mut requests, 7, 8, 9)], [Some(2), Some(1)]);
+        assert_eq!([end(&mut requests, 7, 0, 9), end(&mut requests, 7, 0, 3)], [Some(5), Some(3)]);
+        assert_eq!(end(&mut requests, 7, 32, 3), None);
     }
 }

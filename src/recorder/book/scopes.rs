@@ -1,205 +1,186 @@
-//! Adding, naming and freeing scopes.
+//! All scopes, by handle, and what becomes of those that the program frees.
 //!
-//! All members give a new one the same identity without a message, from what they all know: its
-//! groups, and either its parent's identity and count of collectives, or how many they made before.
+//! Operations may name a scope after that. Nothing counts them: now and then, those that none names are dropped.
 
-use super::groups::{Description, mix};
-use super::pool::in_order;
-use super::records::{Scope, ScopeId, ThreadId};
-use super::state::Book;
-use crate::table::{self, FREED, gap, purpose};
+use super::array::{Array, Result, address, in_order};
+use super::groups::Description;
+use super::map::Map;
+use super::pool::{Id, Pool};
+use super::scope::Scope;
+use super::traffic::DetailedPeers;
+use crate::table::{self, Class, FREED, Freed, FreedScopes, Operation, flag, freeing, operation, purpose};
+use std::ops::{Index, IndexMut};
 
-/// What tells a scope from others with the same groups.
-#[derive(Clone, Copy)]
-pub enum Lineage {
-    Fixed(u64),
-    /// No parent's collective made it. Members make those with one label in the same order.
-    Counted {
-        label: u64,
-    },
+pub type ScopeId = Id<Scope>;
+
+#[repr(C)]
+pub struct Scopes {
+    pool: Pool<Scope>,
+    by_handle: Map<ScopeId>,
+    allowance: DetailedPeers,
+    freed: FreedScopes,
+    /// Oldest first.
+    lingering: [Option<ScopeId>; 4],
+    released: Array<ScopeId>,
+    /// How many of those were still in use at the last sweep.
+    survivor_count: usize,
 }
 
-pub fn label_of(text: &[u8], number: u64) -> u64 {
-    text.iter().fold(mix(1, number), |hash, &byte| mix(hash, byte.into()))
-}
+impl Scopes {
+    pub const fn new() -> Self {
+        Self {
+            pool: Pool::new(),
+            by_handle: Map::new(),
+            allowance: DetailedPeers::ALLOWANCE,
+            freed: FreedScopes { count: 0, newest: [Freed { identity: 0, collective_count: 0 }; FREED] },
+            lingering: [None; _],
+            released: Array::new(),
+            survivor_count: 0,
+        }
+    }
 
-impl Book {
+    pub fn address_of_freed(&self) -> u64 {
+        address(&self.freed)
+    }
+
+    pub fn with_handle(&self, handle: u64) -> Option<ScopeId> {
+        self.by_handle.get(handle)
+    }
+
+    /// It has no handle yet.
+    pub fn add(&mut self, description: Description, identity: u64, purpose: u32) -> Result<ScopeId> {
+        let id = self.pool.take()?;
+        self.pool[id].show(description, identity, purpose);
+        Ok(id)
+    }
+
+    /// Lets it be found by the handle that it has been given.
+    pub fn register(&mut self, id: ScopeId) -> Result {
+        self.by_handle.insert(self[id].shown().handle, id)
+    }
+
+    /// Changes the counts that a message belongs to. `None` for a wildcard, or what MPI will refuse.
     #[inline(always)]
-    pub fn scope(&mut self, handle: usize) -> Option<ScopeId> {
-        match self.last_used_scope {
-            Some((last, scope)) if last == handle => Some(scope),
-            _ => self.look_up_scope(handle),
+    pub fn count<R>(
+        &mut self,
+        id: ScopeId,
+        peer: i32,
+        tag: i32,
+        change: impl FnOnce(&mut Class) -> R,
+    ) -> Result<Option<R>> {
+        match self.pool[id].traffic.class(peer, tag) {
+            Some(class) => Ok(Some(change(class))),
+            None => Ok(self.add_peer(id, peer, tag)?.map(change)),
         }
     }
 
-    #[inline(never)]
-    fn look_up_scope(&mut self, handle: usize) -> Option<ScopeId> {
-        let scope = *self.scopes_by_handle.get(&(handle as u64))?;
-        self.last_used_scope = Some((handle, scope));
-        Some(scope)
-    }
-
-    /// The scope of a handle that the program has used.
+    /// For an operation that has succeeded. `envelope` is its source and tag, if a status gave them.
     #[inline(always)]
-    pub fn used_scope(&mut self, handle: usize) -> Option<ScopeId> {
-        let scope = self.scope(handle);
-        if scope.is_none() && ![0, self.null_communicator].contains(&handle) {
-            self.note_gap(gap::UNKNOWN_COMMUNICATOR);
-            self.advance();
+    pub fn count_if_received(&mut self, done: &Operation, envelope: Option<(i32, i32)>) -> Result {
+        let id = ScopeId::at(done.scope);
+        if done.kind == operation::RECEIVE && !done.has(flag::CLAIMED) {
+            match if done.is_wildcard_receive() { envelope } else { Some((done.peer, done.tag)) } {
+                Some((peer, tag)) => _ = self.count(id, peer, tag, |class| class.received.add(tag, 1))?,
+                None => self[id].lose_count(),
+            }
         }
-        scope
-    }
-
-    pub fn identity(&self, scope: ScopeId) -> u64 {
-        self.scopes[scope].shown.identity
-    }
-
-    pub fn description(&self, scope: ScopeId) -> Description {
-        self.scopes[scope].description.clone()
-    }
-
-    pub fn name(&self, scope: ScopeId) -> &[u8] {
-        self.scopes[scope].shown.name.split(|&byte| byte == 0).next().unwrap_or_default()
-    }
-
-    /// What all members of a parent know of the collective that it is about to begin.
-    pub fn next_lineage(&self, parent: ScopeId) -> Lineage {
-        Lineage::Fixed(mix(self.identity(parent), self.scopes[parent].shown.collective_count + 1))
-    }
-
-    /// Returns how many times this has been called with the key.
-    pub(super) fn count_made(&mut self, key: u64) -> Option<u64> {
-        let room = self.made.try_reserve(1).ok();
-        self.allocated(room)?;
-        Some(*self.made.entry(key).and_modify(|count| *count += 1).or_insert(1))
-    }
-
-    /// Notes the end of a call that has made a communicator of a counted lineage, and that began at some `progress`.
-    ///
-    /// Members can count two such calls in different orders only if the two overlap in one of them.
-    pub fn note_making(&mut self, handle: usize, label: u64, began_at: u64) -> Option<()> {
-        let scope = self.scope(handle)?;
-        let (key, room) = (mix(self.scopes[scope].description.hash(), label), self.last_made_at.try_reserve(1).ok());
-        self.allocated(room)?;
-        self.advance();
-        if self.last_made_at.insert(key, self.progress())? > began_at {
-            self.note_gap(gap::CONFUSABLE_COMMUNICATORS);
-        }
-        Some(())
-    }
-
-    /// Adds a scope that has no handle yet.
-    pub fn add_scope(&mut self, description: Description, lineage: Lineage, purpose: u32) -> Option<ScopeId> {
-        let lineage = match lineage {
-            Lineage::Fixed(lineage) => lineage,
-            Lineage::Counted { label } => mix(label, self.count_made(mix(description.hash(), label))?),
-        };
-        let id = self.scopes.take();
-        let (id, kind) = (self.allocated(id)?, description.kind);
-        let shown = table::Scope {
-            rank: description.rank,
-            identity: mix(description.hash(), lineage).max(1),
-            group: description.own.shown,
-            remote_group: description.remote.shown,
-            purpose,
-            ..table::Scope::default()
-        };
-        self.scopes[id] = Scope { shown, description, ..Scope::default() };
-        in_order();
-        self.scopes[id].shown.kind = kind;
-        Some(id)
-    }
-
-    /// Makes a scope the object that the program has this handle for.
-    pub fn bind(&mut self, scope: ScopeId, handle: usize, name: &[u8]) {
-        // MPI has given out this handle again, so whatever had it was freed behind our back.
-        self.scope(handle).into_iter().for_each(|earlier| self.free_scope(earlier));
-        self.set_name(scope, name);
-        let shown = &mut self.scopes[scope].shown;
-        (shown.handle, shown.purpose) = (handle as u64, purpose::OBJECT);
-        let room = self.scopes_by_handle.try_reserve(1).ok();
-        self.allocated(room).inspect(|()| _ = self.scopes_by_handle.insert(handle as u64, scope));
-    }
-
-    pub fn add_object(&mut self, description: Description, lineage: Lineage, handle: usize, name: &[u8]) {
-        if let Some(scope) = self.add_scope(description, lineage, purpose::FORMING) {
-            self.bind(scope, handle, name);
-        }
-    }
-
-    /// Notes that the thread's current call has made the object with this handle.
-    pub fn note_maker(&mut self, thread: ThreadId, handle: usize) {
-        let Some(scope) = self.scope(handle) else { return };
-        let (maker, shown) = (&self.threads[thread].shown, &mut self.scopes[scope].shown);
-        (shown.made_by, shown.made_at) = (maker.call.into(), maker.site);
-    }
-
-    /// The name ends at its first zero, if it has one.
-    pub fn set_name(&mut self, scope: ScopeId, name: &[u8]) {
-        let shown = &mut self.scopes[scope].shown.name;
-        let length = name.len().min(shown.len() - 1);
-        shown[length..].fill(0);
-        shown[..length].copy_from_slice(&name[..length]);
-    }
-
-    /// The scope stays for as long as operations use it.
-    pub fn free_scope(&mut self, scope: ScopeId) {
-        let record = &mut self.scopes[scope];
-        let (handle, epochs, hints) = (record.shown.handle, std::mem::take(&mut record.epochs), record.hints.take());
-        if self.scope(handle as usize) == Some(scope) {
-            self.scopes_by_handle.remove(&handle);
-            self.last_used_scope = None;
-            self.known_peers.forget(handle);
-            self.known_calls.forget_communicator(&mut self.scopes, handle);
-        }
-        hints.into_iter().for_each(|hints| self.free_scope(hints));
-        epochs.into_iter().for_each(|epoch| self.retire(epoch));
-        self.forget_buffered(scope);
-        for thread in self.threads.ids() {
-            let probe = self.threads[thread].probe.take_if(|probe| self.operations[*probe].scope() == scope);
-            probe.into_iter().for_each(|probe| self.retire(probe));
-        }
-        self.remember_freed(scope);
-        let record = &mut self.scopes[scope];
-        (record.shown.freed, record.users) = (1, record.users + 1);
-        let shown = &record.shown;
-        let is_worth_keeping =
-            shown.kind == table::scope::INTRA && shown.purpose == purpose::OBJECT && shown.collective_count > 0;
-        let released = if is_worth_keeping { self.linger(scope) } else { Some(scope) };
-        released.into_iter().for_each(|released| self.release_scope(released));
-    }
-
-    /// Returns the scope that has made room for this one.
-    fn linger(&mut self, scope: ScopeId) -> Option<ScopeId> {
-        let oldest = self.lingering[0].replace(scope);
-        self.lingering.rotate_left(1);
-        oldest
-    }
-
-    /// Other members may still be in a collective that this one has finished.
-    fn remember_freed(&mut self, scope: ScopeId) {
-        let shown = &self.scopes[scope].shown;
-        // A scope that is not listed has had no collective, so one without any need not be.
-        if shown.collective_count == 0 {
-            return;
-        }
-        let entry = &mut self.table.freed[self.table.freed_count as usize % FREED];
-        self.table.freed_count += 1;
-        entry.identity = 0;
-        in_order();
-        entry.collective_count = shown.collective_count;
-        in_order();
-        entry.identity = shown.identity;
-        in_order();
+        Ok(())
     }
 
     #[cold]
-    #[inline(never)]
-    pub(super) fn drop_scope(&mut self, scope: ScopeId) {
-        self.scopes[scope].shown.kind = 0;
+    fn add_peer(&mut self, id: ScopeId, peer: i32, tag: i32) -> Result<Option<&mut Class>> {
+        let scope = &mut self.pool[id];
+        if tag >= 0 && (peer as usize) < scope.description().peers().size() {
+            scope.traffic.add_peer(peer, &mut self.allowance)?;
+        }
+        Ok(scope.traffic.class(peer, tag))
+    }
+
+    pub fn free(&mut self, id: ScopeId) -> Result {
+        let (&table::Scope { handle, identity, kind, purpose, .. }, count) =
+            (self[id].shown(), self[id].history.count());
+        if self.with_handle(handle) == Some(id) {
+            self.by_handle.remove(handle);
+        }
+        self.pool[id].traffic.give_back(&mut self.allowance);
+        // A scope that is not listed has had no collective, so one without any need not be.
+        if count > 0 {
+            self.remember(Freed { identity, collective_count: count });
+        }
+        let mut released = Some(id);
+        if count > 0 && kind == table::scope::INTRA && purpose == purpose::OBJECT {
+            self[id].set_freeing(freeing::LINGERING);
+            released = self.lingering[0].replace(id);
+            self.lingering.rotate_left(1);
+        }
+        let Some(released) = released else { return Ok(()) };
+        self[released].set_freeing(freeing::RELEASED);
+        self.released.push(released).map(drop)
+    }
+
+    fn remember(&mut self, freed: Freed) {
+        let entry = &mut self.freed.newest[self.freed.count as usize % FREED];
+        self.freed.count += 1;
+        entry.identity = 0;
         in_order();
-        self.drop_peers(scope);
-        self.scopes[scope] = Scope::default();
-        self.scopes.give_back(scope);
+        entry.collective_count = freed.collective_count;
+        in_order();
+        entry.identity = freed.identity;
+    }
+
+    /// Drops those that are released and not among `named`, if there are enough to pay for `cost` steps.
+    /// Returns whether buffered sends went with them.
+    pub fn sweep(&mut self, cost: usize, named: impl Iterator<Item = u32>) -> Result<bool> {
+        const STEPS_FOR_EACH: usize = 64;
+        const MAX_KEPT_FOR_SENDS: usize = 64;
+        let mut has_lost_buffered = false;
+        if (self.released.len() - self.survivor_count) * STEPS_FOR_EACH < cost + self.survivor_count {
+            return Ok(false);
+        }
+        let mut is_named = Array::of(std::iter::repeat_n(false, self.pool.all().len()))?;
+        named.for_each(|index| is_named.get_mut(index as usize).into_iter().for_each(|mark| *mark = true));
+        for &id in std::mem::take(&mut self.released).iter() {
+            let has_buffered = !self.pool[id].buffered.is_empty();
+            if is_named[id.index() as usize] || (has_buffered && self.released.len() < MAX_KEPT_FOR_SENDS) {
+                self.released.push(id)?;
+            } else {
+                has_lost_buffered |= has_buffered;
+                self.pool[id].hide();
+                self.pool[id].traffic.give_back(&mut self.allowance);
+                self.pool.give_back(id)?;
+            }
+        }
+        self.survivor_count = self.released.len();
+        Ok(has_lost_buffered)
+    }
+}
+
+impl Index<ScopeId> for Scopes {
+    type Output = Scope;
+    fn index(&self, id: ScopeId) -> &Scope {
+        &self.pool[id]
+    }
+}
+
+impl IndexMut<ScopeId> for Scopes {
+    fn index_mut(&mut self, id: ScopeId) -> &mut Scope {
+        &mut self.pool[id]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::groups::Members;
+    use super::*;
+
+    #[test]
+    fn a_freed_scope_stays_for_as_long_as_it_is_named_and_then_makes_room() {
+        let mut scopes = Scopes::new();
+        for identity in 1..1000 {
+            let id = scopes.add(Description::intra(0, Members::strided(0, 1, 1)), identity, purpose::OBJECT).unwrap();
+            scopes.free(id).unwrap();
+            scopes.sweep(1, [0].into_iter()).unwrap();
+        }
+        assert_eq!((scopes[ScopeId::at(0)].shown().identity, scopes.pool.all().len()), (1, 2));
     }
 }

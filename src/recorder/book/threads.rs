@@ -1,206 +1,149 @@
-//! Each thread's record, and the call that it is in.
+//! Each thread that has called MPI, and its stack of calls.
 
-use super::lane_state::LANE_STATE;
-use super::pool::{in_order, try_push};
-use super::records::{OperationId, SuspendedCall, Thread, ThreadId};
-use super::state::Book;
-use crate::system::Frame;
-use crate::table::{LastError, RequestList, ThreadRecord, flag, gap, lane_state};
+use super::array::{Array, Result, in_order, show};
+use super::calls::{Call, CallSite};
+use super::pool::Id;
+use crate::table::{self, ANY, Operation, flag, usage};
+use std::num::NonZeroU64;
 
-#[derive(Clone, Copy)]
-pub struct CallSite {
-    pub function: u16,
-    pub frame: Frame,
+pub type ThreadId = Id<Thread>;
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Thread {
+    shown: table::Thread<Call>,
+    /// The calls that have called the program back, outermost first.
+    outer_calls: Array<Call>,
+    /// While a tool carries out a call: where the program made it.
+    site_above_tool: Option<NonZeroU64>,
 }
 
-impl Book {
-    pub fn add_thread(&mut self, tid: i32) -> Option<ThreadId> {
-        let id = self.threads.take();
-        let id = self.allocated(id)?;
-        self.threads[id].shown.tid = tid;
-        if id == ThreadId::FIRST {
-            self.lane.tid = tid;
-        }
-        Some(id)
+impl Thread {
+    pub const OUTER_CALLS: usize = std::mem::offset_of!(Self, outer_calls);
+
+    pub fn tid(&self) -> i32 {
+        self.shown.tid
     }
 
-    /// A thread may end inside a call, as by `pthread_exit` in an error handler.
-    pub fn remove_thread(&mut self, id: ThreadId) {
-        if self.threads[id].shown.call != 0 {
-            self.abandon_calls(id);
-        }
-        self.threads[id].shown.tid = 0;
+    /// With 0, it is shown no more.
+    pub fn set_tid(&mut self, tid: i32) {
+        self.shown.tid = tid;
         in_order();
-        let ended = std::mem::take(&mut self.threads[id]);
-        ended.probe.into_iter().for_each(|probe| self.retire(probe));
-        self.threads.give_back(id);
     }
 
-    /// Gives the call that the thread is in already, if it is.
-    #[inline(always)]
-    pub fn begin_call(&mut self, id: ThreadId, call: CallSite) -> Result<(), CallSite> {
-        let Thread { shown, frame, .. } = &mut self.threads[id];
-        if shown.call != 0 {
-            return Err(CallSite { function: shown.call, frame: *frame });
-        }
-        *frame = call.frame;
-        (shown.call, shown.untracked, shown.site) = (call.function, 0, call.frame.return_address as u64);
-        Ok(())
+    /// The innermost.
+    pub fn call(&self) -> &Call {
+        &self.shown.call
     }
 
-    /// Where the program has made the current call.
-    #[inline(always)]
-    pub fn site_of(&self, id: ThreadId) -> usize {
-        self.threads[id].shown.site as usize
+    pub fn call_mut(&mut self) -> &mut Call {
+        &mut self.shown.call
     }
 
-    pub fn current_call(&self, id: ThreadId) -> CallSite {
-        CallSite { function: self.threads[id].shown.call, frame: self.threads[id].frame }
+    pub fn is_in_call(&self) -> bool {
+        self.shown.call.current().function != 0
     }
 
-    /// Has the current call show the program's site, if a tool has made it for the program.
-    #[inline(always)]
-    pub fn credit_to_program(&mut self, id: ThreadId) {
-        let thread = &mut self.threads[id];
-        if let Some(site) = thread.site_above_tool {
-            thread.shown.site = site as u64;
-        }
+    /// Of all its calls.
+    pub fn operations(&self) -> impl Iterator<Item = &Operation> {
+        self.outer_calls.iter().chain([self.call()]).flat_map(Call::operations)
     }
 
-    /// Has the current call show this site, unless a tool has made it.
-    #[inline(always)]
-    pub fn credit_to_caller(&mut self, id: ThreadId, site: usize) {
-        let thread = &mut self.threads[id];
-        thread.shown.site = thread.site_above_tool.unwrap_or(site) as u64;
-    }
-
-    /// Returns the one before.
-    pub fn set_site_above_tool(&mut self, id: ThreadId, site: Option<usize>) -> Option<usize> {
-        std::mem::replace(&mut self.threads[id].site_above_tool, site)
-    }
-
-    /// False if the call was taken for abandoned, or has outlived one that was. Its records are then lost.
-    #[inline(always)]
-    pub fn is_in_call(&mut self, id: ThreadId, frame: Frame) -> bool {
-        let is_current = self.threads[id].frame.address == frame.address;
-        if !is_current {
-            self.note_gap(gap::ABANDONED_CALL);
-        }
-        is_current
-    }
-
-    #[inline(always)]
-    pub fn end_call(&mut self, id: ThreadId) {
-        let thread = &mut self.threads[id];
-        (thread.shown.call, thread.frame.address) = (0, 0);
-        if !thread.suspended.is_empty() {
-            self.resume(id);
-        } else if id == ThreadId::FIRST && thread.site_above_tool.is_none() {
-            LANE_STATE.set(lane_state::OPEN);
-        }
+    /// Without a `site`, it is the call's return address or that of the program's call to a tool.
+    pub fn begin_call(&mut self, call: CallSite, site: Option<u64>) {
+        let site = site.or(self.site_above_tool.map(u64::from)).unwrap_or(call.frame.return_address as u64);
+        self.shown.call.begin(call, site);
     }
 
     /// Makes way for a call from a callback.
-    pub fn suspend_call(&mut self, id: ThreadId) -> Option<()> {
-        let awaited = self.stop_awaiting(self.threads[id].shown.tid);
-        let thread = &mut self.threads[id];
-        let call = SuspendedCall {
-            shown: thread.shown,
-            frame: thread.frame,
-            handles: std::mem::take(&mut thread.handles),
-            handles_location: thread.handles_location,
-            is_list_of_call: std::mem::take(&mut thread.is_list_of_call),
-            awaited,
-        };
-        (thread.shown.call, thread.shown.list) = (0, RequestList::default());
-        let pushed = try_push(&mut thread.suspended, call);
-        self.allocated(pushed)
+    pub fn suspend_call(&mut self) -> Result {
+        let index = self.outer_calls.push(Call::default())?;
+        self.shown.call.move_to(&mut self.outer_calls[index as usize]);
+        Ok(())
     }
 
-    /// The callback may wait for something else, and the outer call may have failed.
-    fn stop_awaiting(&mut self, tid: i32) -> Vec<(OperationId, u64)> {
-        let mut awaited = Vec::new();
-        for id in self.operations.ids() {
-            let shown = &mut self.operations[id].shown;
-            if shown.kind != 0 && shown.waiter == tid && shown.flags & flag::AWAITED != 0 {
-                shown.flags &= !flag::AWAITED;
-                let pushed = try_push(&mut awaited, (id, shown.order));
-                self.allocated(pushed);
-            }
+    /// Returns whether that was its only one. Otherwise it is in the call that had made way.
+    pub fn end_call(&mut self) -> bool {
+        self.shown.call.end();
+        let was_outermost = self.outer_calls.is_empty();
+        if !was_outermost {
+            self.resume_call();
         }
-        awaited
+        was_outermost
     }
 
     #[cold]
-    fn resume(&mut self, id: ThreadId) {
-        for (operation, order) in resume_call(&mut self.threads[id]) {
-            let shown = &mut self.operations[operation].shown;
-            if shown.kind != 0 && shown.order == order {
-                shown.flags |= flag::AWAITED;
-            }
-        }
+    fn resume_call(&mut self) {
+        self.shown.call.set_usage(usage::NONE);
+        self.outer_calls.last_mut().into_iter().for_each(|outer| outer.move_to(&mut self.shown.call));
+        self.outer_calls.pop();
     }
 
-    /// Passes over a call that MPI has made itself, in the course of another.
-    pub fn note_error(&mut self, id: ThreadId, error: LastError) {
-        let thread = &self.threads[id];
-        if thread.shown.call == 0 {
-            let site = thread.site_above_tool.map_or(error.site, |site| site as u64);
-            self.table.last_error.call = 0;
+    /// Returns the one before.
+    pub fn set_site_above_tool(&mut self, site: Option<NonZeroU64>) -> Option<NonZeroU64> {
+        std::mem::replace(&mut self.site_above_tool, site)
+    }
+
+    pub fn count_poll(&mut self) {
+        self.shown.polls += 1;
+    }
+
+    pub fn note_untracked_poll(&mut self, progress: u64) {
+        self.shown.untracked_poll_at = progress;
+    }
+
+    /// One record stands for all its probes since the last progress. Probes that differ make it wider.
+    pub fn note_probe(&mut self, scope: u32, peer: i32, tag: i32, progress: u64) {
+        let (poller, function, site) = (self.tid(), self.call().current().function, self.call().site());
+        let last = &mut self.shown.probe;
+        if last.polled_at != progress {
+            let (kind, polled_at, order) = (table::operation::PROBE, progress, progress);
+            last.kind = 0;
             in_order();
-            self.table.last_error = LastError { call: 0, site, ..error };
-            in_order();
-            self.table.last_error.call = error.call;
+            show(
+                last,
+                Operation { kind, function, peer, tag, scope, poller, polled_at, site, order, ..Operation::default() },
+            );
+        } else if last.scope != scope {
+            last.flags |= flag::DETACHED;
+        } else {
+            last.peer = if last.peer == peer { peer } else { ANY };
+            last.tag = if last.tag == tag { tag } else { ANY };
         }
-    }
-
-    #[inline(always)]
-    pub fn count_poll(&mut self, id: ThreadId) {
-        self.threads[id].shown.polls += 1;
-    }
-
-    /// An error handler has left the thread's calls by `longjmp` or an exception, so they have failed.
-    pub fn abandon_calls(&mut self, id: ThreadId) {
-        self.advance();
-        if id == ThreadId::FIRST {
-            self.interrupted.clear();
-            self.is_lane_barred = true;
-        }
-        let tid = self.threads[id].shown.tid;
-        for operation in self.operations.ids() {
-            let record = &mut self.operations[operation];
-            if record.shown.kind == 0 || record.shown.waiter != tid || !record.has(flag::AWAITED | flag::IN_CALL) {
-                continue;
-            }
-            match (record.has(flag::IN_CALL), record.shown.request) {
-                (false, _) => record.shown.flags &= !flag::AWAITED,
-                (true, 0) => self.end_failed(operation),
-                (true, _) => self.abandon_request(operation),
-            }
-        }
-        loop {
-            let thread = &mut self.threads[id];
-            let listed = if std::mem::take(&mut thread.is_list_of_call) { thread.shown.list.count } else { 0 };
-            for index in 0..listed as usize {
-                self.take_listed(id, index).into_iter().for_each(|request| self.abandon_request(request));
-            }
-            if self.threads[id].suspended.is_empty() {
-                break;
-            }
-            resume_call(&mut self.threads[id]);
-        }
-        let thread = &mut self.threads[id];
-        (thread.shown.call, thread.shown.list.count) = (0, 0);
-        (thread.frame, thread.site_above_tool) = (Frame::default(), None);
     }
 }
 
-/// Gives what the call has waited for.
-fn resume_call(thread: &mut Thread) -> Vec<(OperationId, u64)> {
-    let Some(call) = thread.suspended.pop() else { return Vec::new() };
-    thread.shown = ThreadRecord { polls: thread.shown.polls, ..call.shown };
-    in_order();
-    (thread.frame, thread.is_list_of_call) = (call.frame, call.is_list_of_call);
-    (thread.handles, thread.handles_location) = (call.handles, call.handles_location);
-    call.awaited
+#[cfg(test)]
+mod tests {
+    use super::super::calls::Frame;
+    use super::*;
+
+    fn begin(thread: &mut Thread, function: u16) {
+        thread.call_mut().begin(CallSite { function, frame: Frame::default() }, 0);
+        thread.call_mut().add(Operation { function, ..Operation::default() });
+    }
+
+    #[test]
+    fn an_outer_calls_operations_are_not_the_inner_calls() {
+        let functions = |call: &Call| Vec::from_iter(call.operations().iter().map(|operation| operation.function));
+        let mut thread = Thread::default();
+        begin(&mut thread, 1);
+        thread.suspend_call().unwrap();
+        begin(&mut thread, 2);
+        assert_eq!((functions(thread.call()), thread.operations().count()), (vec![2], 2));
+        thread.end_call();
+        assert_eq!((functions(thread.call()), thread.call().current().function), (vec![1], 1));
+        thread.end_call();
+        assert!(!thread.is_in_call() && thread.operations().count() == 0);
+    }
+
+    #[test]
+    fn probes_that_differ_widen_the_record_until_there_is_progress() {
+        let mut thread = Thread::default();
+        thread.note_probe(0, 1, 5, 9);
+        thread.note_probe(0, 2, 5, 9);
+        assert_eq!((thread.shown.probe.peer, thread.shown.probe.tag), (ANY, 5));
+        thread.note_probe(0, 2, 6, 10);
+        assert_eq!((thread.shown.probe.peer, thread.shown.probe.tag), (2, 6));
+    }
 }

@@ -1,135 +1,79 @@
-//! The counts of all messages exchanged with each peer.
-//!
-//! A scope's `peers` holds twice the number of each peer's record, plus 1 if that is a detailed one.
+//! The counts of all messages that a scope has exchanged with each peer.
 
-use super::pool::{Id, Pool, in_order};
-use super::records::ScopeId;
-use super::state::Book;
-use crate::system;
-use crate::table::{ANY, Class, Peer, TAG_CLASSES};
+use super::array::{Array, Result};
+use super::map::Map;
+use crate::table::{ANY, Class, TAG_CLASSES};
 
-/// Further peers get one class of tags, so that a rank with very many needs little for each.
-const MAX_DETAILED_PEERS: usize = 128;
+/// How many more peers may have all classes of tags. The rest get one, so that a rank with very many needs little.
+pub struct DetailedPeers(usize);
 
-fn add<const CLASSES: usize>(pool: &mut Pool<Peer<CLASSES>>, scope: ScopeId, rank: i32) -> Option<u32> {
-    let id = pool.take()?;
-    pool[id] = Peer { rank, ..Peer::default() };
-    in_order();
-    pool[id].scope = scope.number().into();
-    id.number().checked_mul(2)
+impl DetailedPeers {
+    pub const ALLOWANCE: Self = Self(128);
 }
 
-fn remove<const CLASSES: usize>(pool: &mut Pool<Peer<CLASSES>>, entry: u32) {
-    if let Some(id) = Id::from_number(entry / 2) {
-        pool[id].scope = 0;
-        pool.give_back(id);
+#[derive(Clone, Copy, Default)]
+struct Peer {
+    first_class: u32,
+    /// All ones if it has all classes, and 0 if it has one.
+    class_mask: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Traffic {
+    classes: Array<Class>,
+    by_rank: Map<Peer>,
+    detailed_count: usize,
+}
+
+impl Traffic {
+    /// `None` for a peer that has not been added, or a tag that no message can have.
+    #[inline(always)]
+    pub fn class(&mut self, rank: i32, tag: i32) -> Option<&mut Class> {
+        let (peer, tag) = (self.by_rank.get(rank as u64)?, u32::try_from(tag).ok()?);
+        let class = (tag % TAG_CLASSES as u32) & peer.class_mask;
+        self.classes.get_mut((peer.first_class + class) as usize)
+    }
+
+    pub fn add_peer(&mut self, rank: i32, allowance: &mut DetailedPeers) -> Result {
+        let (is_detailed, first_class) = (allowance.0 > 0, self.classes.len() as u32);
+        let (class_count, class_mask) = if is_detailed { (TAG_CLASSES, u32::MAX) } else { (1, 0) };
+        self.classes.extend(std::iter::repeat_n(Class { peer: rank, ..Class::default() }, class_count))?;
+        allowance.0 -= usize::from(is_detailed);
+        self.detailed_count += usize::from(is_detailed);
+        self.by_rank.insert(rank as u64, Peer { first_class, class_mask })
+    }
+
+    /// For a scope that goes.
+    pub fn give_back(&mut self, allowance: &mut DetailedPeers) {
+        allowance.0 += std::mem::take(&mut self.detailed_count);
     }
 }
 
 impl Class {
-    /// Returns the number of the last.
-    #[inline(always)]
-    pub(super) fn count_sends(&mut self, tag: i32, count: u64, last_bytes: u64) -> u64 {
-        self.sent.add(tag, count);
-        (self.last_tag, self.last_bytes) = (tag, last_bytes);
+    /// Returns the message's number.
+    pub(super) fn count_send(&mut self, tag: i32, bytes: u64) -> u64 {
+        self.sent.add(tag, 1);
+        (self.last_tag, self.last_bytes) = (tag, bytes);
         self.sent.count
     }
-}
 
-pub struct Peers {
-    pub detailed: Pool<Peer<TAG_CLASSES>>,
-    pub brief: Pool<Peer<1>>,
-}
-
-impl Peers {
-    pub const fn new() -> Self {
-        Self { detailed: Pool::new(), brief: Pool::new() }
-    }
-
-    #[inline(always)]
-    pub fn class(&mut self, entry: u32, tag: i32) -> Option<&mut Class> {
-        let tag = u32::try_from(tag).ok()?;
-        Some(if entry % 2 == 1 {
-            &mut self.detailed.get(Id::from_number(entry / 2)?)?.classes[(tag % TAG_CLASSES as u32) as usize]
-        } else {
-            std::hint::cold_path();
-            &mut self.brief.get(Id::from_number(entry / 2)?)?.classes[0]
-        })
+    pub(super) fn uncount_send(&mut self, tag: i32) {
+        self.sent.add(tag, u64::MAX);
+        self.last_tag = ANY;
     }
 }
 
-impl Book {
-    /// What the scope's `peers` holds for a rank. `None` for a wildcard, or a rank that MPI will refuse.
-    #[inline(always)]
-    pub(super) fn peer_entry(&mut self, scope: ScopeId, peer: i32) -> Option<u32> {
-        match self.scopes[scope].peers.get(peer as usize) {
-            None | Some(0) => self.add_peer(scope, peer),
-            Some(&entry) => Some(entry),
-        }
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    #[inline(always)]
-    fn class(&mut self, scope: ScopeId, peer: i32, tag: i32) -> Option<&mut Class> {
-        let entry = self.peer_entry(scope, peer)?;
-        self.peers.class(entry, tag)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn add_peer(&mut self, scope: ScopeId, peer: i32) -> Option<u32> {
-        let size = self.scopes[scope].description.peer_count();
-        if peer as u32 >= size {
-            return None;
-        }
-        if self.scopes[scope].peers.is_empty() {
-            self.scopes[scope].peers = self.allocated(system::zeroes(size as usize))?;
-        }
-        let entry = if self.peers.detailed.count_in_use() < MAX_DETAILED_PEERS {
-            add(&mut self.peers.detailed, scope, peer).map(|entry| entry + 1)
-        } else {
-            add(&mut self.peers.brief, scope, peer)
-        };
-        self.scopes[scope].peers[peer as usize] = self.allocated(entry)?;
-        entry
-    }
-
-    pub(super) fn drop_peers(&mut self, scope: ScopeId) {
-        for entry in std::mem::take(&mut self.scopes[scope].peers) {
-            if entry % 2 == 1 { remove(&mut self.peers.detailed, entry) } else { remove(&mut self.peers.brief, entry) }
-        }
-    }
-
-    /// Counts a message as sent, and returns its number within its class of tags.
-    #[inline(always)]
-    pub(super) fn count_send(&mut self, scope: ScopeId, peer: i32, tag: i32, bytes: u64) -> u64 {
-        self.class(scope, peer, tag).map_or(0, |class| class.count_sends(tag, 1, bytes))
-    }
-
-    #[cold]
-    pub(super) fn uncount_send(&mut self, scope: ScopeId, peer: i32, tag: i32) {
-        if let Some(class) = self.class(scope, peer, tag) {
-            class.sent.add(tag, u64::MAX);
-            class.last_tag = ANY;
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn count_receive(&mut self, scope: ScopeId, peer: i32, tag: i32) {
-        if let Some(class) = self.class(scope, peer, tag) {
-            class.received.add(tag, 1);
-        }
-    }
-
-    #[cold]
-    pub(super) fn uncount_receive(&mut self, scope: ScopeId, peer: i32, tag: i32) {
-        if let Some(class) = self.class(scope, peer, tag) {
-            class.received.add(tag, u64::MAX);
-        }
-    }
-
-    /// Some receive on the scope may or may not have taken a message.
-    #[cold]
-    pub(super) fn lose_count(&mut self, scope: ScopeId) {
-        self.scopes[scope].shown.inexact = 1;
+    #[test]
+    fn peers_past_the_allowance_have_one_class_for_all_tags() {
+        let (mut traffic, mut allowance) = (Traffic::default(), DetailedPeers(1));
+        [7, 0].into_iter().for_each(|rank| traffic.add_peer(rank, &mut allowance).unwrap());
+        let mut send = |(rank, tag)| traffic.class(rank, tag).map(|class| class.count_send(tag, 0));
+        assert_eq!([(7, 1), (7, 2), (7, 14)].map(&mut send), [Some(1), Some(1), Some(2)]);
+        assert_eq!([(0, 1), (0, 2), (0, ANY), (1, 1)].map(&mut send), [Some(1), Some(2), None, None]);
     }
 }

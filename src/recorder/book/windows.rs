@@ -3,113 +3,71 @@
 //! The second is recorded as the messages that it amounts to: `MPI_Win_post` sends one to each
 //! origin, and `MPI_Win_complete` one to each target.
 
-use super::operations::Posting;
-use super::pool::try_push;
-use super::records::{Operation, ScopeId, ThreadId};
+use super::array::{Array, Result};
+use super::messages::Posting;
+use super::scopes::ScopeId;
 use super::state::Book;
-use crate::table::{ANY, flag, operation};
+use super::threads::Thread;
+use crate::table::{ANY, LOCKS, operation};
 
-/// The tags of those messages.
-#[derive(Clone, Copy)]
+/// Some of a window's epochs. The numbers are the tags of those messages.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(i32)]
 pub enum Epoch {
+    Lock = LOCKS,
     Posted = 0,
     Completed = 1,
 }
 
-/// Some of a window's locks and synchronisations.
-#[derive(Clone, Copy)]
-pub enum Epochs {
-    /// On one rank, or on any.
-    Locks(i32),
-    Expected(Epoch),
-}
-
-impl Epochs {
-    fn holds(self, record: &Operation) -> bool {
-        let shown = &record.shown;
-        match self {
-            Self::Locks(target) => {
-                shown.kind == operation::LOCK && (target == ANY || [ANY, target].contains(&shown.peer))
-            }
-            Self::Expected(epoch) => shown.kind == operation::RECEIVE && shown.tag == epoch as i32,
-        }
-    }
-}
-
 impl Book {
-    fn add_epoch(&mut self, thread: ThreadId, window: ScopeId, posting: Posting) -> Option<()> {
-        let id = self.post(thread, window, posting)?;
-        let pushed = try_push(&mut self.scopes[window].epochs, id);
-        self.allocated(pushed)
+    pub fn add_epoch(&mut self, thread: &mut Thread, window: ScopeId, epoch: Epoch, peer: i32, flags: u16) -> Result {
+        let (kind, tag) = if epoch == Epoch::Lock { (operation::LOCK, 0) } else { (operation::RECEIVE, epoch as i32) };
+        let epoch = self.start(thread, window, Posting { kind, flags, peer, tag, ..Posting::default() })?;
+        self.scopes[window].epochs.add(epoch)
     }
 
-    pub fn add_lock(&mut self, thread: ThreadId, window: ScopeId, target: i32, flags: u16) {
-        self.add_epoch(thread, window, Posting { kind: operation::LOCK, flags, peer: target, ..Posting::default() });
+    pub fn announce_epoch(&mut self, window: ScopeId, epoch: Epoch, peer: i32) -> Result {
+        self.count_send(window, peer, epoch as i32, 0).map(drop)
     }
 
-    pub fn expect_epoch(&mut self, thread: ThreadId, window: ScopeId, peer: i32, epoch: Epoch) {
-        self.add_epoch(
-            thread,
-            window,
-            Posting { kind: operation::RECEIVE, peer, tag: epoch as i32, ..Posting::default() },
-        );
+    fn peers_in(&mut self, window: ScopeId, epoch: Epoch) -> Result<Array<i32>> {
+        let mut peers = Array::new();
+        self.scopes[window].epochs.named(ANY, epoch as i32).try_for_each(|epoch| peers.push(epoch.peer).map(drop))?;
+        Ok(peers)
     }
 
-    pub fn announce_epoch(&mut self, window: ScopeId, peer: i32, epoch: Epoch) {
-        self.count_send(window, peer, epoch as i32, 0);
-    }
-
-    pub fn announce_completion(&mut self, window: ScopeId) {
-        for index in 0..self.scopes[window].epochs.len() {
-            let record = &self.operations[self.scopes[window].epochs[index]];
-            if Epochs::Expected(Epoch::Posted).holds(record) {
-                self.announce_epoch(window, record.shown.peer, Epoch::Completed);
-            }
-        }
-    }
-
-    fn change_epochs(&mut self, window: ScopeId, epochs: Epochs, change: impl Fn(&mut Operation)) {
-        for &id in &self.scopes[window].epochs {
-            if epochs.holds(&self.operations[id]) {
-                change(&mut self.operations[id]);
-            }
-        }
+    pub fn announce_completion(&mut self, window: ScopeId) -> Result {
+        let targets = self.peers_in(window, Epoch::Posted)?;
+        targets.iter().try_for_each(|&target| self.announce_epoch(window, Epoch::Completed, target))
     }
 
     /// Notes data that a flush, an unlock or `MPI_Win_complete` may have to move.
     pub fn add_access(&mut self, window: ScopeId, target: i32, bytes: u64) {
-        for &id in &self.scopes[window].epochs {
-            let record = &mut self.operations[id];
-            let is_exposure = Epochs::Expected(Epoch::Posted).holds(record) && record.shown.peer == target;
-            if is_exposure || Epochs::Locks(target).holds(record) {
-                record.shown.bytes = record.shown.bytes.saturating_add(bytes);
+        self.scopes[window].epochs.add_access(target, Epoch::Posted as i32, bytes);
+    }
+
+    /// Has the thread's call wait for those with a peer, or with any.
+    pub fn await_epochs(&mut self, thread: &mut Thread, window: ScopeId, epoch: Epoch, peer: i32) -> Result {
+        let posting = Posting { kind: operation::EPOCHS, peer, tag: epoch as i32, ..Posting::default() };
+        let wait = self.start(thread, window, posting)?;
+        thread.call_mut().add(wait);
+        Ok(())
+    }
+
+    /// Notes a test of them that has found nothing.
+    pub fn poll_epochs(&mut self, thread: &mut Thread, window: ScopeId, epoch: Epoch) {
+        let mark = (thread.tid(), self.progress());
+        thread.count_poll();
+        self.scopes[window].epochs.named(ANY, epoch as i32).for_each(|epoch| (epoch.poller, epoch.polled_at) = mark);
+    }
+
+    pub fn end_epochs(&mut self, window: ScopeId, epoch: Epoch, peer: i32) -> Result {
+        if epoch != Epoch::Lock {
+            for &peer in self.peers_in(window, epoch)?.iter() {
+                self.scopes.count(window, peer, epoch as i32, |class| class.received.add(epoch as i32, 1))?;
             }
         }
-    }
-
-    pub fn await_epochs(&mut self, thread: ThreadId, window: ScopeId, epochs: Epochs) {
-        let (tid, progress) = (self.threads[thread].shown.tid, self.progress());
-        self.change_epochs(window, epochs, |record| {
-            (record.shown.waiter, record.shown.polled_at) = (tid, progress);
-            record.shown.flags |= flag::AWAITED;
-        });
-    }
-
-    pub fn keep_epochs(&mut self, window: ScopeId, epochs: Epochs) {
-        self.change_epochs(window, epochs, |record| record.shown.flags &= !flag::AWAITED);
-    }
-
-    pub fn end_epochs(&mut self, window: ScopeId, epochs: Epochs) {
-        let mut all = std::mem::take(&mut self.scopes[window].epochs);
-        all.retain(|&id| {
-            let ends = epochs.holds(&self.operations[id]);
-            if ends && matches!(epochs, Epochs::Expected(_)) {
-                self.end_receive(id, None);
-            } else if ends {
-                self.retire(id);
-            }
-            !ends
-        });
-        self.scopes[window].epochs = all;
+        self.scopes[window].epochs.end(peer, epoch as i32);
+        Ok(())
     }
 }

@@ -3,12 +3,12 @@
 use super::checker::with_checker;
 use super::letters::{Letter, NO_ROOT};
 use super::requests::{Activity, Plan};
-use crate::book::Description;
+use crate::book::{Description, Frame};
 use crate::mpi::abi::Abi;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::signature::Role;
 use crate::shared::with_book;
-use crate::system::{Frame, python};
+use crate::system::python;
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -53,7 +53,7 @@ impl Call {
         let given = first_of([Role::Comm, Role::Window, Role::File]).map(|role| self.handle(role));
         let freed = || {
             let place = first_of([Role::CommPlace, Role::WindowPlace, Role::FilePlace])?;
-            (self.signature.arity == 1).then(|| self.handle_at(place))
+            (self.signature.roles.arity == 1).then(|| self.handle_at(place))
         };
         given.or_else(freed).unwrap_or(0)
     }
@@ -64,8 +64,8 @@ impl Call {
             script.extend(with_checker(|checker| checker.places.script_line(&mut checker.notes, &code, line)).flatten())
         });
         let known = with_book(|book| {
-            let scope = book.scope(self.object())?;
-            Some((book.identity(scope), book.name(scope).to_vec(), book.description(scope)))
+            let scope = book.scope(book.scope_of(self.object())?);
+            Some((scope.shown().identity, scope.name().to_vec(), scope.description().clone()))
         });
         let (scope, name, members) = known.flatten().unwrap_or_default();
         let call = self.signature.number.into();

@@ -4,13 +4,13 @@ use super::communicators::Communicators;
 use super::gate::{Glance, Held};
 use super::letters::{Account, Letter, subject};
 use super::mailbox::Mailbox;
+use super::map::Map;
 use super::matching::{Matching, ReceiveId};
 use super::meetings::Meetings;
 use super::notes::{Notes, Place};
 use super::places::Places;
 use super::requests::{AddedWait, Requests};
 use super::types::{Datatypes, Room};
-use crate::book::{Map, ThreadId};
 use crate::mpi::abi::Abi;
 use crate::mpi::{actions, queries};
 use std::cell::Cell;
@@ -37,7 +37,7 @@ pub struct Checker {
     pub claims: Map<usize, ReceiveId>,
     /// Those where an added wait has given way. They get none again, or a loop would stop at every turn.
     pub relaxed: HashSet<Place>,
-    first_thread: Option<ThreadId>,
+    first_thread: Option<i32>,
     allows_many_threads: bool,
     /// When a second thread first called MPI, if they may do so at once.
     pub threaded_since: Option<Instant>,
@@ -96,7 +96,7 @@ impl Checker {
         }
     }
 
-    pub fn begin_call(&mut self, thread: ThreadId) {
+    pub fn begin_call(&mut self, thread: i32) {
         self.requests.tend_background(self.abi, &mut self.notes);
         let is_other_thread = *self.first_thread.get_or_insert(thread) != thread;
         if self.allows_many_threads && is_other_thread && self.threaded_since.is_none() {

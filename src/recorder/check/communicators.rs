@@ -1,8 +1,8 @@
 //! Counts the communicators that each place has made, and that have not been freed.
 
 use super::letters::{Account, Letter};
+use super::map::Map;
 use super::notes::{Notes, Place};
-use crate::book::Map;
 
 /// Many programs keep a few to the end. This many from one line, by one chain of calls, come from a loop.
 const FEWEST_IN_A_LOOP: u64 = 8;

@@ -10,7 +10,6 @@ use super::offers::{Offer, offers};
 use super::requests::{Activity, Request, RequestId};
 use super::sends::checked;
 use super::{collectives, gate, receives};
-use crate::book::each_handle;
 use crate::mpi::constants::UNDEFINED;
 use crate::mpi::signature::{self, Role};
 use crate::mpi::{actions, queries};
@@ -56,7 +55,7 @@ fn attempt(call: &Call, purpose: Purpose, offers: &[Offer]) -> Option<(i32, Vec<
     let count = call.has(Role::EndedCount).then(|| call.output(Role::EndedCount));
     let found_none_active = count.unwrap_or(call.output(Role::Index)) == UNDEFINED;
     let is_fruitless = result == 0 && (flag == Some(false) || count == Some(0) || (withholds && found_none_active));
-    (!is_fruitless).then(|| (result, each_handle(own.requests(abi), abi.constants.handle_size).collect()))
+    (!is_fruitless).then(|| (result, own.requests(abi).collect()))
 }
 
 /// The index of each request that has ended, and how.

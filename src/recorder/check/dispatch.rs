@@ -12,9 +12,9 @@ use crate::mpi::abi;
 use crate::mpi::arguments::Arguments;
 use crate::mpi::functions::with_functions;
 use crate::mpi::routes::Name;
-use crate::mpi::signature::{FUNCTION_COUNT, Function, Role, Signature};
+use crate::mpi::signature::{FUNCTION_COUNT, Function, Role, Roles, Signature};
 use crate::shared::{with_book, with_thread};
-use crate::system::Frame;
+use crate::system::stack;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -44,34 +44,87 @@ enum Kind {
 
 /// By the wrapper's handler.
 macro_rules! kind {
-    (lane::$handler:ident $options:tt $($general:tt)+) => { kind!($($general)+) };
-    (messages::send($mode:expr)) => { Kind::Send($mode) };
-    (messages::begin_send($mode:expr)) => { Kind::Send($mode) };
-    (messages::receive()) => { Kind::Receive };
-    (messages::begin_receive()) => { Kind::Receive };
-    (messages::$exchange:ident()) => { Kind::Exchange };
-    (persistent::send($mode:expr)) => { Kind::PersistentSend($mode) };
-    (persistent::receive()) => { Kind::PersistentReceive };
-    (persistent::partitioned $options:tt) => { Kind::Partitioned };
-    (persistent::start()) => { Kind::Start };
-    (persistent::collective()) => { Kind::Collective(Outcome::Persistent) };
-    (probes::receive_claimed()) => { Kind::ReceiveClaimed };
-    (probes::$probe:ident()) => { Kind::Probe };
-    (completion::$handler:ident(Patience::Wait)) => { Kind::Completion(Purpose::Wait) };
-    (completion::$handler:ident(Patience::Poll)) => { Kind::Completion(Purpose::Test) };
-    (requests::peek()) => { Kind::Completion(Purpose::Peek) };
-    (requests::peek_at_several()) => { Kind::Completion(Purpose::Peek) };
-    (requests::cancel()) => { Kind::Cancel };
-    (requests::free()) => { Kind::FreeRequest };
-    (collectives::enter()) => { Kind::Collective(Outcome::Plain) };
-    (collectives::begin_split()) => { Kind::Collective(Outcome::Plain) };
-    (making::form_group()) => { Kind::FormGroup };
-    (making::get_parent()) => { Kind::Other };
-    (making::$maker:ident()) => { Kind::Collective(Outcome::Plain) };
-    (scopes::free(Ending::Local)) => { Kind::FreeLocally };
-    (scopes::free(Ending::Collective)) => { Kind::FreeCollectively };
-    (lifecycle::free_datatype()) => { Kind::FreeDatatype };
-    ($($other:tt)+) => { Kind::Other };
+    (messages::send($mode:expr)) => {
+        Kind::Send($mode)
+    };
+    (messages::begin_send($mode:expr)) => {
+        Kind::Send($mode)
+    };
+    (messages::receive()) => {
+        Kind::Receive
+    };
+    (messages::begin_receive()) => {
+        Kind::Receive
+    };
+    (messages::$exchange:ident()) => {
+        Kind::Exchange
+    };
+    (persistent::send($mode:expr)) => {
+        Kind::PersistentSend($mode)
+    };
+    (persistent::receive()) => {
+        Kind::PersistentReceive
+    };
+    (persistent::partitioned $options:tt) => {
+        Kind::Partitioned
+    };
+    (persistent::start()) => {
+        Kind::Start
+    };
+    (making::persistent_collective()) => {
+        Kind::Collective(Outcome::Persistent)
+    };
+    (probes::receive_claimed()) => {
+        Kind::ReceiveClaimed
+    };
+    (probes::$probe:ident()) => {
+        Kind::Probe
+    };
+    (completion::wait()) => {
+        Kind::Completion(Purpose::Wait)
+    };
+    (completion::test()) => {
+        Kind::Completion(Purpose::Test)
+    };
+    (requests::peek()) => {
+        Kind::Completion(Purpose::Peek)
+    };
+    (requests::peek_at_several()) => {
+        Kind::Completion(Purpose::Peek)
+    };
+    (requests::cancel()) => {
+        Kind::Cancel
+    };
+    (requests::free()) => {
+        Kind::FreeRequest
+    };
+    (collectives::enter()) => {
+        Kind::Collective(Outcome::Plain)
+    };
+    (collectives::begin_split()) => {
+        Kind::Collective(Outcome::Plain)
+    };
+    (making::form_group()) => {
+        Kind::FormGroup
+    };
+    (making::get_parent()) => {
+        Kind::Other
+    };
+    (making::$maker:ident()) => {
+        Kind::Collective(Outcome::Plain)
+    };
+    (scopes::free(Ending::Local)) => {
+        Kind::FreeLocally
+    };
+    (scopes::free(Ending::Collective)) => {
+        Kind::FreeCollectively
+    };
+    (lifecycle::free_datatype()) => {
+        Kind::FreeDatatype
+    };
+    ($($other:tt)+) => {
+        Kind::Other
+    };
 }
 
 /// By function and name, what the call would go to without the checks.
@@ -79,11 +132,11 @@ static NEXT: [[AtomicUsize; 2]; FUNCTION_COUNT] =
     [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; FUNCTION_COUNT];
 
 macro_rules! stand_ins {
-    ($([$($name:ident)+] $roles:tt => $($module:ident::$handler:ident $options:tt)or+;)*) => {
+    ($([$($name:ident)+] $roles:tt => $module:ident::$handler:ident $options:tt;)*) => {
         /// By function and name. The first is for no function.
         static STAND_INS: [fn(Name) -> usize; FUNCTION_COUNT] = {
             let mut all: [fn(Name) -> usize; FUNCTION_COUNT] = [|_| 0; FUNCTION_COUNT];
-            $(stand_ins!(@row all [$($name)+] $roles [$($module::$handler $options)+]);)*
+            $(stand_ins!(@row all [$($name)+] $roles [$module::$handler $options]);)*
             all
         };
     };
@@ -92,7 +145,7 @@ macro_rules! stand_ins {
     };
     (@one $all:ident $name:ident ($($role:ident)*) [$($handlers:tt)+]) => {
         $all[Function::$name as usize] = {
-            static SIGNATURE: Signature = Signature::new(Function::$name, stringify!($name), &[$(Role::$role),*]);
+            static SIGNATURE: Signature = Signature::new(Function::$name, stringify!($name), &Roles::new(&[$(Role::$role),*]));
             #[allow(non_snake_case, clippy::too_many_arguments)]
             unsafe extern "C-unwind" fn stand_in<const NAME: usize>($($role: usize),*) -> i32 {
                 // SAFETY: a wrapper passes the program's arguments.
@@ -133,8 +186,8 @@ unsafe fn dispatch(signature: &'static Signature, name: usize, kind: Kind, words
     if let Some(abi) = abi::get().filter(|_| kind == Kind::FreeDatatype) {
         forget_datatype(arguments.handle_in(abi, Role::DatatypePlace));
     }
-    let current = abi::get().and_then(|abi| with_thread(|book, thread| (abi, thread, book.current_call(thread))));
-    let (outer @ [outer_wrapper, outer_own], own) = (UNDER_WAY.get(), Frame::own().address);
+    let current = abi::get().and_then(|abi| with_thread(|_, thread| (abi, thread.tid(), thread.call().current())));
+    let (outer @ [outer_wrapper, outer_own], own) = (UNDER_WAY.get(), stack::depth());
     // The book passes over the calls that MPI makes to carry out another, and so do we.
     let recorded = current.filter(|(_, _, shown)| {
         shown.function == signature.number && !(shown.frame.address == outer_wrapper && own < outer_own)
@@ -159,7 +212,7 @@ fn forget_datatype(handle: usize) {
 
 fn forget_communicator(call: &Call) {
     let handle = call.handle_at(Role::CommPlace);
-    let scope = with_book(|book| book.scope(handle).map(|scope| book.identity(scope))).flatten();
+    let scope = with_book(|book| book.scope_of(handle).map(|scope| book.scope(scope).shown().identity)).flatten();
     with_checker(|checker| {
         if let Some(scope) = scope.filter(|&scope| !checker.requests.has_persistent_receive(scope)) {
             checker.read_mail();

@@ -4,7 +4,6 @@ use super::call::Call;
 use super::checker::{Checker, with_checker};
 use super::letters::Letter;
 use super::requests::{Activity, RequestId};
-use crate::book::each_handle;
 use crate::mpi::signature::Role;
 
 pub struct Given {
@@ -16,7 +15,7 @@ impl Given {
     pub fn to(call: &Call) -> Option<Self> {
         let size = call.abi.constants.handle_size;
         let by_value = call.has(Role::RequestValue).then(|| call.handle(Role::RequestValue));
-        let handles = Vec::from_iter(by_value.into_iter().chain(each_handle(call.requests(call.abi), size)));
+        let handles = Vec::from_iter(by_value.into_iter().chain(call.requests(call.abi)));
         let locations = (call.word(Role::Request)..).step_by(size);
         let ids = with_checker(|checker| checker.requests.find(handles.iter().copied().zip(locations)))?;
         Some(Self { handles, ids })

@@ -4,9 +4,9 @@
 //! it. So the pairs follow from the order, except that a wildcard's is known only once it has ended.
 
 use super::letters::{Account, Letter};
+use super::map::Map;
 use super::notes::Notes;
 use super::types::Room;
-use crate::book::Map;
 use crate::table::ANY;
 use std::collections::{BTreeMap, HashSet, VecDeque};
 

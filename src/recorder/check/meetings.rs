@@ -2,8 +2,8 @@
 
 use super::gate::Round;
 use super::letters::{Account, Data, Letter, NO_OPERATOR, NO_ROOT};
+use super::map::Map;
 use super::notes::{Notes, list};
-use crate::book::Map;
 use crate::mpi::signature;
 use std::collections::{HashSet, VecDeque};
 

@@ -19,6 +19,7 @@ mod given;
 mod letters;
 mod lifecycle;
 mod mailbox;
+mod map;
 mod matching;
 mod meetings;
 mod notes;
@@ -28,6 +29,7 @@ mod posting;
 mod receives;
 mod requests;
 mod sends;
+mod trail;
 mod transfers;
 mod types;
 

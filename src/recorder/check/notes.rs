@@ -1,6 +1,6 @@
 //! A rank's file of notes: one JSON object to a line. `src/check/notes.rs` reads it.
 
-use crate::book::Map;
+use super::map::Map;
 use std::collections::HashSet;
 use std::fmt::{self, Display};
 use std::fs::File;

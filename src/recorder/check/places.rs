@@ -1,10 +1,11 @@
 //! Numbers the stacks that calls are made from, and notes each once, for mpiq to name.
 
+use super::map::Map;
 use super::notes::{Label, Notes, Place, Quoted, list};
-use crate::book::Map;
+use super::trail::Trail;
+use crate::book::Frame;
+use crate::system::loaded;
 use crate::system::python::Code;
-use crate::system::unwind::Trail;
-use crate::system::{Frame, loaded};
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -6,7 +6,6 @@ use super::letters::subject;
 use super::receives::{self, Incoming};
 use super::requests::{Activity, Outgoing, Plan, RequestId};
 use super::sends::{self, Mode, checked};
-use crate::book::each_handle;
 use crate::mpi::actions::{self, Posting};
 use crate::mpi::signature::Role;
 
@@ -64,7 +63,7 @@ pub fn make_persistent(call: &Call, mode: Option<Mode>) -> Result<(), i32> {
 
 /// `MPI_Start` and `MPI_Startall`. A held send leaves the program's own request inactive.
 pub fn start(call: &Call) -> Result<(), i32> {
-    let handles = Vec::from_iter(each_handle(call.requests(call.abi), call.abi.constants.handle_size));
+    let handles = Vec::from_iter(call.requests(call.abi));
     let plans = with_checker(|checker| {
         let ids = checker.requests.find(handles.iter().map(|&handle| (handle, 0)));
         let with_plan = |id: Option<RequestId>| {

@@ -2,10 +2,11 @@
 
 use super::gate::Round;
 use super::letters::{Account, Letter};
+use super::map::Map;
 use super::matching::{Receive, ReceiveId};
 use super::meetings::MeetingId;
 use super::notes::{Notes, Place};
-use crate::book::{Description, Map};
+use crate::book::Description;
 use crate::mpi::abi::Abi;
 use crate::mpi::actions::{self, Message};
 use std::collections::{BTreeMap, VecDeque};

@@ -1,8 +1,8 @@
 //! Type signatures: the sequence of basic types in a message, whatever its layout.
 
 use super::letters::{Data, form};
+use super::map::Map;
 use super::notes::{Label, Notes};
-use crate::book::Map;
 use crate::mpi::abi::Abi;
 use crate::mpi::{datatypes, queries};
 use std::sync::Arc;

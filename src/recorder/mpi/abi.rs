@@ -29,7 +29,6 @@ pub struct Abi {
 static ABI: OnceLock<Abi> = OnceLock::new();
 
 /// `None` until MPI has been initialised.
-#[inline(always)]
 pub fn get() -> Option<&'static Abi> {
     ABI.get()
 }
@@ -106,10 +105,12 @@ fn resolve(mpi: &Mpi, kind: u32, constants: Constants) -> Option<Abi> {
 
 impl Abi {
     /// In the table's terms. `MPI_PROC_NULL` names nobody, and so does a rank that MPI is about to refuse.
-    #[inline(always)]
     pub fn peer(&self, rank: i32) -> i32 {
+        if rank >= 0 {
+            return rank;
+        }
+        std::hint::cold_path();
         match rank {
-            0.. => rank,
             _ if rank == self.constants.any_source => ANY,
             _ if rank == self.constants.root => ROOT,
             _ => NOBODY,

@@ -26,12 +26,10 @@ impl Cache {
         Self([const { AtomicUsize::new(0) }; 64])
     }
 
-    #[inline(always)]
     fn slot(&self, datatype: usize) -> &AtomicUsize {
         &self.0[spread(datatype as u64, self.0.len().ilog2())]
     }
 
-    #[inline(always)]
     fn get(&self, datatype: usize) -> Option<u16> {
         let known = self.slot(datatype).load(Relaxed);
         (known >> VALUE_BITS == datatype).then_some(known as u16)
@@ -44,17 +42,12 @@ impl Cache {
     }
 }
 
-/// `None` if MPI would have to be asked.
-#[inline(always)]
-pub fn known_size(datatype: usize) -> Option<u16> {
-    SIZES.get(datatype)
-}
-
 /// `u64::MAX` if it is not known.
-#[inline(always)]
 pub fn bytes(abi: &Abi, count: u64, datatype: usize) -> u64 {
-    let known = known_size(datatype).map(|size| count.saturating_mul(size.into()));
-    known.or_else(|| bytes_by_asking(abi, count, datatype)).unwrap_or(u64::MAX)
+    match SIZES.get(datatype) {
+        Some(size) => count.saturating_mul(size.into()),
+        None => bytes_by_asking(abi, count, datatype).unwrap_or(u64::MAX),
+    }
 }
 
 #[cold]
@@ -88,7 +81,6 @@ pub fn bounds(count: u64, datatype: usize) -> Option<[i64; 2]> {
 pub type Name = [u8; CALL_NAME_SIZE];
 
 /// The number that `number_of` gives the name of a datatype's basic types, or 0. MPI has accepted the datatype.
-#[inline(always)]
 pub fn make_up(abi: &Abi, datatype: usize, number_of: fn(&Name) -> u16) -> u16 {
     MAKE_UPS.get(datatype).unwrap_or_else(|| make_up_by_asking(abi, datatype, number_of))
 }

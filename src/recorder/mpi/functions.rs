@@ -1,8 +1,7 @@
 //! Every function that the recorder wraps. `tests/live/headers.rs` checks this against each `mpi.h`.
 
 /// Gives the table to a macro. A row has some names without `MPI_`, the role of each of their
-/// arguments, and the function in `wrappers/` that handles them. Of two, the second
-/// has the calls that the first leaves.
+/// arguments, and the function in `wrappers/` that handles them.
 macro_rules! with_functions {
     ($receiver:ident) => {
         $receiver! {
@@ -15,36 +14,29 @@ macro_rules! with_functions {
             [Type_free] (DatatypePlace) => lifecycle::free_datatype();
 
             // Sends and receives
-            [Send Send_c Rsend Rsend_c] (Buffer Count Datatype Peer Tag Comm)
-                => lane::send(Mode::Standard) or messages::send(Mode::Standard);
-            [Ssend Ssend_c] (Buffer Count Datatype Peer Tag Comm)
-                => lane::send(Mode::Synchronous) or messages::send(Mode::Synchronous);
+            [Send Send_c Rsend Rsend_c] (Buffer Count Datatype Peer Tag Comm) => messages::send(Mode::Standard);
+            [Ssend Ssend_c] (Buffer Count Datatype Peer Tag Comm) => messages::send(Mode::Synchronous);
             [Bsend Bsend_c] (Buffer Count Datatype Peer Tag Comm) => messages::send(Mode::Buffered);
             [Isend Isend_c Irsend Irsend_c]
-                (Buffer Count Datatype Peer Tag Comm Request)
-                => lane::begin_send(Mode::Standard) or messages::begin_send(Mode::Standard);
-            [Issend Issend_c] (Buffer Count Datatype Peer Tag Comm Request)
-                => lane::begin_send(Mode::Synchronous) or messages::begin_send(Mode::Synchronous);
+                (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_send(Mode::Standard);
+            [Issend Issend_c] (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_send(Mode::Synchronous);
             [Ibsend Ibsend_c] (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_send(Mode::Buffered);
             [Send_init Send_init_c Rsend_init Rsend_init_c]
                 (Buffer Count Datatype Peer Tag Comm Request) => persistent::send(Mode::Standard);
             [Ssend_init Ssend_init_c]
                 (Buffer Count Datatype Peer Tag Comm Request) => persistent::send(Mode::Synchronous);
             [Bsend_init Bsend_init_c] (Buffer Count Datatype Peer Tag Comm Request) => persistent::send(Mode::Buffered);
-            [Recv Recv_c] (Buffer Count Datatype Peer Tag Comm Status) => lane::receive() or messages::receive();
-            [Irecv Irecv_c] (Buffer Count Datatype Peer Tag Comm Request)
-                => lane::begin_receive() or messages::begin_receive();
+            [Recv Recv_c] (Buffer Count Datatype Peer Tag Comm Status) => messages::receive();
+            [Irecv Irecv_c] (Buffer Count Datatype Peer Tag Comm Request) => messages::begin_receive();
             [Recv_init Recv_init_c] (Buffer Count Datatype Peer Tag Comm Request) => persistent::receive();
             [Sendrecv Sendrecv_c]
                 (Buffer Count Datatype Peer Tag ReceiveBuffer ReceiveCount ReceiveDatatype Source ReceiveTag Comm
-                 Status)
-                => messages::exchange();
+                 Status) => messages::exchange();
             [Sendrecv_replace Sendrecv_replace_c]
                 (Buffer Count Datatype Peer Tag Source ReceiveTag Comm Status) => messages::exchange();
             [Isendrecv Isendrecv_c]
                 (Buffer Count Datatype Peer Tag ReceiveBuffer ReceiveCount ReceiveDatatype Source ReceiveTag Comm
-                 Request)
-                => messages::begin_exchange();
+                 Request) => messages::begin_exchange();
             [Isendrecv_replace Isendrecv_replace_c]
                 (Buffer Count Datatype Peer Tag Source ReceiveTag Comm Request) => messages::begin_exchange();
             [Start] (Request) => persistent::start();
@@ -80,14 +72,14 @@ macro_rules! with_functions {
             [Session_iflush_buffer] (Session Request) => requests::flush();
 
             // Completion
-            [Wait] (Request Status) => lane::wait() or completion::one(Patience::Wait);
-            [Test] (Request Flag Status) => completion::one(Patience::Poll);
-            [Waitall] (RequestCount Request Status) => lane::wait() or completion::several(Patience::Wait);
-            [Testall] (RequestCount Request Flag Status) => completion::several(Patience::Poll);
-            [Waitany] (RequestCount Request Index Status) => completion::several(Patience::Wait);
-            [Testany] (RequestCount Request Index Flag Status) => completion::several(Patience::Poll);
-            [Waitsome] (RequestCount Request EndedCount Index Status) => completion::several(Patience::Wait);
-            [Testsome] (RequestCount Request EndedCount Index Status) => completion::several(Patience::Poll);
+            [Wait] (Request Status) => completion::wait();
+            [Test] (Request Flag Status) => completion::test();
+            [Waitall] (RequestCount Request Status) => completion::wait();
+            [Testall] (RequestCount Request Flag Status) => completion::test();
+            [Waitany] (RequestCount Request Index Status) => completion::wait();
+            [Testany] (RequestCount Request Index Flag Status) => completion::test();
+            [Waitsome] (RequestCount Request EndedCount Index Status) => completion::wait();
+            [Testsome] (RequestCount Request EndedCount Index Status) => completion::test();
             [Request_get_status] (RequestValue Flag Status) => requests::peek();
             [Request_get_status_all] (RequestCount Request Flag Status) => requests::peek_at_several();
             [Request_get_status_any] (RequestCount Request Index Flag Status) => requests::peek_at_several();
@@ -96,106 +88,93 @@ macro_rules! with_functions {
             [Request_free] (Request) => requests::free();
 
             // Collectives
-            [Barrier] (Comm) => lane::collective() or collectives::enter();
-            [Ibarrier] (Comm Request) => lane::begin_collective() or collectives::enter();
-            [Barrier_init] (Comm Info Request) => persistent::collective();
-            [Bcast Bcast_c] (Buffer Count Datatype Root Comm) => lane::collective() or collectives::enter();
-            [Ibcast Ibcast_c] (Buffer Count Datatype Root Comm Request)
-                => lane::begin_collective() or collectives::enter();
-            [Bcast_init Bcast_init_c] (Buffer Count Datatype Root Comm Info Request) => persistent::collective();
-            [Reduce Reduce_c] (Buffer ReceiveBuffer Count Datatype Operator Root Comm)
-                => lane::collective() or collectives::enter();
+            [Barrier] (Comm) => collectives::enter();
+            [Ibarrier] (Comm Request) => collectives::enter();
+            [Barrier_init] (Comm Info Request) => making::persistent_collective();
+            [Bcast Bcast_c] (Buffer Count Datatype Root Comm) => collectives::enter();
+            [Ibcast Ibcast_c] (Buffer Count Datatype Root Comm Request) => collectives::enter();
+            [Bcast_init Bcast_init_c] (Buffer Count Datatype Root Comm Info Request) => making::persistent_collective();
+            [Reduce Reduce_c] (Buffer ReceiveBuffer Count Datatype Operator Root Comm) => collectives::enter();
             [Ireduce Ireduce_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Root Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                (Buffer ReceiveBuffer Count Datatype Operator Root Comm Request) => collectives::enter();
             [Reduce_init Reduce_init_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Root Comm Info Request) => persistent::collective();
+                (Buffer ReceiveBuffer Count Datatype Operator Root Comm Info Request) => making::persistent_collective();
             [Allreduce Allreduce_c Scan Scan_c Exscan Exscan_c Reduce_scatter_block Reduce_scatter_block_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Comm) => lane::collective() or collectives::enter();
+                (Buffer ReceiveBuffer Count Datatype Operator Comm) => collectives::enter();
             [Iallreduce Iallreduce_c Iscan Iscan_c Iexscan Iexscan_c Ireduce_scatter_block Ireduce_scatter_block_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                (Buffer ReceiveBuffer Count Datatype Operator Comm Request) => collectives::enter();
             [Allreduce_init Allreduce_init_c Scan_init Scan_init_c Exscan_init Exscan_init_c Reduce_scatter_block_init
              Reduce_scatter_block_init_c]
-                (Buffer ReceiveBuffer Count Datatype Operator Comm Info Request) => persistent::collective();
+                (Buffer ReceiveBuffer Count Datatype Operator Comm Info Request) => making::persistent_collective();
             [Reduce_scatter Reduce_scatter_c]
-                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm)
-                => lane::collective() or collectives::enter();
+                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm) => collectives::enter();
             [Ireduce_scatter Ireduce_scatter_c]
-                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Request) => collectives::enter();
             [Reduce_scatter_init Reduce_scatter_init_c]
-                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Info Request) => persistent::collective();
+                (Buffer ReceiveBuffer ReceiveCounts Datatype Operator Comm Info Request) => making::persistent_collective();
             [Gather Gather_c Scatter Scatter_c]
-                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm)
-                => lane::collective() or collectives::enter();
+                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm) => collectives::enter();
             [Igather Igather_c Iscatter Iscatter_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                => collectives::enter();
             [Gather_init Gather_init_c Scatter_init Scatter_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Info Request)
-                => persistent::collective();
+                => making::persistent_collective();
             [Gatherv Gatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm)
-                => lane::collective() or collectives::enter();
+                => collectives::enter();
             [Igatherv Igatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                => collectives::enter();
             [Gatherv_init Gatherv_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Root Comm Info
-                 Request)
-                => persistent::collective();
+                 Request) => making::persistent_collective();
             [Scatterv Scatterv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm)
-                => lane::collective() or collectives::enter();
+                => collectives::enter();
             [Iscatterv Iscatterv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                => collectives::enter();
             [Scatterv_init Scatterv_init_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Root Comm Info Request)
-                => persistent::collective();
+                => making::persistent_collective();
             [Allgather Allgather_c Alltoall Alltoall_c Neighbor_allgather Neighbor_allgather_c Neighbor_alltoall
              Neighbor_alltoall_c]
-                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm)
-                => lane::collective() or collectives::enter();
+                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm) => collectives::enter();
             [Iallgather Iallgather_c Ialltoall Ialltoall_c Ineighbor_allgather Ineighbor_allgather_c Ineighbor_alltoall
              Ineighbor_alltoall_c]
-                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Request) => collectives::enter();
             [Allgather_init Allgather_init_c Alltoall_init Alltoall_init_c Neighbor_allgather_init
              Neighbor_allgather_init_c Neighbor_alltoall_init Neighbor_alltoall_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Comm Info Request)
-                => persistent::collective();
+                => making::persistent_collective();
             [Allgatherv Allgatherv_c Neighbor_allgatherv Neighbor_allgatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm)
-                => lane::collective() or collectives::enter();
+                => collectives::enter();
             [Iallgatherv Iallgatherv_c Ineighbor_allgatherv Ineighbor_allgatherv_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                => collectives::enter();
             [Allgatherv_init Allgatherv_init_c Neighbor_allgatherv_init Neighbor_allgatherv_init_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Info Request)
-                => persistent::collective();
+                => making::persistent_collective();
             [Alltoallv Alltoallv_c Neighbor_alltoallv Neighbor_alltoallv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm)
-                => lane::collective() or collectives::enter();
+                => collectives::enter();
             [Ialltoallv Ialltoallv_c Ineighbor_alltoallv Ineighbor_alltoallv_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Request)
-                => lane::begin_collective() or collectives::enter();
+                => collectives::enter();
             [Alltoallv_init Alltoallv_init_c Neighbor_alltoallv_init Neighbor_alltoallv_init_c]
                 (Buffer Counts Offsets Datatype ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatype Comm Info
-                 Request)
-                => persistent::collective();
+                 Request) => making::persistent_collective();
             [Alltoallw Alltoallw_c Neighbor_alltoallw Neighbor_alltoallw_c]
                 (Buffer Counts Offsets Datatypes ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatypes Comm)
-                => lane::collective() or collectives::enter();
+                => collectives::enter();
             [Ialltoallw Ialltoallw_c Ineighbor_alltoallw Ineighbor_alltoallw_c]
                 (Buffer Counts Offsets Datatypes ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatypes Comm
-                 Request)
-                => lane::begin_collective() or collectives::enter();
+                 Request) => collectives::enter();
             [Alltoallw_init Alltoallw_init_c Neighbor_alltoallw_init Neighbor_alltoallw_init_c]
                 (Buffer Counts Offsets Datatypes ReceiveBuffer ReceiveCounts ReceiveOffsets ReceiveDatatypes Comm Info
-                 Request)
-                => persistent::collective();
+                 Request) => making::persistent_collective();
             [Comm_set_info] (Comm Info) => collectives::set_hints();
             [Win_set_info] (Window Info) => collectives::set_hints();
 
@@ -249,7 +228,7 @@ macro_rules! with_functions {
             [Win_start] (Group Assertions Window) => windows::start();
             [Win_complete] (Window) => windows::complete();
             [Win_wait] (Window) => windows::wait();
-            [Win_test] (Window Flag) => windows::wait();
+            [Win_test] (Window Flag) => windows::test();
             [Put Put_c Get Get_c]
                 (Buffer Count Datatype Peer Extent TargetCount TargetDatatype Window) => windows::access();
             [Rput Rput_c Rget Rget_c]
@@ -261,12 +240,10 @@ macro_rules! with_functions {
                 => windows::access();
             [Get_accumulate Get_accumulate_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Peer Extent TargetCount TargetDatatype
-                 Operator Window)
-                => windows::access();
+                 Operator Window) => windows::access();
             [Rget_accumulate Rget_accumulate_c]
                 (Buffer Count Datatype ReceiveBuffer ReceiveCount ReceiveDatatype Peer Extent TargetCount TargetDatatype
-                 Operator Window Request)
-                => windows::access();
+                 Operator Window Request) => windows::access();
             [Fetch_and_op] (Buffer ReceiveBuffer Datatype Peer Extent Operator Window) => windows::access();
             [Compare_and_swap] (Buffer CompareBuffer ReceiveBuffer Datatype Peer Extent Window) => windows::access();
 
@@ -280,8 +257,7 @@ macro_rules! with_functions {
             [File_seek_shared] (File Position AccessMode) => collectives::enter();
             [File_set_view] (File Position Datatype TargetDatatype Name Info) => collectives::enter();
             [File_read_all File_read_all_c File_write_all File_write_all_c File_read_ordered File_read_ordered_c
-             File_write_ordered File_write_ordered_c]
-                (File Buffer Count Datatype Status) => collectives::enter();
+             File_write_ordered File_write_ordered_c] (File Buffer Count Datatype Status) => collectives::enter();
             [File_read_at_all File_read_at_all_c File_write_at_all File_write_at_all_c]
                 (File Position Buffer Count Datatype Status) => collectives::enter();
             [File_iread_all File_iread_all_c File_iwrite_all File_iwrite_all_c]
@@ -294,16 +270,13 @@ macro_rules! with_functions {
             [File_read_at_all_begin File_read_at_all_begin_c File_write_at_all_begin File_write_at_all_begin_c]
                 (File Position Buffer Count Datatype) => collectives::begin_split();
             [File_read_all_end File_write_all_end File_read_ordered_end File_write_ordered_end File_read_at_all_end
-             File_write_at_all_end]
-                (File Buffer Status) => collectives::end_split();
+             File_write_at_all_end] (File Buffer Status) => collectives::end_split();
             [File_read File_read_c File_write File_write_c File_read_shared File_read_shared_c File_write_shared
-             File_write_shared_c]
-                (File Buffer Count Datatype Status) => call::by_name_only();
+             File_write_shared_c] (File Buffer Count Datatype Status) => call::by_name_only();
             [File_read_at File_read_at_c File_write_at File_write_at_c]
                 (File Position Buffer Count Datatype Status) => call::by_name_only();
             [File_iread File_iread_c File_iwrite File_iwrite_c File_iread_shared File_iread_shared_c File_iwrite_shared
-             File_iwrite_shared_c]
-                (File Buffer Count Datatype Request) => call::by_name_only();
+             File_iwrite_shared_c] (File Buffer Count Datatype Request) => call::by_name_only();
             [File_iread_at File_iread_at_c File_iwrite_at File_iwrite_at_c]
                 (File Position Buffer Count Datatype Request) => call::by_name_only();
         }

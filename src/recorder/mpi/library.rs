@@ -81,7 +81,6 @@ impl Mpi {
 /// # Safety
 ///
 /// It is an MPI function, and the arguments are what the standard says.
-#[inline(always)]
 pub unsafe fn invoke(function: usize, arguments: &[usize]) -> i32 {
     macro_rules! with {
         ($($index:literal)*) => {{

@@ -3,13 +3,7 @@
 use super::abi::Abi;
 use super::arguments::Status;
 use super::library::{ask, out, start};
-
-/// Where to get the group of all ranks from.
-#[derive(Clone, Copy, PartialEq)]
-pub enum World {
-    Communicator(usize),
-    Session(usize),
-}
+use crate::book::World;
 
 /// Frees itself.
 pub struct Group(usize);

@@ -1,6 +1,6 @@
 //! Where each wrapper passes its call to: what the program would have called without us.
 
-use super::abi::{self, Abi};
+use super::abi;
 use super::signature::{self, FUNCTION_COUNT};
 use super::{detours, library};
 use crate::system::Library;
@@ -28,7 +28,7 @@ pub enum Route {
 static ROUTES: [[AtomicIsize; 2]; FUNCTION_COUNT] =
     [const { [AtomicIsize::new(0), AtomicIsize::new(0)] }; FUNCTION_COUNT];
 
-/// The direct ones again, from when the ABI is known. So one check tells a wrapper both.
+/// The direct ones again, from when the ABI is known.
 static READY: [[AtomicUsize; 2]; FUNCTION_COUNT] =
     [const { [AtomicUsize::new(0), AtomicUsize::new(0)] }; FUNCTION_COUNT];
 
@@ -46,16 +46,8 @@ pub fn has_tool() -> bool {
     HAS_TOOL.load(Relaxed)
 }
 
-#[inline(always)]
-pub fn known_direct(function: u16, name: Name) -> Option<(usize, &'static Abi)> {
-    let next = as_known(function, name);
-    // SAFETY: `route` has found the ABI before it stored this.
-    (next != 0).then(|| (next, unsafe { abi::get().unwrap_unchecked() }))
-}
-
-/// What [`known_direct`] has given before.
-#[inline(always)]
-pub fn as_known(function: u16, name: Name) -> usize {
+/// 0 until the function has been called with MPI initialised, or if it goes through a tool.
+pub fn known_direct(function: u16, name: Name) -> usize {
     READY[usize::from(function)][name as usize].load(Acquire)
 }
 

@@ -43,30 +43,57 @@ const fn flow(name: &[u8]) -> Flow {
     }
 }
 
-pub struct Signature {
-    /// Its index in [`NAMES`].
-    pub number: u16,
+/// Where a function has each of its arguments.
+pub struct Roles {
     pub arity: usize,
-    /// Its counts are `MPI_Count`s.
-    pub is_large: bool,
-    pub flow: Flow,
     positions: [Option<u8>; ROLE_COUNT],
 }
 
-impl Signature {
-    pub const fn new(function: Function, name: &str, roles: &[Role]) -> Self {
+impl Roles {
+    pub const fn new(roles: &[Role]) -> Self {
         let (mut positions, mut position) = ([None; ROLE_COUNT], 0);
         while position < roles.len() {
             positions[roles[position] as usize] = Some(position as u8);
             position += 1;
         }
-        let is_large = matches!(name.as_bytes(), [.., b'_', b'c']);
-        Self { number: function as u16, arity: roles.len(), is_large, flow: flow(name.as_bytes()), positions }
+        Self { arity: roles.len(), positions }
     }
 
-    #[inline(always)]
     pub fn position(&self, role: Role) -> Option<usize> {
         self.positions[role as usize].map(usize::from)
+    }
+}
+
+pub struct Signature {
+    /// Its index in [`NAMES`].
+    pub number: u16,
+    /// Its counts are `MPI_Count`s.
+    pub is_large: bool,
+    pub flow: Flow,
+    pub roles: &'static Roles,
+}
+
+impl Signature {
+    pub const fn new(function: Function, name: &str, roles: &'static Roles) -> Self {
+        let is_large = matches!(name.as_bytes(), [.., b'_', b'c']);
+        Self { number: function as u16, is_large, flow: flow(name.as_bytes()), roles }
+    }
+}
+
+/// A row of the table of functions. Code that is generic over it is compiled for each, and so looks no role up.
+pub trait Row: Copy {
+    type Words: Copy + Default + AsRef<[usize]> + AsMut<[usize]>;
+    fn roles(signature: &Signature) -> &'static Roles;
+}
+
+/// For code that is compiled once.
+#[derive(Clone, Copy)]
+pub struct AnyRow;
+
+impl Row for AnyRow {
+    type Words = [usize; MAX_ARGUMENTS];
+    fn roles(signature: &Signature) -> &'static Roles {
+        signature.roles
     }
 }
 
@@ -77,7 +104,7 @@ const fn padded(name: &str) -> [u8; CALL_NAME_SIZE] {
 }
 
 macro_rules! number_functions {
-    ($([$($name:ident)+] $roles:tt => $($module:ident::$handler:ident $options:tt)or+;)*) => {
+    ($([$($name:ident)+] $roles:tt => $module:ident::$handler:ident $options:tt;)*) => {
         #[allow(non_camel_case_types)]
         pub enum Function { None, $($($name,)+)* }
 

@@ -1,187 +1,116 @@
 //! A lock that costs no atomic instruction for as long as a single thread uses it.
 //!
-//! That thread is the favourite. It takes a key, and then checks that it is still the favourite.
-//! Another thread ends the favour, has the kernel fence all threads, and waits for the key to be back.
-//! So either the favourite sees the end, or the other sees the key gone. From then on all take the lock.
-//!
-//! The favourite also has a shortcut, for as long as the value allows it. There, the check for the favour
-//! also tells that nothing else has used the value in between. It is closed in the same two steps.
+//! A thread that has taken it many times in a row becomes the favourite. That one only marks its key, and then
+//! checks that it is still favoured. Another thread ends the favour, has the kernel fence all threads, and waits
+//! for the mark to go. So either the favourite sees the end, or the other sees the mark.
 
-use super::{Membarrier, membarrier, thread_pointer};
+use super::own_thread::Key;
+use super::{Membarrier, keeping_errno, membarrier};
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 use std::time::Duration;
 
-const NOBODY: usize = 0;
-/// Thread pointers are aligned, so these are none.
-const TAKEN: usize = 1;
-const AWAY: usize = 2;
+/// The states of a key.
+const OUTSIDE: u8 = 0;
+const AS_FAVOURITE: u8 = 1;
+const LOCKING: u8 = 2;
 
-pub trait Shortcut {
-    /// Asked whenever the favourite has had the value the long way.
-    fn allows_shortcut(&self) -> bool;
-}
+/// Ending a favour costs as much as some hundreds of locks, so each must be earned by twice as long a run as the last.
+const FIRST_RUN: u32 = 1 << 10;
+const LONGEST_RUN: u32 = 1 << 18;
 
 /// The value comes first, where debuggers look for it.
 #[repr(C)]
 pub struct Exclusive<T> {
     value: UnsafeCell<T>,
-    /// Each of these four holds a thread pointer.
-    favourite: AtomicUsize,
-    /// The favourite's, or [`TAKEN`] while it has the value, or [`AWAY`] during an [`Errand`].
-    /// No other thread writes to it.
-    key: AtomicUsize,
-    /// The favourite's, even after the favour has ended.
-    owner_of_key: AtomicUsize,
-    holder: AtomicUsize,
-    is_shortcut_open: AtomicBool,
+    is_locked: AtomicBool,
+    /// Only for the holder of the lock.
+    favour: UnsafeCell<Favour>,
     /// Not 0: a change to the value was missed, and it is lent no more.
     stopped: AtomicU32,
+}
+
+struct Favour {
+    /// That of the thread that has last had the lock. It is alive if `is_granted`.
+    last: *const Key,
+    is_granted: bool,
+    run: u32,
+    needed_run: u32,
 }
 
 // SAFETY: `with` lends the value to one thread at a time.
 unsafe impl<T: Send> Sync for Exclusive<T> {}
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Access {
-    AsFavourite,
-    Locked,
-}
-
-impl<T: Shortcut> Exclusive<T> {
+impl<T> Exclusive<T> {
     pub const fn new(value: T) -> Self {
-        Self {
-            value: UnsafeCell::new(value),
-            favourite: AtomicUsize::new(NOBODY),
-            key: AtomicUsize::new(NOBODY),
-            owner_of_key: AtomicUsize::new(NOBODY),
-            holder: AtomicUsize::new(NOBODY),
-            is_shortcut_open: AtomicBool::new(false),
-            stopped: AtomicU32::new(0),
-        }
+        let favour =
+            UnsafeCell::new(Favour { last: std::ptr::null(), is_granted: false, run: 0, needed_run: FIRST_RUN });
+        Self { value: UnsafeCell::new(value), is_locked: AtomicBool::new(false), favour, stopped: AtomicU32::new(0) }
     }
 
-    /// `None` once it has stopped. A panic in `body` stops it, and so does not end the program.
-    #[inline(always)]
-    pub fn with<R>(&self, body: impl FnOnce(&mut T, Access) -> R) -> Option<R> {
-        let access =
-            if self.enter_as_favourite() { Access::AsFavourite } else { self.lock().map(|()| Access::Locked)? };
+    /// `key` is this thread's. `None` once it has stopped. A panic in `body` stops it, and so does not end the program.
+    pub fn with<R>(&self, key: &Key, body: impl FnOnce(&mut T) -> R) -> Option<R> {
+        if key.state.load(Relaxed) != OUTSIDE {
+            // A signal handler has called MPI while its own thread had the value.
+            self.stop(key);
+            return None;
+        }
+        key.state.store(AS_FAVOURITE, Relaxed);
+        compiler_fence(SeqCst);
+        if !key.is_favoured.load(Relaxed) {
+            self.lock(key)?;
+        }
         // SAFETY: no other thread is past this point, and this one cannot come here twice.
         let value = unsafe { &mut *self.value.get() };
         // Were it returned, it would share memory with the closure, which then could not live in registers.
         let mut result = None;
-        let ending = catch_unwind(AssertUnwindSafe(
-            #[inline(always)]
-            || {
-                self.is_shortcut_open.store(false, Relaxed);
-                result = Some(body(value, access));
-                if access == Access::AsFavourite {
-                    self.is_shortcut_open.store(value.allows_shortcut(), Relaxed);
-                }
-            },
-        ));
-        if ending.is_err() {
-            self.stop();
+        if catch_unwind(AssertUnwindSafe(|| result = Some(body(value)))).is_err() {
+            self.stop(key);
         }
-        match access {
-            Access::AsFavourite => self.return_key(),
-            Access::Locked => self.holder.store(NOBODY, Release),
+        if key.state.load(Relaxed) == LOCKING {
+            self.unlock(key);
         }
+        key.state.store(OUTSIDE, Release);
         result
     }
 
-    /// `None` unless this is the favourite, it is on no errand, and `body` gives something.
-    /// `body` must not panic: catching that costs more than the lock.
-    #[inline(always)]
-    pub fn begin_errand<R>(&self, body: impl FnOnce(&mut T) -> Option<R>) -> Option<(Errand<'_, T>, R)> {
-        if self.key.load(Relaxed) != thread_pointer() {
-            return None;
-        }
-        // SAFETY: the key is this thread's, and is not taken.
-        let Some(result) = (unsafe { self.by_shortcut(body) }) else {
-            self.return_key();
-            return None;
-        };
-        self.key.store(AWAY, Release);
-        Some((Errand { lock: self, _on_this_thread: PhantomData }, result))
-    }
-
-    /// Leaves the key taken.
-    ///
-    /// # Safety
-    ///
-    /// This thread owns the key, and has not taken it.
-    #[inline(always)]
-    unsafe fn by_shortcut<R>(&self, body: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        self.key.store(TAKEN, Relaxed);
-        self.has_shortcut().then_some(())?;
-        // SAFETY: whoever closes the shortcut waits for the key.
-        body(unsafe { &mut *self.value.get() })
-    }
-
-    /// If so, the thread that closes it will see all that the favourite has written until now.
-    #[inline(always)]
-    fn has_shortcut(&self) -> bool {
-        compiler_fence(SeqCst);
-        self.is_shortcut_open.load(Relaxed)
-    }
-
-    #[inline(always)]
-    fn enter_as_favourite(&self) -> bool {
-        let key = self.key.load(Relaxed);
-        if key != thread_pointer() && !(key == AWAY && self.owner_of_key.load(Relaxed) == thread_pointer()) {
-            return false;
-        }
-        self.key.store(TAKEN, Relaxed);
-        compiler_fence(SeqCst);
-        if self.favourite.load(Relaxed) != NOBODY {
-            return true;
-        }
-        // Not put back, so that it is never taken again.
-        self.key.store(NOBODY, Release);
-        false
-    }
-
-    #[inline(always)]
-    fn return_key(&self) {
-        self.key.store(thread_pointer(), Release);
-    }
-
     #[cold]
-    #[inline(never)]
-    fn lock(&self) -> Option<()> {
-        let own = thread_pointer();
-        // A signal handler has called MPI while its own thread had the value.
-        let has_key = self.owner_of_key.load(Relaxed) == own && self.key.load(Relaxed) == TAKEN;
-        if has_key || self.holder.load(Relaxed) == own {
-            self.stop();
+    fn lock(&self, key: &Key) -> Option<()> {
+        key.state.store(LOCKING, Release);
+        self.wait_until(key, || !self.is_locked.load(Relaxed) && !self.is_locked.swap(true, Acquire))?;
+        // SAFETY: this thread has the lock.
+        let favour = unsafe { &mut *self.favour.get() };
+        if std::mem::take(&mut favour.is_granted) && !std::ptr::eq(favour.last, key) {
+            // SAFETY: a thread takes the lock before it ends, which ends its favour.
+            let favourite = unsafe { &*favour.last };
+            favourite.is_favoured.store(false, SeqCst);
+            if keeping_errno(|| membarrier(Membarrier::Register) != 0 || membarrier(Membarrier::FenceOurThreads) != 0) {
+                self.stop(key);
+            }
+            self.wait_until(key, || favourite.state.load(Acquire) != AS_FAVOURITE)?;
+            favour.needed_run = (2 * favour.needed_run).min(LONGEST_RUN);
         }
-        self.wait_until(|| self.holder.compare_exchange_weak(NOBODY, own, Acquire, Relaxed).is_ok())?;
-        if self.favourite.load(Acquire) != NOBODY {
-            self.favourite.store(NOBODY, SeqCst);
-            self.wait_for_key()?;
-            // Until now, the favourite could have opened it again.
-            self.is_shortcut_open.store(false, SeqCst);
-            self.wait_for_key()?;
-        }
-        // `stop` ends the favour without waiting for the favourite.
         (self.stopped.load(Relaxed) == 0).then_some(())
     }
 
-    /// After this, the favourite sees what this thread has written whenever it takes the key.
-    fn wait_for_key(&self) -> Option<()> {
-        if membarrier(Membarrier::Register) != 0 || membarrier(Membarrier::FenceOurThreads) != 0 {
-            self.stop();
+    #[cold]
+    fn unlock(&self, key: &Key) {
+        // SAFETY: this thread has the lock.
+        let favour = unsafe { &mut *self.favour.get() };
+        favour.run = if std::ptr::eq(favour.last, key) { favour.run.saturating_add(1) } else { 0 };
+        favour.last = key;
+        if favour.run == favour.needed_run && key.may_be_favoured.load(Relaxed) && self.stopped.load(Relaxed) == 0 {
+            favour.is_granted =
+                keeping_errno(|| membarrier(Membarrier::Query)).max(0) & Membarrier::FenceOurThreads as i64 != 0;
+            key.is_favoured.store(favour.is_granted, Relaxed);
         }
-        self.wait_until(|| self.key.load(Acquire) != TAKEN)
+        self.is_locked.store(false, Release);
     }
 
     /// Gives up after ten seconds or more: a signal handler may have jumped out with the lock held.
-    #[inline(always)]
-    fn wait_until(&self, is_done: impl Fn() -> bool) -> Option<()> {
+    fn wait_until(&self, key: &Key, is_done: impl Fn() -> bool) -> Option<()> {
         const SPINS: u32 = 200;
         const NAPS: u32 = 200_000;
         for attempt in 0..SPINS + NAPS {
@@ -195,70 +124,31 @@ impl<T: Shortcut> Exclusive<T> {
                 std::thread::sleep(Duration::from_micros(50));
             }
         }
-        self.stop();
+        self.stop(key);
         None
     }
 
-    /// Makes this thread the favourite, if the kernel can end that later. Only one thread ever calls this.
-    pub fn favour_this_thread(&self) {
-        let commands = membarrier(Membarrier::Query).max(0);
-        if commands & Membarrier::FenceOurThreads as i64 != 0 && self.lock().is_some() {
-            self.owner_of_key.store(thread_pointer(), Relaxed);
-            self.favourite.store(thread_pointer(), Relaxed);
-            self.return_key();
-            self.holder.store(NOBODY, Release);
-        }
+    /// # Safety
+    ///
+    /// The thread calls [`Self::renounce_favour`] before it ends.
+    pub unsafe fn allow_favour(&self, key: &Key) {
+        key.may_be_favoured.store(true, Relaxed);
     }
 
-    /// A later thread may be given the pointer of one that ends.
-    pub fn forget_this_thread(&self) {
-        if self.favourite.load(Relaxed) == thread_pointer() {
-            self.lock().inspect(|()| self.holder.store(NOBODY, Release));
-        }
+    pub fn renounce_favour(&self, key: &Key) {
+        key.may_be_favoured.store(false, Relaxed);
+        key.is_favoured.store(false, Relaxed);
+        self.with(key, |_| {});
     }
 
-    /// Takes no lock, and so is safe in a forked child.
-    pub fn stop(&self) {
+    /// Takes no lock, and so is safe in a forked child. Another thread that is favoured goes on, alone.
+    #[cold]
+    pub fn stop(&self, key: &Key) {
         self.stopped.store(1, SeqCst);
-        self.favourite.store(NOBODY, SeqCst);
-        self.is_shortcut_open.store(false, SeqCst);
+        key.is_favoured.store(false, SeqCst);
     }
 
     pub fn address_of_stopped(&self) -> u64 {
         self.stopped.as_ptr().expose_provenance() as u64
-    }
-}
-
-/// The time between two uses of the shortcut that belong together. To drop it is to end it the long way.
-pub struct Errand<'a, T> {
-    lock: &'a Exclusive<T>,
-    _on_this_thread: PhantomData<*const ()>,
-}
-
-impl<T: Shortcut> Errand<'_, T> {
-    /// False if the shortcut has been closed.
-    #[inline(always)]
-    pub fn end(self) -> bool {
-        if !self.lock.has_shortcut() {
-            std::hint::cold_path();
-            return false;
-        }
-        self.lock.return_key();
-        true
-    }
-
-    /// The same with a last use of the value. Also false if `body` gives nothing.
-    #[inline(always)]
-    pub fn end_with(self, body: impl FnOnce(&mut T) -> Option<()>) -> bool {
-        if self.lock.key.load(Relaxed) != AWAY {
-            return false;
-        }
-        // SAFETY: only the key's owner has errands, and the key is not taken.
-        if unsafe { self.lock.by_shortcut(body) }.is_none() {
-            self.lock.key.store(AWAY, Release);
-            return false;
-        }
-        self.lock.return_key();
-        true
     }
 }

@@ -7,7 +7,6 @@ const WORD: usize = size_of::<usize>();
 /// No page is smaller.
 const PAGE: usize = 4096;
 
-#[inline(always)]
 pub fn page_of(address: usize) -> usize {
     address / PAGE
 }
@@ -33,12 +32,10 @@ pub struct StackReader {
 
 impl StackReader {
     /// The address is in a frame that is in use.
-    #[inline(always)]
     pub fn near(address: usize) -> Self {
         Self { readable_page: page_of(address) }
     }
 
-    #[inline(always)]
     pub fn word(&mut self, address: usize) -> Option<usize> {
         if page_of(address) != self.readable_page {
             self.readable_page = is_readable(address).then_some(page_of(address))?;

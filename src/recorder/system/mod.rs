@@ -1,13 +1,13 @@
-pub mod callers;
 pub mod dependencies;
 pub mod exclusive;
 pub mod loaded;
 pub mod memory;
+pub mod own_thread;
 pub mod python;
+pub mod stack;
 pub mod timers;
 pub mod unwind;
 
-use std::alloc::{Layout, alloc_zeroed};
 use std::ffi::{CStr, c_char, c_int, c_long};
 
 const RTLD_LAZY_NOLOAD: c_int = 1 | 4;
@@ -43,20 +43,6 @@ pub fn keeping_errno<R>(body: impl FnOnce() -> R) -> R {
 pub fn thread_id() -> i32 {
     // SAFETY: this call takes no arguments and cannot fail.
     unsafe { syscall(SYS_GETTID) as i32 }
-}
-
-/// Differs between threads that are alive, and costs one instruction, unlike a thread-local.
-#[inline(always)]
-fn thread_pointer() -> usize {
-    let pointer;
-    // SAFETY: each machine's ABI keeps it there. Marked `pure`, it would be kept in a register across calls.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, nomem, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
-    }
-    pointer
 }
 
 #[derive(Clone, Copy)]
@@ -96,49 +82,5 @@ impl Library {
             dlerror();
         }
         (address != 0).then_some(address)
-    }
-}
-
-/// The system gives large zeroed blocks as pages that cost nothing until they are used.
-pub fn zeroes(length: usize) -> Option<Vec<u32>> {
-    let capacity = length.max(1);
-    let layout = Layout::array::<u32>(capacity).ok()?;
-    // SAFETY: the layout is not empty, and is that of a `Vec` of this capacity, whose items are all set.
-    unsafe {
-        let items = alloc_zeroed(layout).cast::<u32>();
-        (!items.is_null()).then(|| Vec::from_raw_parts(items, length, capacity))
-    }
-}
-
-/// A call under way.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Frame {
-    pub address: usize,
-    pub return_address: usize,
-}
-
-impl Frame {
-    /// That of the function into which this is inlined.
-    #[inline(always)]
-    pub fn own() -> Self {
-        let frame: *const usize;
-        // SAFETY: the crate is built with frame pointers. Without `nostack`, the frame is set up before
-        // this runs, and on both machines the return address is the second word of its record.
-        // It is not marked `pure`, for the same reason as the thread pointer.
-        unsafe {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!("mov {}, rbp", out(reg) frame, options(nomem, preserves_flags));
-            #[cfg(target_arch = "aarch64")]
-            std::arch::asm!("mov {}, x29", out(reg) frame, options(nomem, preserves_flags));
-            Self { address: frame.expose_provenance(), return_address: *frame.add(1) }
-        }
-    }
-
-    /// False once `longjmp` or an exception is known to have ended an earlier frame of this thread.
-    pub fn may_enclose(self, inner: Self) -> bool {
-        // The two may be on different stacks, of which the first may be gone.
-        let return_slot = self.address + size_of::<usize>();
-        self.address > inner.address
-            && memory::StackReader::near(inner.address).word(return_slot) == Some(self.return_address)
     }
 }

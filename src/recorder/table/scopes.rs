@@ -1,25 +1,16 @@
-//! Communicators, windows, files and the like.
+//! Communicators, windows, files and the like, and what they keep of their collectives.
 
-use super::{Collective, DEBUTS, Debut, Given, HISTORY, List, PEER_COUNTS, PeerCounts, REPEATS, Repeat};
+use super::lasting::{Given, Group};
 
-pub mod scope {
-    pub const INTRA: u32 = 1;
-    pub const INTER: u32 = 2;
-    pub const WINDOW: u32 = 3;
-    pub const FILE: u32 = 4;
-}
+pub const HISTORY: usize = 16;
 
-/// What a scope stands for. The program has handles only for the first kind.
-pub mod purpose {
-    pub const OBJECT: u32 = 0;
-    /// A communicator that its own members are making.
-    pub const FORMING: u32 = 1;
-    /// The starts of one persistent collective, which have no order with other collectives.
-    pub const PERSISTENT_COLLECTIVE: u32 = 2;
-    /// One partitioned send and its receive, which match no other.
-    pub const PARTITIONED: u32 = 3;
-    /// Changes of hints, which many MPIs let a rank make alone.
-    pub const HINTS: u32 = 4;
+/// How far a scope is on its way out.
+pub mod freeing {
+    pub const NOT_FREED: u32 = 0;
+    /// It is among the last that the program has freed. Other members may still be in its last collective.
+    pub const LINGERING: u32 = 1;
+    /// It matters only if an operation names it.
+    pub const RELEASED: u32 = 2;
 }
 
 /// Whatever has a group, and its own messages and sequence of collectives.
@@ -31,84 +22,55 @@ pub struct Scope {
     pub handle: u64,
     /// Derived alike by every member, without a message.
     pub identity: u64,
-    /// Not 0: some receives are missing from its [`super::Peer`] records.
+    /// Not 0: some receives are missing from its traffic.
     pub inexact: u32,
-    /// Not 0: the program has freed it, and operations still use it.
-    pub freed: u32,
+    pub freeing: u32,
     pub group: Group,
     pub remote_group: Group,
-    pub collective_count: u64,
-    /// Collective `n` is at `n % HISTORY`, unless it is among the `repeats`.
-    pub history: [Collective; HISTORY],
-    pub name: [u8; 128],
-    /// The number of the last collective that returned an error, or 0. Version 1 ends before this.
-    pub last_failed_collective: u64,
     pub purpose: u32,
-    /// For a partitioned send that has started: how many partitions are not ready, and the first.
-    pub unready_count: u32,
-    pub first_unready: u32,
-    /// The call that made it, or 0, and that call's return address.
+    /// The function that made it, or 0, and that call's site.
     pub made_by: u32,
     pub made_at: u64,
-    /// Goes with `history`.
-    pub given: [Given; HISTORY],
-    pub peer_counts: [PeerCounts; PEER_COUNTS],
-    /// How many different places have called collectives. Debut `n`, counted from 0, is at `n % DEBUTS`.
-    pub debut_count: u64,
-    pub debuts: [Debut; DEBUTS],
+    pub name: [u8; 128],
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct History {
+    pub count: u64,
+    /// The number of the last collective that returned an error, or 0.
+    pub last_failed: u64,
     /// The first collective that a thread began while another was in one, or 0.
     pub overlap: u64,
-    /// Its ranks that this one receives from and sends to in neighbourhood collectives, once it has called one.
-    pub sources: List,
-    pub destinations: List,
-    /// The collectives after this one are among the `repeats`. Version 6 ends before this.
-    pub settled_count: u64,
-    /// Collective `n` is at `n % REPEATS`.
-    pub repeats: [Repeat; REPEATS],
+    /// Collective `n` is at `n % HISTORY`.
+    pub newest: [Collective; HISTORY],
 }
 
-impl Default for Scope {
-    fn default() -> Self {
-        let (group, history, given, peer_counts, debuts, sources, destinations, repeats) = Default::default();
-        Self {
-            kind: 0,
-            rank: 0,
-            handle: 0,
-            identity: 0,
-            inexact: 0,
-            freed: 0,
-            group,
-            remote_group: group,
-            collective_count: 0,
-            history,
-            name: [0; 128],
-            last_failed_collective: 0,
-            purpose: purpose::OBJECT,
-            unready_count: 0,
-            first_unready: 0,
-            made_by: 0,
-            made_at: 0,
-            given,
-            peer_counts,
-            debut_count: 0,
-            debuts,
-            overlap: 0,
-            sources,
-            destinations,
-            settled_count: 0,
-            repeats,
-        }
-    }
-}
-
-/// World ranks: `size` 32-bit ones at `list` or, if that is 0, `first + index * stride`.
-/// A negative one is a process of another job.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Group {
-    pub list: u64,
-    pub size: u32,
-    pub first: i32,
-    pub stride: i32,
-    pub reserved: u32,
+pub struct Collective {
+    /// Counted from 1. While it is rewritten, it is beyond its scope's count.
+    pub number: u64,
+    pub root: i32,
+    pub function: u32,
+    pub given: Given,
+}
+
+/// Two lists of 64-bit numbers in one, each with an item for every peer or none.
+#[repr(C)]
+#[derive(Default)]
+pub struct PeerLists<Items = super::List> {
+    /// That of the collective that they are of or from. 0 while they are not there.
+    pub number: u64,
+    /// The length of the first.
+    pub split: u64,
+    pub items: Items,
+}
+
+/// Of a partitioned send that has started: how many partitions are not ready, and the first.
+#[repr(C)]
+#[derive(Default)]
+pub struct Unready {
+    pub count: u32,
+    pub first: u32,
 }

@@ -6,8 +6,8 @@ use super::{lifecycle, nesting, stubs};
 use crate::mpi::signature::{FUNCTION_COUNT, Function, SymbolNames};
 use crate::mpi::{abi, detours, library, routes};
 use crate::shared::with_thread;
-use crate::system::Frame;
 use crate::system::loaded::{self, File};
+use crate::system::stack;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Our own `PMPI_` functions. Their names may stand for a tool's.
@@ -50,6 +50,7 @@ fn is_to_be_recorded(function: u16, owner: Owner) -> bool {
         return true;
     }
     // A tool may have more libraries than the one that defines MPI's functions.
-    with_thread(|book, thread| book.current_call(thread))
-        .is_some_and(|outer| !outer.frame.may_enclose(Frame::own()) || !nesting::is_from_tool(outer, function, owner))
+    with_thread(|_, thread| thread.call().current()).is_some_and(|outer| {
+        !stack::may_enclose(outer.frame, stack::depth()) || !nesting::is_from_tool(outer, function, owner)
+    })
 }

@@ -4,165 +4,96 @@
 //! given statuses of ours where the program ignores them.
 
 use super::call::{Call, Turn};
-use crate::book::{Book, Outcome, Patience, ThreadId, each_handle};
-use crate::mpi::abi::Abi;
+use crate::book::{Book, Outcome, Result, Thread};
 use crate::mpi::arguments::Status;
 use crate::mpi::constants::UNDEFINED;
 use crate::mpi::queries;
-use crate::mpi::signature::Role;
+use crate::mpi::signature::{Role, Row};
+use crate::table::usage;
 use std::mem::ManuallyDrop;
 
-#[inline(always)]
-fn outcome(abi: &Abi, status: Status, may_be_cancelled: bool) -> Outcome {
-    let was_cancelled = may_be_cancelled.then(|| queries::was_cancelled(status));
-    Outcome { envelope: Some(status.envelope(abi)), was_cancelled }
+pub fn wait(call: Call<impl Row>) -> i32 {
+    complete(call, usage::WAITING)
 }
 
-#[inline(always)]
-fn has_found(call: &Call) -> bool {
-    !call.has(Role::Flag) || call.output(Role::Flag) != 0
+pub fn test(call: Call<impl Row>) -> i32 {
+    complete(call, usage::POLLING)
 }
 
-/// `MPI_Wait` and `MPI_Test`.
-#[inline(always)]
-pub fn one(call: &Call, patience: Patience) -> i32 {
-    let entered = call.enter(
-        #[inline(always)]
-        |book, thread| {
-            let request = book.claim(thread, call.handle_at(Role::Request), call.word(Role::Request), patience);
-            let needs_status = request.is_some_and(|request| book.needs_status(request));
-            (request, needs_status, needs_status && book.has_detached_requests())
-        },
-    );
-    let Some((turn, (request, needs_status, may_be_cancelled))) = entered else { return call.forward() };
-    let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, needs_status);
-    let has_ended = result == 0 && has_found(call);
-    let outcome = status.filter(|_| has_ended).map(|status| outcome(call.abi, status, may_be_cancelled));
-    turn.leave(
-        #[inline(always)]
-        |book, thread| {
-            match request {
-                Some(request) if has_ended => book.end_request(request, outcome.unwrap_or_default()),
-                Some(request) if result == 0 => book.put_back(request),
-                Some(request) => book.settle_after_error(request, call.handle_at(Role::Request)),
-                None if has_ended => book.end_unclaimed(thread),
-                None => {}
-            }
-            if patience == Patience::Poll {
-                book.count_poll(thread);
-            }
-        },
-    );
-    result
-}
-
-/// Gives the place among the statuses, and the index in the array, of each request that has ended.
-///
-/// It goes from the last, since the book finds the newest of requests that share a handle first.
-#[inline(always)]
-fn each_ended(call: &Call, mut visit: impl FnMut(usize, usize)) {
-    if !has_found(call) {
-        return;
-    }
-    let indices = call.ended_indices();
-    let count = if call.has(Role::Index) { indices.len() } else { call.count(Role::RequestCount) as usize };
-    for place in (0..count).rev() {
-        match indices.get(place) {
-            Some(&UNDEFINED) => {}
-            index => visit(place, index.map_or(place, |&index| index as usize)),
-        }
-    }
-}
-
-#[inline(always)]
-fn end_several(call: &Call, book: &mut Book, thread: ThreadId, result: i32, outcome_at: impl Fn(usize) -> Outcome) {
-    if result == 0 {
-        each_ended(
-            call,
-            #[inline(always)]
-            |place, index| book.end_listed(thread, index, || outcome_at(place)),
-        );
-    } else {
-        settle_after_error(call.requests(call.abi), call.abi, book, thread);
-    }
-}
-
-#[cold]
-fn settle_after_error(requests: &[u8], abi: &Abi, book: &mut Book, thread: ThreadId) {
-    let handles = each_handle(requests, abi.constants.handle_size);
-    // All are taken first, so that none is found again under a handle that it shares.
-    let taken: Vec<_> = handles.enumerate().map(|(index, now)| (book.take_listed(thread, index), now)).collect();
-    for (request, handle_now) in taken {
-        request.into_iter().for_each(|request| book.settle_after_error(request, handle_now));
-    }
-}
-
-/// The calls that are given an array of requests.
-#[inline(always)]
-pub fn several(call: &Call, patience: Patience) -> i32 {
-    let entered = call.enter(
-        #[inline(always)]
-        |book, thread| {
-            book.show_list(thread, call.requests(call.abi), patience);
-            book.any_needs_status()
-        },
-    );
-    let Some((turn, needs_statuses)) = entered else { return call.forward() };
-    if needs_statuses && !would_statuses_change_result(call, patience) {
-        return several_with_statuses(*call, turn, patience);
+fn complete(call: Call<impl Row>, usage: u32) -> i32 {
+    let entered = call.enter(|book, thread| call.name_requests(book, thread, usage).map(|()| book.needs_of_statuses()));
+    let Some((turn, (needs_statuses, may_be_cancelled))) = entered else { return call.forward() };
+    if needs_statuses && !would_statuses_change_result(call) {
+        return complete_with_statuses(call, turn, may_be_cancelled);
     }
     let result = call.forward();
-    turn.leave(
-        #[inline(always)]
-        |book, thread| {
-            end_several(call, book, thread, result, |_| Outcome::default());
-            book.end_list(thread, patience);
-        },
-    );
+    turn.leave(|book, thread| end(call, book, thread, result, |_| Outcome::default()));
     result
 }
 
-#[inline(never)]
-fn several_with_statuses(call: Call, turn: Turn, patience: Patience) -> i32 {
-    let (call, abi) = (&call, call.abi);
-    let is_for_any = call.has(Role::Index) && !call.has(Role::EndedCount);
-    let count = if is_for_any { 1 } else { call.count(Role::RequestCount) as usize };
-    let lent = turn.with(|book, thread| (book.take_statuses(thread, count), book.has_detached_requests()));
-    let (room, may_be_cancelled) = lent.unwrap_or_default();
-    let mut room = ManuallyDrop::new(room);
-    let own = room.as_deref_mut().map(Status::in_space);
-    // SAFETY: `next` has the call's signature, and there is room for a status for each request that can end.
-    let (result, statuses) = unsafe { call.pass_with_status(call.next, abi, own) };
-    // SAFETY: MPI has given a status for each place.
-    let status_at = |place| statuses.map(|statuses| unsafe { statuses.at(abi, place) });
-    let mut cancelled = Vec::new();
-    if may_be_cancelled && result == 0 {
-        each_ended(call, |place, _| {
-            cancelled.extend(status_at(place).is_some_and(queries::was_cancelled).then_some(place))
-        });
-        cancelled.reverse();
-    }
-    let outcome_at = |place| Outcome {
-        envelope: status_at(place).map(|status| status.envelope(abi)),
-        was_cancelled: may_be_cancelled.then(|| cancelled.binary_search(&place).is_ok()),
+fn complete_with_statuses(call: Call<impl Row>, turn: Turn, may_be_cancelled: bool) -> i32 {
+    let has_one_status = !call.has(Role::RequestCount) || (call.has(Role::Index) && !call.has(Role::EndedCount));
+    let (mut one, mut many) = ([Default::default()], ManuallyDrop::new(Vec::new()));
+    let own = match call.status(call.abi) {
+        Some(programs) => Some(programs),
+        None if has_one_status => Some(Status::in_space(&mut one)),
+        None => Status::in_heap(&mut many, call.requests(call.abi).len()),
     };
-    turn.with(|book, thread| end_several(call, book, thread, result, outcome_at));
-    turn.leave(|book, thread| {
-        book.keep_statuses(thread, room.take().unwrap_or_default());
-        book.end_list(thread, patience);
-    });
+    let (result, statuses) = call.forward_with_status(own);
+    // SAFETY: MPI has given a status for each place.
+    let status_at = |place| statuses.map(|statuses| unsafe { statuses.at(call.abi, place) });
+    let is_cancelled = |&place: &usize| status_at(place).is_some_and(queries::was_cancelled);
+    let asked = if may_be_cancelled && result == 0 { ended_count(call) } else { 0 };
+    let cancelled: Vec<_> = (0..asked).filter(is_cancelled).collect();
+    let outcome_at = |place| Outcome {
+        envelope: status_at(place).map(|status| status.envelope(call.abi)),
+        was_cancelled: statuses.filter(|_| may_be_cancelled).map(|_| cancelled.binary_search(&place).is_ok()),
+    };
+    turn.leave(|book, thread| end(call, book, thread, result, outcome_at));
+    drop(ManuallyDrop::into_inner(many));
     result
+}
+
+/// Of a call that has succeeded.
+fn ended_count(call: Call<impl Row>) -> usize {
+    match call.ended_indices() {
+        _ if call.has(Role::Flag) && call.output(Role::Flag) == 0 => 0,
+        [UNDEFINED] => 0,
+        indices if call.has(Role::Index) => indices.len(),
+        _ => call.requests(call.abi).len(),
+    }
+}
+
+/// `outcome_at` is given a place among the statuses.
+fn end(
+    call: Call<impl Row>,
+    book: &mut Book,
+    thread: &mut Thread,
+    result: i32,
+    outcome_at: impl Fn(usize) -> Outcome,
+) -> Result {
+    if result == 0 {
+        // From the last, since the book finds the newest of requests that share a handle first.
+        for place in (0..ended_count(call)).rev() {
+            let index = call.ended_indices().get(place).map_or(place, |&index| index as usize);
+            book.end_named(thread, index, || outcome_at(place))?;
+        }
+    } else {
+        for (index, handle) in call.requests(call.abi).enumerate() {
+            book.settle_after_error(thread, index, handle as u64)?;
+        }
+    }
+    book.end_naming(thread);
+    Ok(())
 }
 
 /// Open MPI's `MPI_Waitall` reports a request that has failed before it only with statuses, or only
 /// without, depending on the version.
-fn would_statuses_change_result(call: &Call, patience: Patience) -> bool {
-    let is_waitall = patience == Patience::Wait && !call.has(Role::Index);
+fn would_statuses_change_result(call: Call<impl Row>) -> bool {
+    let is_waitall = call.has(Role::RequestCount) && !call.has(Role::Flag) && !call.has(Role::Index);
     let Some(head) = call.abi.request_head.filter(|_| is_waitall && call.status(call.abi).is_none()) else {
         return false;
     };
-    let mut requests = each_handle(call.requests(call.abi), call.abi.constants.handle_size);
     // SAFETY: these are the handles that the call is given.
-    requests.any(|request| unsafe { head.has_failed(request) })
+    call.requests(call.abi).any(|request| unsafe { head.has_failed(request) })
 }

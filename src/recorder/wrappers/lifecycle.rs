@@ -1,16 +1,15 @@
 //! Initialising and finalizing MPI and its sessions, and the ranks' side of MPIR.
 
 use super::call::{Call, Entry};
-use crate::book::Opening;
+use crate::book::{Beginning, Opening, World};
 use crate::check;
 use crate::mpi::abi::{self, Abi};
 use crate::mpi::arguments::Arguments;
 use crate::mpi::datatypes;
-use crate::mpi::queries::{self, World};
-use crate::mpi::signature::Role;
-use crate::mpi::{library, routes};
-use crate::shared::{self, BOOK, with_book};
-use crate::system::{callers, loaded};
+use crate::mpi::signature::{self, Role, Row};
+use crate::mpi::{library, queries, routes};
+use crate::shared::{self, record, with_book};
+use crate::system::loaded;
 use crate::table::{gap, phase};
 use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
@@ -94,7 +93,7 @@ pub fn catch_up_with_tool() -> Option<&'static Abi> {
     abi::get()
 }
 
-fn world_of(abi: &Abi, arguments: &Arguments) -> World {
+fn world_of(abi: &Abi, arguments: &Arguments<impl Row>) -> World {
     if arguments.has(Role::SessionPlace) {
         World::Session(arguments.handle_in(abi, Role::SessionPlace))
     } else {
@@ -106,9 +105,17 @@ fn begin(world: impl FnOnce(&Abi) -> World) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| match abi::detect() {
         Some(abi) => {
-            with_book(|book| book.begin(&abi, BOOK.address_of_stopped()));
-            shared::begin_sharing();
-            library::mpi().inspect(|mpi| callers::find_bindings(&mpi.addresses));
+            shared::begin(|stopped| Beginning {
+                abi: abi.kind,
+                handle_size: abi.constants.handle_size,
+                null_communicator: abi.null_communicator,
+                null_request: abi.null_request,
+                finished_mask: abi.finished_mask,
+                finished_value: abi.finished_value,
+                operators: abi.operators,
+                function_names: &signature::NAMES,
+                stopped,
+            });
             abi::publish(abi);
         }
         None => _ = with_book(|book| book.note_gap(gap::UNKNOWN_ABI)),
@@ -127,7 +134,7 @@ fn open(abi: &'static Abi, world: World) {
     let allows_many_threads = matches!(world, World::Session(_))
         || queries::thread_level().is_none_or(|level| level >= abi.constants.thread_multiple);
     datatypes::note_start_of_mpi();
-    with_book(|book| book.open(abi, Opening { world, rank, size, allows_many_threads }));
+    record(|book| book.open(Opening { world, own: abi.own, rank, size, allows_many_threads }));
     if std::env::var_os("MPIQ_HOLD").is_some_and(|hold| hold == "1") {
         with_book(|book| book.set_phase(phase::HELD));
         while GATE.load(Relaxed) == 0 {
@@ -141,24 +148,28 @@ fn open(abi: &'static Abi, world: World) {
 }
 
 /// Any but the first.
-pub fn init(call: &Call) -> i32 {
-    let Some((turn, ())) = call.enter(|book, _| book.advance()) else { return call.forward() };
+pub fn init(call: Call<impl Row>) -> i32 {
+    let Some((turn, ())) = call.enter(|_, _| Ok(())) else { return call.forward() };
     let result = call.forward();
-    turn.leave(|book, _| book.advance());
+    turn.leave(|_, _| Ok(()));
     if result == 0 {
-        open(call.abi, world_of(call.abi, call));
+        open(call.abi, world_of(call.abi, &call));
     }
     result
 }
 
-pub fn finalize(call: &Call) -> i32 {
-    let closed = world_of(call.abi, call);
-    let Some((turn, ())) = call.enter(|book, _| book.begin_closing(closed)) else { return call.forward() };
+pub fn finalize(call: Call<impl Row>) -> i32 {
+    let closed = world_of(call.abi, &call);
+    let entered = call.enter(|book, _| {
+        book.begin_closing(closed);
+        Ok(())
+    });
+    let Some((turn, ())) = entered else { return call.forward() };
     super::world::let_questions_end();
     let result = call.forward();
-    turn.leave(|_, _| {});
+    turn.leave(|_, _| Ok(()));
     // Only now, since the program's callbacks may complete requests during the call.
-    if let Some(report) = with_book(|book| book.close(closed)).flatten() {
+    if let Some(report) = record(|book| book.close(closed, signature::name)).flatten() {
         datatypes::note_end_of_mpi();
         if !check::has_begun() && !library::is_given_up() {
             let _ = std::io::stderr().write_all(report.as_bytes());
@@ -167,10 +178,7 @@ pub fn finalize(call: &Call) -> i32 {
     result
 }
 
-pub fn free_datatype(call: &Call) -> i32 {
-    let datatype = call.handle_at(Role::DatatypePlace);
-    datatypes::forget(datatype);
-    // This leaves the lane open, as programs free datatypes between a send and its wait.
-    BOOK.with(|book, _| book.forget_datatype(datatype));
+pub fn free_datatype(call: Call<impl Row>) -> i32 {
+    datatypes::forget(call.handle_at(Role::DatatypePlace));
     call.forward()
 }

@@ -1,8 +1,9 @@
 //! Sends and receives.
 
-use super::call::{BLOCKING, Call};
-use crate::book::{Book, OperationId, Posting};
-use crate::mpi::signature::Role;
+use super::call::Call;
+use crate::book::{Fate, Posting};
+use crate::mpi::arguments::Status;
+use crate::mpi::signature::{Role, Row};
 use crate::table::{ANY, flag, operation};
 
 #[derive(Clone, Copy)]
@@ -21,8 +22,7 @@ pub enum Direction {
 }
 
 /// The call's only message, or the one that it sends.
-#[inline(always)]
-pub fn message(call: &Call, direction: Direction, flags: u16) -> Posting {
+pub fn message(call: Call<impl Row>, direction: Direction, flags: u16) -> Posting {
     Posting {
         kind: direction as u32,
         flags,
@@ -34,136 +34,70 @@ pub fn message(call: &Call, direction: Direction, flags: u16) -> Posting {
 }
 
 /// The one that `MPI_Sendrecv` and its kin receive.
-#[inline(always)]
-fn reply(call: &Call, flags: u16) -> Posting {
+fn reply(call: Call<impl Row>, flags: u16) -> Posting {
+    let (count, datatype) =
+        (call.either(Role::ReceiveCount, Role::Count), call.either(Role::ReceiveDatatype, Role::Datatype));
     Posting {
         kind: operation::RECEIVE,
         flags,
         peer: call.peer(Role::Source),
         tag: call.int(Role::ReceiveTag).max(ANY),
-        bytes: call
-            .bytes(call.either(Role::ReceiveCount, Role::Count), call.either(Role::ReceiveDatatype, Role::Datatype)),
+        bytes: call.bytes(count, datatype),
         buffer: call.word(call.either(Role::ReceiveBuffer, Role::Buffer)),
     }
 }
 
-/// Files an operation under the request that the call has given out.
-#[inline(always)]
-pub fn file(call: &Call, book: &mut Book, operation: Option<OperationId>) {
-    if let Some(operation) = operation {
-        book.file(operation, call.handle_at(Role::Request), call.word(Role::Request));
-    }
-}
-
-#[inline(always)]
-pub fn send(call: &Call, mode: Mode) -> i32 {
-    let posting = message(call, Direction::Send, mode as u16 | BLOCKING);
-    let entered = call.enter(
-        #[inline(always)]
-        |book, thread| book.post_on(thread, call.object(), posting),
-    );
-    let Some((turn, send)) = entered else { return call.forward() };
-    let result = call.forward();
-    turn.leave(
-        #[inline(always)]
-        |book, _| match send {
-            Some(send) if result == 0 => book.end_send(send),
-            Some(send) => book.end_failed(send),
-            None => {}
-        },
-    );
+/// Makes a call that waits for these messages, of which only the last may be received.
+fn blocking<const COUNT: usize>(call: Call<impl Row>, postings: [Posting; COUNT]) -> i32 {
+    let needs_status = call.has(Role::Status) && postings[COUNT - 1].has_wildcard();
+    let entered = call.enter(|book, thread| book.post_blocking(thread, call.object(), postings));
+    let Some((turn, ())) = entered else { return call.forward() };
+    let mut own = [Default::default()];
+    let (result, status) = call.forward_with_status(needs_status.then(|| Status::in_space(&mut own)));
+    let fate = if result == 0 { Fate::Finished(status.map(|status| status.envelope(call.abi))) } else { Fate::Failed };
+    turn.leave(|book, thread| book.end_operations(thread, fate));
     result
 }
 
-#[inline(always)]
-fn end_receive(book: &mut Book, receive: Option<OperationId>, result: i32, envelope: Option<(i32, i32)>) {
-    match receive {
-        Some(receive) if result == 0 => book.end_receive(receive, envelope),
-        Some(receive) => book.end_failed(receive),
-        None => {}
-    }
+pub fn send(call: Call<impl Row>, mode: Mode) -> i32 {
+    blocking(call, [message(call, Direction::Send, mode as u16)])
 }
 
-#[inline(always)]
-pub fn receive(call: &Call) -> i32 {
-    let posting = message(call, Direction::Receive, BLOCKING);
-    let entered = call.enter(
-        #[inline(always)]
-        |book, thread| book.post_on(thread, call.object(), posting),
-    );
-    let Some((turn, receive)) = entered else { return call.forward() };
-    let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, posting.has_wildcard());
-    turn.leave(
-        #[inline(always)]
-        |book, _| end_receive(book, receive, result, status.map(|status| status.envelope(call.abi))),
-    );
-    result
+pub fn receive(call: Call<impl Row>) -> i32 {
+    blocking(call, [message(call, Direction::Receive, 0)])
 }
 
 /// `MPI_Sendrecv` and `MPI_Sendrecv_replace`.
-#[inline(always)]
-pub fn exchange(call: &Call) -> i32 {
-    let (outgoing, incoming) = (message(call, Direction::Send, BLOCKING), reply(call, BLOCKING));
-    let entered = call.enter(
-        #[inline(always)]
-        |book, thread| (book.post_on(thread, call.object(), outgoing), book.post_on(thread, call.object(), incoming)),
-    );
-    let Some((turn, (send, receive))) = entered else { return call.forward() };
-    let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, incoming.has_wildcard());
-    turn.leave(
-        #[inline(always)]
-        |book, _| {
-            // If it failed, the send may have gone out all the same. Counting too much is the safe side.
-            if let Some(send) = send {
-                book.end_send(send);
-            }
-            end_receive(book, receive, result, status.map(|status| status.envelope(call.abi)));
-        },
-    );
-    result
+pub fn exchange(call: Call<impl Row>) -> i32 {
+    blocking(call, [message(call, Direction::Send, 0), reply(call, 0)])
 }
 
 /// A call that gives out a request for one message.
-#[inline(always)]
-pub fn begin(call: &Call, direction: Direction, flags: u16) -> i32 {
-    let Some((turn, ())) = call.enter(|_, _| {}) else { return call.forward() };
+pub fn begin(call: Call<impl Row>, direction: Direction, flags: u16) -> i32 {
+    let Some((turn, ())) = call.enter(|_, _| Ok(())) else { return call.forward() };
     let result = call.forward();
+    if result != 0 {
+        turn.leave(|_, _| Ok(()));
+        return result;
+    }
     // Only now, so that the message does not wait for it.
-    let posting = (result == 0).then(
-        #[inline(always)]
-        || message(call, direction, flags),
-    );
-    turn.leave(
-        #[inline(always)]
-        |book, thread| {
-            let Some(posting) = posting else { return };
-            let operation = book.post_on(thread, call.object(), posting);
-            file(call, book, operation);
-        },
-    );
-    result
+    let posting = message(call, direction, flags);
+    turn.leave(|book, thread| book.post_request(thread, call.object(), posting, call.receipt(Role::Request)));
+    0
 }
 
-#[inline(always)]
-pub fn begin_send(call: &Call, mode: Mode) -> i32 {
+pub fn begin_send(call: Call<impl Row>, mode: Mode) -> i32 {
     begin(call, Direction::Send, mode as u16)
 }
 
-#[inline(always)]
-pub fn begin_receive(call: &Call) -> i32 {
+pub fn begin_receive(call: Call<impl Row>) -> i32 {
     begin(call, Direction::Receive, 0)
 }
 
-pub fn begin_exchange(call: &Call) -> i32 {
-    let (outgoing, incoming) = (message(call, Direction::Send, 0), reply(call, 0));
+pub fn begin_exchange(call: Call<impl Row>) -> i32 {
+    let (outgoing, incoming) = (message(call, Direction::Send, flag::PAIRED), reply(call, flag::PAIRED));
     call.forward_then(|book, thread| {
-        let (send, receive) =
-            (book.post_on(thread, call.object(), outgoing), book.post_on(thread, call.object(), incoming));
-        if let Some((send, receive)) = send.zip(receive) {
-            book.pair(receive, send, call.handle_at(Role::Request));
-        }
-        file(call, book, receive);
+        book.post_request(thread, call.object(), outgoing, call.receipt(Role::Request))?;
+        book.post_request(thread, call.object(), incoming, call.receipt(Role::Request))
     })
 }

@@ -6,7 +6,7 @@ use crate::mpi::library;
 use crate::mpi::routes::{self, Name};
 use crate::mpi::signature::{self, FUNCTION_COUNT, SymbolNames};
 use crate::system::loaded::{self, File};
-use crate::system::unwind;
+use crate::system::{stack, unwind};
 use std::sync::OnceLock;
 
 pub enum Nesting {
@@ -22,7 +22,7 @@ pub enum Nesting {
 const RUN_CALLBACKS: [&str; 4] = ["MPI_Finalize", "MPI_Session_finalize", "MPI_Comm_free", "MPI_Comm_disconnect"];
 
 pub fn classify(outer: CallSite, inner: CallSite, name: Name) -> Nesting {
-    if !outer.frame.may_enclose(inner.frame) {
+    if !stack::may_enclose(outer.frame, inner.frame.address) {
         return Nesting::AfterAbandoned;
     }
     let outer_name = signature::name(outer.function);

@@ -1,77 +1,64 @@
 //! Probes, and the receives of messages that a probe has matched.
 
-use super::call::{BLOCKING, Call};
-use super::messages;
-use crate::book::{Book, Posting, ThreadId};
+use super::call::Call;
+use crate::book::{Book, Fate, Posting, Result, Thread};
 use crate::mpi::arguments::Status;
-use crate::mpi::signature::Role;
-use crate::table::{ANY, flag, operation};
+use crate::mpi::signature::{Role, Row};
+use crate::table::{ANY, operation};
 
-fn wanted(call: &Call, flags: u16) -> Posting {
+fn wanted(call: Call<impl Row>) -> Posting {
     let (peer, tag) = (call.peer(Role::Peer), call.int(Role::Tag).max(ANY));
-    Posting { kind: operation::PROBE, flags, peer, tag, ..Posting::default() }
+    Posting { kind: operation::PROBE, peer, tag, ..Posting::default() }
 }
 
-/// For a matched probe that has found a message. There is a `status` if it had a wildcard.
-fn claim(call: &Call, book: &mut Book, thread: ThreadId, wanted: Posting, status: Option<Status>) {
-    let found = status.filter(|_| wanted.peer >= ANY).map(|status| status.envelope(call.abi));
-    let (peer, tag) = found.unwrap_or((wanted.peer, wanted.tag.max(0)));
-    let posting = Posting { kind: operation::RECEIVE, flags: flag::CLAIMED, peer, tag, bytes: u64::MAX, buffer: 0 };
-    if let Some(message) = book.post_on(thread, call.object(), posting) {
-        book.claim_message(message, call.handle_at(Role::Message), call.word(Role::Message));
-    }
+/// Also gives the source and tag of the message that it has matched, if it has.
+fn forward(call: Call<impl Row>) -> (i32, Option<(i32, i32)>) {
+    let (wanted, mut own) = (wanted(call), [Default::default()]);
+    let needs_status = call.has(Role::Message) && wanted.has_wildcard() && wanted.peer >= ANY;
+    let (result, status) = call.forward_with_status(needs_status.then(|| Status::in_space(&mut own)));
+    let has_matched = call.has(Role::Message) && result == 0 && (!call.has(Role::Flag) || call.output(Role::Flag) != 0);
+    (result, has_matched.then(|| status.map_or((wanted.peer, wanted.tag.max(0)), |status| status.envelope(call.abi))))
 }
 
-#[inline(never)]
-pub fn probe(call: &Call) -> i32 {
-    let (posting, is_matched) = (wanted(call, BLOCKING), call.has(Role::Message));
-    let entered = call.enter(|book, thread| book.post_on(thread, call.object(), posting));
-    let Some((turn, probe)) = entered else { return call.forward() };
-    let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, is_matched && posting.has_wildcard());
+fn claim(call: Call<impl Row>, book: &mut Book, thread: &mut Thread, envelope: (i32, i32)) -> Result {
+    book.claim_message(thread, call.object(), envelope, call.receipt(Role::Message))
+}
+
+pub fn probe(call: Call<impl Row>) -> i32 {
+    let entered = call.enter(|book, thread| book.post_blocking(thread, call.object(), [wanted(call)]));
+    let Some((turn, ())) = entered else { return call.forward() };
+    let (result, matched) = forward(call);
     turn.leave(|book, thread| {
         book.advance();
-        probe.into_iter().for_each(|probe| book.retire(probe));
-        if is_matched && result == 0 {
-            claim(call, book, thread, posting, status);
-        }
+        matched.map_or(Ok(()), |envelope| claim(call, book, thread, envelope))
     });
     result
 }
 
-#[inline(always)]
-pub fn poll(call: &Call) -> i32 {
-    let (posting, is_matched) = (wanted(call, 0), call.has(Role::Message));
-    let Some((turn, ())) = call.enter(|_, _| {}) else { return call.forward() };
-    let mut own = Default::default();
-    let (result, status) = call.forward_with_status(&mut own, is_matched && posting.has_wildcard());
+pub fn poll(call: Call<impl Row>) -> i32 {
+    let Some((turn, ())) = call.enter(|_, _| Ok(())) else { return call.forward() };
+    let (result, matched) = forward(call);
     turn.leave(|book, thread| {
-        if is_matched && result == 0 && call.output(Role::Flag) != 0 {
-            claim(call, book, thread, posting, status);
-        } else {
-            book.remember_probe(thread, call.object(), posting);
+        match matched {
+            Some(envelope) => claim(call, book, thread, envelope)?,
+            None => book.note_vain_probe(thread, call.object(), wanted(call)),
         }
+        Ok(())
     });
     result
 }
 
 /// `MPI_Mrecv` and `MPI_Imrecv`.
-#[inline(never)]
-pub fn receive_claimed(call: &Call) -> i32 {
-    let is_blocking = !call.has(Role::Request);
-    let into = Posting {
-        flags: if is_blocking { BLOCKING } else { 0 },
-        bytes: call.bytes(Role::Count, Role::Datatype),
-        buffer: call.word(Role::Buffer),
-        ..Posting::default()
-    };
-    let (handle, location) = (call.handle_at(Role::Message), call.word(Role::Message));
-    let entered = call.enter(|book, thread| book.begin_claimed(thread, handle, location, into));
-    let Some((turn, receive)) = entered else { return call.forward() };
-    let result = call.forward();
-    turn.leave(|book, _| match receive {
-        Some(receive) if is_blocking || result != 0 => book.end_request(receive, Default::default()),
-        _ => messages::file(call, book, receive),
-    });
-    result
+pub fn receive_claimed(call: Call<impl Row>) -> i32 {
+    let (message, bytes) = (call.receipt(Role::Message), call.bytes(Role::Count, Role::Datatype));
+    call.forward_between(
+        |book, thread| {
+            book.begin_claimed(thread, message, bytes, call.word(Role::Buffer));
+            Ok(())
+        },
+        |book, thread, result| match result {
+            0 if call.has(Role::Request) => book.hand_on(thread, call.receipt(Role::Request)),
+            _ => book.end_operations(thread, Fate::Finished(None)),
+        },
+    )
 }

@@ -1,59 +1,51 @@
 //! Calls about requests that complete none of them, and waits for buffered sends.
 
-use super::call::{BLOCKING, Call};
-use super::messages;
-use crate::book::Patience;
-use crate::mpi::signature::Role;
+use super::call::Call;
+use crate::book::Fate;
+use crate::mpi::signature::{Role, Row};
+use crate::shared;
+use crate::table::usage;
 
 /// `MPI_Request_get_status` and `MPI_Parrived`.
-pub fn peek(call: &Call) -> i32 {
+pub fn peek(call: Call<impl Row>) -> i32 {
     call.forward_then(|book, thread| {
-        book.mark_polled(thread, call.handle(Role::RequestValue));
-        book.count_poll(thread);
+        book.mark_polled(thread, call.handle(Role::RequestValue) as u64);
+        thread.count_poll();
+        Ok(())
     })
 }
 
-pub fn peek_at_several(call: &Call) -> i32 {
-    call.forward_then(|book, thread| {
-        book.show_list(thread, call.requests(call.abi), Patience::Poll);
-        book.end_list(thread, Patience::Poll);
-    })
+pub fn peek_at_several(call: Call<impl Row>) -> i32 {
+    call.forward_then(|book, thread| call.name_requests(book, thread, usage::POLLING).map(|()| book.end_naming(thread)))
 }
 
-pub fn cancel(call: &Call) -> i32 {
-    let entered = call.enter(|book, _| book.cancel(call.handle_at(Role::Request)));
-    let result = call.forward();
-    entered.inspect(|(turn, ())| turn.leave(|_, _| {}));
-    result
+pub fn cancel(call: Call<impl Row>) -> i32 {
+    let handle = call.handle_at(Role::Request) as u64;
+    call.forward_between(
+        |book, _| {
+            book.cancel(handle);
+            Ok(())
+        },
+        |_, _, _| Ok(()),
+    )
 }
 
-pub fn free(call: &Call) -> i32 {
-    let entered = call.enter(|book, _| book.take_request(call.handle_at(Role::Request), call.word(Role::Request)));
-    let Some((turn, request)) = entered else { return call.forward() };
-    let result = call.forward();
-    turn.leave(|book, _| match request {
-        Some(request) if result == 0 => book.free_request(request),
-        Some(request) => book.put_back(request),
-        None => {}
-    });
+pub fn free(call: Call<impl Row>) -> i32 {
+    let result = call.forward_between(
+        |book, thread| call.name_requests(book, thread, usage::NONE),
+        |book, thread, result| if result == 0 { book.free_named(thread) } else { Ok(()) },
+    );
+    shared::sweep();
     result
 }
 
 /// A flush or detach of any buffer. It waits for some of the buffered sends, if not for all.
-pub fn flush(call: &Call) -> i32 {
-    if call.has(Role::Request) {
-        return call.forward_then(|book, thread| {
-            let flush = book.post_flush(thread, 0);
-            messages::file(call, book, flush);
-        });
-    }
-    let Some((turn, flush)) = call.enter(|book, thread| book.post_flush(thread, BLOCKING)) else {
-        return call.forward();
-    };
-    let result = call.forward();
-    turn.leave(|book, _| {
-        book.advance();
-        flush.into_iter().for_each(|flush| book.retire(flush));
-    });
-    result
+pub fn flush(call: Call<impl Row>) -> i32 {
+    call.forward_between(
+        |book, thread| book.post_flush(thread),
+        |book, thread, result| match result {
+            0 if call.has(Role::Request) => book.hand_on(thread, call.receipt(Role::Request)),
+            _ => book.end_operations(thread, Fate::Finished(None)),
+        },
+    )
 }

@@ -1,10 +1,10 @@
 //! Naming and freeing communicators, windows and files.
 
-use super::call::{BLOCKING, Call};
+use super::call::Call;
 use super::collectives;
 use crate::mpi::queries;
-use crate::mpi::signature::Role;
-use crate::table::NOBODY;
+use crate::mpi::signature::{Role, Row};
+use crate::shared;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ending {
@@ -13,32 +13,36 @@ pub enum Ending {
     Local,
 }
 
-pub fn rename(call: &Call) -> i32 {
-    let Some((turn, ())) = call.enter(|_, _| {}) else { return call.forward() };
+pub fn rename(call: Call<impl Row>) -> i32 {
+    let Some((turn, ())) = call.enter(|_, _| Ok(())) else { return call.forward() };
     let result = call.forward();
     // As MPI has kept it.
     let ask_name = if call.has(Role::Window) { queries::window_name } else { queries::communicator_name };
     let name = (result == 0).then(|| ask_name(call.object()));
-    turn.leave(|book, _| _ = book.scope(call.object()).zip(name).map(|(scope, name)| book.set_name(scope, &name)));
+    turn.leave(|book, _| {
+        book.scope_of(call.object()).zip(name).into_iter().for_each(|(scope, name)| book.rename(scope, &name));
+        Ok(())
+    });
     result
 }
 
-#[inline(never)]
-pub fn free(call: &Call, ending: Ending) -> i32 {
+pub fn free(call: Call<impl Row>, ending: Ending) -> i32 {
     let handle = call.handle_at(call.either(Role::CommPlace, call.either(Role::WindowPlace, Role::FilePlace)));
-    let entered = call.enter(|book, thread| {
+    let entered = call.enter_with_path(|book, thread| {
         book.advance();
-        let scope = book.scope(handle)?;
-        let operation = (ending == Ending::Collective).then(|| book.enter_collective(thread, scope, NOBODY, BLOCKING));
-        Some((book.identity(scope), operation.flatten()))
-    });
-    let Some((turn, known)) = entered else { return call.forward() };
-    let (result, (identity, operation)) = (call.forward(), known.unzip());
-    collectives::leave(call, turn, operation.flatten(), result, |book, _| {
-        // Another thread may have been given the handle by now.
-        if let Some(scope) = book.scope(handle).filter(|&scope| result == 0 && Some(book.identity(scope)) == identity) {
-            book.free_scope(scope);
+        let Some(scope) = book.scope_of(handle) else { return Ok(None) };
+        if ending == Ending::Collective {
+            book.enter_plain_collective(thread, scope)?;
         }
+        Ok(Some(book.scope(scope).shown().identity))
     });
+    let Some((turn, identity)) = entered else { return call.forward() };
+    let result = call.forward();
+    collectives::leave(call, turn, result, |book, _| {
+        // Another thread may have been given the handle by now.
+        let is_same = |&scope: &_| result == 0 && Some(book.scope(scope).shown().identity) == identity;
+        book.scope_of(handle).filter(is_same).map_or(Ok(()), |scope| book.free_scope(scope))
+    });
+    shared::sweep();
     result
 }

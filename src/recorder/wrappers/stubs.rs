@@ -9,7 +9,7 @@ use std::arch::naked_asm;
 type Stub = unsafe extern "C" fn();
 
 macro_rules! stubs {
-    ($([$($name:ident)+] $roles:tt => $($module:ident::$handler:ident $options:tt)or+;)*) => {
+    ($([$($name:ident)+] $roles:tt => $module:ident::$handler:ident $options:tt;)*) => {
         static STUBS: [Stub; FUNCTION_COUNT] = [stub::<0>, $($(stub::<{ Function::$name as u16 }>,)+)*];
     };
 }

@@ -1,22 +1,22 @@
 //! The recorder's table, read as one more runtime.
 
-/// The address of a field of the record at `$base`, whose type is in `table`.
+/// The address of a field of the record at `$base`, whose type is in `table` or in the module that is named.
 macro_rules! at {
     ($base:expr, $record:ident.$($field:ident).+) => {
-        $base + std::mem::offset_of!(table::$record, $($field).+) as u64
+        at!($base, table::$record.$($field).+)
+    };
+    ($base:expr, $module:ident::$record:ident.$($field:ident).+) => {
+        $base + std::mem::offset_of!($module::$record, $($field).+) as u64
     };
 }
 
-mod first_table;
+mod current;
 mod given;
-mod history;
-mod lane;
-mod lane_call;
 mod native;
+mod older;
 mod operations;
 mod scan;
 mod scopes;
-mod threads;
 
 pub use native::add_native;
 
@@ -24,7 +24,6 @@ use super::memory::Memory;
 use super::model::{Capabilities, Communicator, Kind, Phase, Process, Purpose};
 use super::{Error, Result};
 use crate::recorder_table::{self as table, gap};
-use lane_call::LaneCall;
 use scan::{Scan, UNKNOWN_COMMUNICATOR, Version, address};
 
 pub struct Recorded {
@@ -38,43 +37,37 @@ impl Recorded {
 
     pub fn scan(&self, memory: &Memory) -> Result<Process> {
         let (table, version) = self.table(memory)?;
-        let mut scan = Scan::new(memory, table, version, self.header(memory)?);
+        let mut scan = Scan::new(memory, table, self.header(memory)?);
         if scan.process.phase == Phase::NotStarted {
             return Ok(scan.process);
         }
-        if version != Version::First {
-            scan.names()?;
-            scan.last_error()?;
-        }
-        scan.threads()?;
-        scan.scopes()?;
+        version.threads_and_scopes(&mut scan)?;
         if scan.process.phase == Phase::Finished {
             scan.free_all();
             return Ok(scan.process);
         }
-        scan.peers()?;
-        scan.operations()?;
+        let operations = version.traffic_and_operations(&mut scan)?;
+        scan.add_operations(operations)?;
         let Scan { mut process, traffic, freed_scopes, .. } = scan;
         for ((index, ..), traffic) in traffic {
             process.communicators[index].traffic.push(traffic);
         }
-        let shown = |(index, found): (usize, Communicator)| {
-            if !freed_scopes.contains(&index) || is_in_use(&found) { Some(found) } else { as_freed(found) }
+        let shown = |(index, found): (usize, Communicator)| match freed_scopes.get(&index) {
+            Some(&is_lingering) if !is_in_use(&found) => as_freed(found).filter(|_| is_lingering),
+            _ => Some(found),
         };
         process.communicators = process.communicators.into_iter().enumerate().filter_map(shown).map(in_order).collect();
         Ok(process)
     }
 
-    fn table(&self, memory: &Memory) -> Result<(u64, Version)> {
+    fn table(&self, memory: &Memory) -> Result<(u64, &'static dyn Version)> {
         if memory.uint(at!(self.anchor, Anchor.magic), 8)? != table::MAGIC {
             return Err(Error::Damaged("the recorder's table has the wrong magic number"));
         }
-        let version = match memory.u32(at!(self.anchor, Anchor.version))? {
-            1 => return Ok((self.anchor, Version::First)),
-            3 | 4 => Version::Third,
-            5 => Version::Fifth,
-            6 => Version::Sixth,
-            table::VERSION => Version::Current,
+        let version: &dyn Version = match memory.u32(at!(self.anchor, Anchor.version))? {
+            1 => return Ok((self.anchor, &older::Table1)),
+            7 => &older::Table7,
+            table::VERSION => &current::Current,
             _ => return Err(Error::Unrecorded("it is of another version; use the mpiq that started the job")),
         };
         Ok((address(memory, at!(self.anchor, Anchor.table))?, version))
@@ -88,6 +81,7 @@ impl Recorded {
             (gap::TWO_MPIS, "it has stopped, as this process has loaded two MPI libraries"),
             (gap::UNKNOWN_ABI, "its table is incomplete, as this MPI's binary interface is not one that it knows"),
             (gap::OUT_OF_MEMORY, "its table is incomplete, as it ran out of memory"),
+            (gap::MEMORY_CAP, "it has stopped, as the program's requests and communicators took its 256 MiB"),
             (gap::ABANDONED_CALL, "its table is incomplete, as a jump or a coroutine left an MPI call midway"),
             (
                 gap::CONFUSABLE_COMMUNICATORS,
@@ -115,7 +109,7 @@ impl Recorded {
             table::phase::FINISHED => Phase::Finished,
             _ => return Err(Error::Damaged("the recorder's table is in no known phase")),
         };
-        if version != Version::First && memory.u32(address(memory, at!(base, Table.stopped))?)? != 0 {
+        if version.has_stopped(memory, base)? {
             return Err(Error::Unrecorded(
                 "it has stopped, as it does in a forked child, after a fault of its own, \
                  or if a signal handler calls MPI during another call",
@@ -129,7 +123,7 @@ impl Recorded {
             .capabilities
             .set(Capabilities::ONE_THREAD_AT_A_TIME, memory.u32(at!(base, Header.thread_multiple))? == 0);
         process.world = Some((memory.size(at!(base, Header.world_rank))?, memory.size(at!(base, Header.world_size))?));
-        let uncounted = LaneCall::read(memory, base, version)?.uncounted_progress();
+        let uncounted = version.uncounted_progress(memory, base)?;
         process.progress = memory.uint(at!(base, Header.progress), 8)?.wrapping_add(uncounted);
         let names = address(memory, at!(base, Header.call_names))?;
         for index in 1..u64::from(memory.u32(at!(base, Header.call_count))? as u16) {

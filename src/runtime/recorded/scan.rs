@@ -1,40 +1,35 @@
-//! One scan of the table, and the walk of its pools.
+//! One scan of the table, whichever version it is.
 
-use super::first_table::{self, FIRST_CHUNK};
+use super::operations::Posted;
 use crate::recorder_table as table;
 use crate::runtime::memory::{MAX_ITEMS, Memory, followable};
 use crate::runtime::model::{self, CallIndex, Communicator, Process, Traffic};
 use crate::runtime::{Error, Result};
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::mem::offset_of;
+use std::collections::{BTreeMap, HashMap};
 
 pub const UNKNOWN_COMMUNICATOR: &str = "a communicator made by a call that the recorder does not know is not listed";
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Version {
-    First,
-    /// And the fourth, which is read in the same way.
-    Third,
-    Fifth,
-    Sixth,
-    Current,
+/// Finds the records of one version of the table, and hands them to the scan in today's terms.
+pub trait Version {
+    fn has_stopped(&self, memory: &Memory, table: u64) -> Result<bool>;
+
+    /// What the header's count lacks.
+    fn uncounted_progress(&self, _: &Memory, _table: u64) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn threads_and_scopes(&self, scan: &mut Scan) -> Result<()>;
+
+    /// Gives those that are under way.
+    fn traffic_and_operations(&self, scan: &mut Scan) -> Result<Vec<Posted>>;
 }
 
+/// A request that a thread's call has named.
 #[derive(Clone, Copy)]
-pub enum Pool {
-    Operations,
-    Scopes,
-    Threads,
-    DetailedPeers,
-    BriefPeers,
-}
-
-/// A request in a thread's array.
-#[derive(Clone, Copy)]
-pub struct Listed {
+pub struct Named {
     pub tid: i32,
     pub is_awaited: bool,
-    pub given_at: u64,
+    pub named_at: u64,
     pub is_found: bool,
 }
 
@@ -50,16 +45,15 @@ pub struct Names {
 pub struct Scan<'a> {
     pub memory: &'a Memory<'a>,
     pub table: u64,
-    pub version: Version,
     pub process: Process,
     /// From what records call a scope to its index among the communicators.
     pub scopes: HashMap<u64, usize>,
-    /// The indices of those that the program has freed.
-    pub freed_scopes: HashSet<usize>,
+    /// By that index, those that the program has freed, and whether each is among the last.
+    pub freed_scopes: HashMap<usize, bool>,
     /// By that index, the peer, and the class of tags.
     pub traffic: BTreeMap<(usize, i32, u32), Traffic>,
     /// By handle.
-    pub listed: HashMap<u64, Listed>,
+    pub named: HashMap<u64, Named>,
     pub names: Names,
 }
 
@@ -68,47 +62,23 @@ pub fn address(memory: &Memory, field: u64) -> Result<u64> {
     followable(memory.uint(field, 8)?)
 }
 
+/// The addresses of an array's items.
+pub fn items(start: u64, length: u64, item_size: u64) -> Result<impl ExactSizeIterator<Item = u64> + Clone> {
+    if length > MAX_ITEMS || !(1..1 << 20).contains(&item_size) {
+        return Err(Error::Damaged("an array of the recorder's has an absurd size"));
+    }
+    let start = if length == 0 { 0 } else { followable(start)? };
+    Ok((0..length as usize).map(move |index| start + index as u64 * item_size))
+}
+
 impl<'a> Scan<'a> {
-    pub fn new(memory: &'a Memory<'a>, table: u64, version: Version, process: Process) -> Self {
-        let (scopes, freed_scopes, traffic, listed, names) = Default::default();
-        Self { memory, table, version, process, scopes, freed_scopes, traffic, listed, names }
+    pub fn new(memory: &'a Memory<'a>, table: u64, process: Process) -> Self {
+        let (scopes, freed_scopes, traffic, named, names) = Default::default();
+        Self { memory, table, process, scopes, freed_scopes, traffic, named, names }
     }
 
-    fn pool(&self, pool: Pool) -> Result<Option<u64>> {
-        let base = self.table;
-        let (first, current) = match pool {
-            Pool::Operations => (Some(offset_of!(first_table::Table, operations)), at!(base, Table.operations)),
-            Pool::Scopes => (Some(offset_of!(first_table::Table, scopes)), at!(base, Table.scopes)),
-            Pool::Threads => (Some(offset_of!(first_table::Table, threads)), at!(base, Table.threads)),
-            Pool::DetailedPeers => (Some(offset_of!(first_table::Table, peers)), at!(base, Table.detailed_peers)),
-            Pool::BriefPeers => (None, at!(base, Table.brief_peers)),
-        };
-        match self.version {
-            Version::First => Ok(first.map(|offset| base + offset as u64)),
-            _ => address(self.memory, current).map(Some),
-        }
-    }
-
-    /// Gives `visit` each record's address, and what other records call it.
-    pub fn each(&mut self, pool: Pool, mut visit: impl FnMut(&mut Self, u64, u64) -> Result<()>) -> Result<()> {
-        /// The size of the smallest record of either version.
-        const LEAST_SIZE: u64 = 24;
-        let (memory, Some(pool)) = (self.memory, self.pool(pool)?) else { return Ok(()) };
-        let (size, mut left) = (memory.uint(at!(pool, Pool.record_size), 8)?, memory.uint(at!(pool, Pool.used), 8)?);
-        if left > MAX_ITEMS || !(LEAST_SIZE..1 << 20).contains(&size) {
-            return Err(Error::Damaged("a pool of the recorder's has an absurd size"));
-        }
-        let mut chunk = 0;
-        while left > 0 {
-            let count = if self.version == Version::First { left.min(FIRST_CHUNK << chunk) } else { left };
-            let records = address(memory, at!(pool, Pool.records) + 8 * chunk)?;
-            for index in 0..count {
-                let record = records + index * size;
-                visit(self, record, if self.version == Version::First { record } else { index + 1 })?;
-            }
-            (left, chunk) = (left - count, chunk + 1);
-        }
-        Ok(())
+    pub fn long(&self, field: u64) -> Result<u64> {
+        self.memory.uint(field, 8)
     }
 
     pub fn call(&self, field: u64, width: u64) -> Result<CallIndex> {
@@ -122,8 +92,16 @@ impl<'a> Scan<'a> {
 
     /// Whether a request with this handle finished as it began.
     pub fn is_finished(&self, request: u64) -> Result<bool> {
-        let field = |field| self.memory.uint(field, 8);
-        Ok(request & field(at!(self.table, Header.finished_mask))? == field(at!(self.table, Header.finished_value))?)
+        let mask = self.long(at!(self.table, Header.finished_mask))?;
+        Ok(request & mask == self.long(at!(self.table, Header.finished_value))?)
+    }
+
+    /// `null` is the handle of no request.
+    pub fn name_request(&mut self, handle: u64, null: u64, named: Named) -> Result<()> {
+        if handle != null && !self.is_finished(handle)? {
+            self.named.insert(handle, named);
+        }
+        Ok(())
     }
 
     pub fn note_untracked(&mut self, tid: i32) {
