@@ -298,7 +298,7 @@ static void mixed_polls(void)
     for (index = 0; index < 100; index++)
         MPI_Irecv(&large[4 * index], 1, MPI_INT, (rank + 1) % 3, index, WORLD, &requests[index]);
     MPI_Irecv(&word, 1, MPI_INT, (rank + 1) % 3, 100, WORLD, &control);
-    MPI_Send_init(&total, 1, MPI_INT, 0, 0, WORLD, &inactive);
+    MPI_Send_init(&total, 1, MPI_INT, 0, 999, MPI_COMM_SELF, &inactive);
     for (go(); !found;) {
         MPI_Testany(100, requests, &index, &found, NO_STATUS);
         MPI_Test(&control, &found, NO_STATUS);
