@@ -75,11 +75,11 @@ int main(int argc, char **argv)
     MPI_Init(NULL, NULL);
     probe();
     pthread_create(&thread, NULL, probe_when_told, NULL);
-    for (int round = 0; round < 99; round++)
+    /* All from one place, since a new call path takes very many instructions to unwind. */
+    for (volatile int round = 1; round <= 100; round++) {
+        __writeeflags(__readeflags() | TRAP_FLAG * (round / 100));
         make_calls();
-
-    __writeeflags(__readeflags() | TRAP_FLAG);
-    make_calls();
+    }
     __writeeflags(__readeflags() & ~TRAP_FLAG);
 
     if (has_thread && steps_left <= 0)
