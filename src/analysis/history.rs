@@ -76,11 +76,14 @@ fn known_at(record: &Communicator, number: u64) -> Option<&Collective> {
     record.collective(number).or_else(|| debuts(record).iter().find(|debut| debut.number == number))
 }
 
-/// Whether a member is known to have made this collective from a place that it had used before.
-fn was_repeat(record: &Communicator, number: u64) -> bool {
-    let has_gap = record.details.as_ref().is_none_or(|details| details.has_older_debuts)
-        && debuts(record).first().is_none_or(|oldest| oldest.number > number);
-    record.collective_count >= Some(number) && !has_gap
+/// Whether a member whose record of a collective is gone is known to have made it from none of these places.
+/// It was no first call from its place, so it was from one of the places before it.
+fn was_elsewhere(record: &Communicator, number: u64, places: &BTreeSet<Likeness>) -> bool {
+    let has_all_places = record.details.as_ref().is_some_and(|details| !details.has_older_debuts);
+    let mut earlier = debuts(record).iter().take_while(|debut| debut.number < number);
+    record.collective_count >= Some(number)
+        && has_all_places
+        && earlier.all(|debut| debut.made_at.is_some() && !places.contains(&likeness(debut)))
 }
 
 pub fn find<'a>(job: &Job<'a>, scope: &'a Communicator) -> Option<History<'a>> {
@@ -89,9 +92,14 @@ pub fn find<'a>(job: &Job<'a>, scope: &'a Communicator) -> Option<History<'a>> {
     }
     let members = job.all_members(scope).0.into_iter();
     let records: Vec<_> = members.filter_map(|index| Some((job.number(index), job.record(index, scope.id)?))).collect();
+    of_records(scope, &records)
+}
+
+/// `records` are the members' own records of `scope`, each with its rank.
+pub fn of_records<'a>(scope: &'a Communicator, records: &[(u32, &'a Communicator)]) -> Option<History<'a>> {
     let kept = records.iter().flat_map(|(_, record)| record.collectives.iter().chain(debuts(record)));
     let numbers: BTreeSet<_> = kept.map(|collective| collective.number).collect();
-    let differing_at = |number| Some(History { scope, number, camps: camps_at(&records, number)? });
+    let differing_at = |number| Some(History { scope, number, camps: camps_at(records, number)? });
     numbers.into_iter().take(MAX_COMPARED).find_map(differing_at)
 }
 
@@ -116,15 +124,18 @@ fn camps_at<'a>(records: &[(u32, &'a Communicator)], number: u64) -> Option<Vec<
     Some(camps)
 }
 
-/// Those under `None` made that collective from a place that they had used before, and no more is known.
+/// Those under `None` made that collective from another place than the rest. Members of which nothing is known are left out.
 fn sorted_by_key<'a>(records: &[(u32, &'a Communicator)], number: u64) -> BTreeMap<Option<Key<'a>>, Members<'a>> {
     let has_arguments =
         |record: &Communicator| record.collective(number).is_some() || record.collective_count < Some(number);
     let key = if records.iter().all(|(_, record)| has_arguments(record)) { Key::whole } else { Key::lasting };
+    let places: BTreeSet<_> = records.iter().filter_map(|(_, record)| known_at(record, number)).map(likeness).collect();
+    let has_places = places.iter().all(|(_, place)| place.is_some());
+    let key = |known| if has_places { key(known) } else { Key { place: None, ..key(known) } };
     let mut by_key: BTreeMap<_, Members> = BTreeMap::new();
     for &(rank, record) in records {
         let known = known_at(record, number);
-        if known.is_some() || was_repeat(record, number) {
+        if known.is_some() || (has_places && was_elsewhere(record, number, &places)) {
             by_key.entry(known.map(key)).or_default().push((rank, record));
         }
     }

@@ -5,7 +5,7 @@ use super::{names, scopes, words};
 use crate::analysis::history::{Camp, History};
 use crate::analysis::{Detail, Diagnosis, Finding};
 use crate::snapshot::{Code, Collective, Communicator, Frame, RankRanges, ReturnedError, Snapshot, StackId};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_CAMPS: usize = 3;
 const MAX_ERRORS: usize = 4;
@@ -88,14 +88,17 @@ pub fn history(diagnosis: &Diagnosis) -> Option<(String, Vec<Row>)> {
         _ => false,
     };
     let is_awaited = camps.iter().all(|camp| camp.first.is_some_and(|first| first.pending));
-    let has_one_place =
-        camps.iter().all(|camp| camp.first.map(|first| first.made_at) == camps[0].first.map(|first| first.made_at));
-    let how = if has_one_place { "with different arguments" } else { "from different places, which is legal" };
-    let sentence = format!(
-        "collective {number} on {} is the first that the ranks made {how}. From there:",
-        scopes::name(diagnosis.snapshot, scope)
-    );
     let firsts: Vec<_> = camps.iter().filter_map(|camp| camp.first).collect();
+    let places: BTreeSet<_> = firsts.iter().filter_map(|first| first.made_at).collect();
+    let how = if firsts.len() < camps.len() || places.len() > 1 {
+        "from different places, which is legal"
+    } else if firsts.iter().all(|first| first.call == firsts[0].call) {
+        "with different arguments"
+    } else {
+        "with different functions"
+    };
+    let sentence =
+        format!("collective {number} on {} was made {how}. From there:", scopes::name(diagnosis.snapshot, scope));
     let depth = shared_depth(diagnosis.snapshot, &firsts);
     let rows = camps.iter().take(MAX_CAMPS).flat_map(|camp| camp_rows(diagnosis.snapshot, camp, *number, depth));
     (!is_told && !is_awaited).then(|| (sentence, rows.collect()))

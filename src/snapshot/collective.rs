@@ -17,7 +17,7 @@ pub struct Collective {
     pub pending: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub waiter: i32,
-    /// A stack of one frame.
+    /// Its call path, or only the innermost frame of that.
     #[serde(skip_serializing_if = "is_default")]
     pub made_at: Option<StackId>,
     #[serde(skip_serializing_if = "is_default")]

@@ -112,7 +112,7 @@ pub enum Purpose {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScopeDetails {
-    /// The first collective from each of the newest places that called any, oldest first.
+    /// The first collective from each place, oldest first. With `has_older_debuts`, only from the newest places.
     #[serde(skip_serializing_if = "is_default")]
     pub debuts: Vec<Collective>,
     #[serde(skip_serializing_if = "is_default")]

@@ -1,7 +1,7 @@
 //! Hangs whose cause is not where the ranks wait.
 
 use crate::common::{Outcome, mark, mpiq, text};
-use crate::job::{Job, launch, under_run};
+use crate::job::{Job, eventually, launch, under_run};
 use crate::mpi::Mpi;
 use serde_json::json;
 
@@ -55,6 +55,13 @@ fn collectives_out_of_order() {
     for before in [under_run(&[]), Vec::new()] {
         explained(&start(&mpi, &before, "wrong_communicator"), "communicator-mismatch", &[1]).says(&["the duplicate"]);
     }
+}
+
+#[test]
+fn a_message_that_is_lost_late_in_a_loop_has_no_lead() {
+    let job = start(&Mpi::debian_mpich(), &under_run(&[]), "lost_in_loop");
+    let report = eventually("the hang", || Some(job.ask(&["why"]).stdout).filter(|text| text.starts_with("Deadlock")));
+    assert!(report.contains("rank 1") && !report.contains("A lead"), "{report}");
 }
 
 #[test]

@@ -75,6 +75,18 @@ static void early_extra(void)
     MPI_Barrier(WORLD);
 }
 
+/* The ranks have made different numbers of collectives, so their oldest records differ. */
+static void lost_in_loop(void)
+{
+    for (int step = 0; step < 100; step++) {
+        if (rank == 1 && step != 50)
+            MPI_Send(data, 1, MPI_INT, 0, 1, WORLD);
+        if (rank == 0)
+            MPI_Recv(data, 1, MPI_INT, 1, 1, WORLD, MPI_STATUS_IGNORE);
+        MPI_Allreduce(data, other, 1, MPI_INT, MPI_SUM, WORLD);
+    }
+}
+
 static void ignored_error(void)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -152,7 +164,7 @@ static void skipped_ibarrier(void)
 static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(counts), CASE(derived_counts), CASE(scatter_counts), CASE(exchange_counts), CASE(neighbours), CASE(swapped),
     CASE(wrong_communicator), CASE(early_extra), CASE(ignored_error), CASE(wrong_destination), CASE(claimed),
-    CASE(unstarted), CASE(no_sender), CASE(threads), CASE(skipped_ibarrier), CASE(skipped_reduce),
+    CASE(unstarted), CASE(no_sender), CASE(threads), CASE(skipped_ibarrier), CASE(skipped_reduce), CASE(lost_in_loop),
 };
 
 int main(int argc, char **argv)
