@@ -106,8 +106,16 @@ impl Sleep {
 
 impl RawCall {
     fn entry(&self) -> Option<(&'static str, Kind)> {
-        let (_, name, kind) = CALLS.iter().chain(OLDER_CALLS).find(|(number, ..)| *number == self.number)?;
+        let own = if self.is_resumed_futex() { libc::SYS_futex } else { self.number };
+        let (_, name, kind) = CALLS.iter().chain(OLDER_CALLS).find(|(number, ..)| *number == own)?;
         Some((name.trim_start_matches("SYS_"), *kind))
+    }
+
+    /// After a stop, ours too, a wait with a deadline goes on under another number, with its arguments as they were.
+    fn is_resumed_futex(&self) -> bool {
+        let [_, operation, _, deadline, _, bits] = self.arguments;
+        let is_timed_wait = operation as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT_BITSET && deadline != 0;
+        self.number == libc::SYS_restart_syscall && is_timed_wait && bits as i32 == libc::FUTEX_BITSET_MATCH_ANY
     }
 
     pub fn describe(&self, pid: u32, tid: u32, memory: &dyn AddressSpace) -> SystemCall {
@@ -148,5 +156,18 @@ impl RawCall {
         let [word, _, expected, ..] = self.arguments;
         let may_be_mutex = self.number == libc::SYS_futex && expected as u32 == CONTENDED;
         may_be_mutex.then(|| memory.uint(word.checked_add(OWNER_OFFSET)?, 4))?.map(|owner| owner as i32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timed_wait_keeps_its_name_after_a_stop() {
+        let name = |arguments| RawCall { number: libc::SYS_restart_syscall, arguments }.entry().unwrap().0;
+        let wait = (libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG) as u64;
+        assert_eq!(name([0x1000, wait, 0, 0x2000, 0, u32::MAX.into()]), "futex");
+        assert_eq!(name([libc::CLOCK_MONOTONIC as u64, 0, 0x2000, 0x2000, 0, 0]), "restart_syscall");
     }
 }
