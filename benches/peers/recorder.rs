@@ -116,7 +116,7 @@ fn latencies(mpis: &[(Mpi, &str)]) {
         rows.iter_mut().for_each(Row::run);
     }
     rows.iter().for_each(Row::report);
-    for (mpi, _) in mpis {
+    for (mpi, _) in mpis.iter().filter(|_| !rows.is_empty()) {
         let own = rows.iter().filter(|row| row.mpi.name == mpi.name);
         let logarithms: Vec<_> = own.map(|row| median(row.ratios_on_close_cores()).ln()).collect();
         let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
