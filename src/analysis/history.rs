@@ -129,12 +129,12 @@ fn sorted_by_key<'a>(records: &[(u32, &'a Communicator)], number: u64) -> BTreeM
     let has_arguments =
         |record: &Communicator| record.collective(number).is_some() || record.collective_count < Some(number);
     let key = if records.iter().all(|(_, record)| has_arguments(record)) { Key::whole } else { Key::lasting };
-    let places: BTreeSet<_> = records.iter().filter_map(|(_, record)| known_at(record, number)).map(likeness).collect();
+    let made: Vec<_> = records.iter().map(|(_, record)| known_at(record, number)).collect();
+    let places: BTreeSet<_> = made.iter().flatten().copied().map(likeness).collect();
     let has_places = places.iter().all(|(_, place)| place.is_some());
     let key = |known| if has_places { key(known) } else { Key { place: None, ..key(known) } };
     let mut by_key: BTreeMap<_, Members> = BTreeMap::new();
-    for &(rank, record) in records {
-        let known = known_at(record, number);
+    for (&(rank, record), known) in records.iter().zip(made) {
         if known.is_some() || (has_places && was_elsewhere(record, number, &places)) {
             by_key.entry(known.map(key)).or_default().push((rank, record));
         }
